@@ -1,0 +1,30 @@
+/* Starting the library's own threads, and what it needs to know about the CPU they run on. */
+#ifndef APN_THREAD_H
+#define APN_THREAD_H
+
+#include "base/status.h"
+
+#include <pthread.h>
+
+typedef struct apn_thread_options {
+    uint64_t cpu_mask[4]; /* all 0: any CPU */
+    int niceness;
+} apn_thread_options;
+
+/* Starts a thread with all signals blocked. It calls apn_thread_enter first. */
+apunn_status apn_thread_start(pthread_t *thread, void *(*entry)(void *), void *argument);
+void apn_thread_enter(const char *name, const apn_thread_options *options);
+
+/* The cores that this process may use within the mask, without the little ones of a big.LITTLE
+ * chip and counting SMT siblings once. 0 if the mask leaves none. */
+int apn_fast_cores(const apn_thread_options *options);
+
+/* Bytes of level-2 cache for each core. */
+size_t apn_core_cache_bytes(void);
+
+/* Switches this thread to rounding to nearest, no traps and denormals as zero, which can otherwise
+ * slow a kernel a hundredfold. Returns the former mode, flags included, to be restored. */
+uint64_t apn_float_mode_enter(void);
+void apn_float_mode_restore(uint64_t mode);
+
+#endif

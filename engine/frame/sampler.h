@@ -1,0 +1,26 @@
+/* A frame seen through a feed, as rows of a network's input that are computed on demand. */
+#ifndef APN_SAMPLER_H
+#define APN_SAMPLER_H
+
+#include "base/memory.h"
+
+typedef struct apn_sampler apn_sampler;
+
+/* Checks a caller's frame and feed, either of any version; `feed` may be NULL. `width` and `height`
+ * are the model's, or 0 where it leaves them open, and apply where the feed has 0. `channels` is 1
+ * or 3. The sampler and its tables live in `region`, and point at the caller's pixels. */
+apunn_status apn_sampler_open(apn_region *region, apunn_isa isa, const apunn_frame *frame,
+                              const apunn_feed *feed, int width, int height, int channels,
+                              apn_sampler **sampler);
+
+/* The feed in today's form, with its width and height settled. */
+const apunn_feed *apn_sampler_feed(const apn_sampler *sampler);
+apunn_transform apn_sampler_to_frame(const apn_sampler *sampler);
+size_t apn_sampler_scratch_bytes(const apn_sampler *sampler);
+
+/* Writes rows [begin, end) in the image layout, four floats a pixel, row `begin` to rows[0]. Any
+ * number of threads may call it at once, each with its own aligned scratch. */
+void apn_sampler_rows(const apn_sampler *sampler, int begin, int end, float *const *rows,
+                      void *scratch);
+
+#endif

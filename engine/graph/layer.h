@@ -1,0 +1,155 @@
+/* Layers: the nodes that work in the image layout, on either processor, band by band. */
+#ifndef APN_LAYER_H
+#define APN_LAYER_H
+
+#include "graph/op.h"
+
+/* A layer reads at most this many tensors, its first inputs, and writes one. */
+enum { APN_LAYER_INPUTS = 8 };
+
+typedef enum apn_layer_kind {
+    APN_LAYER_FROM_PLAIN,     /* plain float32 to image; CPU only */
+    APN_LAYER_TO_PLAIN,       /* some channels of an image to plain float32; CPU only */
+    APN_LAYER_CONV,           /* dense layers too, as a window that covers the input */
+    APN_LAYER_CONV_TRANSPOSE, /* input pixel i adds tap k to output i * stride + k * dilation - pad
+                               */
+    APN_LAYER_POOL,
+    APN_LAYER_GLOBAL_POOL,
+    APN_LAYER_SCALE,  /* x * weights[channel] + bias[channel], where either may be NULL */
+    APN_LAYER_BINARY, /* each input may have 1 for any of images, height, width and channels */
+    APN_LAYER_RESIZE,
+    APN_LAYER_CHANNELS, /* concat, split, slice, shuffle, channel padding and any mix of them */
+    APN_LAYER_PAD,      /* of height and width; a negative pad crops */
+    APN_LAYER_LRN,
+    APN_LAYER_SOFTMAX /* across channels */
+} apn_layer_kind;
+
+typedef enum apn_activation_kind {
+    APN_ACTIVATION_NONE,
+    APN_ACTIVATION_CLAMP,        /* to [alpha, beta], which may be infinite: Relu and Clip */
+    APN_ACTIVATION_PRELU,        /* x < 0 ? x * slopes[channel] : x; LeakyRelu too */
+    APN_ACTIVATION_HARD_SIGMOID, /* clamp(alpha x + beta, 0, 1) */
+    APN_ACTIVATION_HARD_SWISH,   /* x clamp(alpha x + beta, 0, 1) */
+    APN_ACTIVATION_SIGMOID,
+    APN_ACTIVATION_SILU,
+    APN_ACTIVATION_TANH,
+    APN_ACTIVATION_ELU, /* beta (x < 0 ? alpha (exp(x) - 1) : x); Selu too */
+    APN_ACTIVATION_SOFTPLUS,
+    APN_ACTIVATION_MISH,
+    APN_ACTIVATION_GELU,    /* the exact form, with erf */
+    APN_ACTIVATION_QUANTIZE /* alpha clamp(rint(x / alpha), beta, beta + 255): a QDQ pair */
+} apn_activation_kind;
+
+typedef struct apn_activation {
+    apn_activation_kind kind;
+    float alpha, beta;
+    const float *slopes;
+} apn_activation;
+
+typedef enum apn_padding { APN_PAD_EXPLICIT, APN_PAD_SAME_UPPER, APN_PAD_SAME_LOWER } apn_padding;
+typedef enum apn_pad_mode { APN_PAD_CONSTANT, APN_PAD_EDGE, APN_PAD_REFLECT } apn_pad_mode;
+typedef enum apn_pool_kind { APN_POOL_MAX, APN_POOL_AVERAGE } apn_pool_kind;
+
+typedef enum apn_binary_kind {
+    APN_BINARY_ADD,
+    APN_BINARY_SUBTRACT,
+    APN_BINARY_MULTIPLY,
+    APN_BINARY_DIVIDE,
+    APN_BINARY_MIN,
+    APN_BINARY_MAX
+} apn_binary_kind;
+
+/* Pairs are {vertical, horizontal}. Kernels take the pads from the geometry, not from here. */
+enum { APN_Y, APN_X };
+typedef struct apn_window {
+    int size[2], stride[2], dilation[2];
+    int pad_before[2], pad_after[2];
+    apn_padding padding;
+    bool ceil_mode;
+} apn_window;
+
+typedef struct apn_channel_source {
+    int input; /* APN_ABSENT gives zero */
+    int channel;
+} apn_channel_source;
+
+/* Everything that holds at every size. Channel counts are fixed at load. */
+typedef struct apn_layer {
+    apn_layer_kind kind;
+    const char *op;  /* for reports: what the model called it, such as "Gemm" */
+    int input_count; /* tensors that kernels read; the node may have more, for `infer` */
+    int input_channels[APN_LAYER_INPUTS];
+    int channels; /* of the output */
+
+    apn_window window; /* CONV, CONV_TRANSPOSE, POOL, PAD */
+    int groups;        /* CONV, CONV_TRANSPOSE */
+    bool whole_input;  /* CONV: a dense layer, whose output is always one pixel per image */
+
+    /* CONV and CONV_TRANSPOSE: [channels][input channels / groups][size y][size x]. */
+    const float *weights;
+    const float *bias; /* NULL: none */
+
+    /* A CONV with two inputs adds the second, which has the output's extent. The order is bias,
+     * that residual, activation. CONV, CONV_TRANSPOSE, SCALE and BINARY have an activation, and so
+     * may TO_PLAIN, though never PRELU. */
+    apn_activation activation;
+
+    union {
+        struct {
+            bool channels_last; /* the plain side is NHWC, not NCHW */
+            int first_channel;  /* TO_PLAIN */
+        } plain;
+        struct {
+            apn_pool_kind kind;
+            bool count_padding; /* an average counts the pads, though not a ceil_mode overhang */
+        } pool;
+        struct {
+            apn_pad_mode mode;
+            float value;
+        } pad;
+        struct {
+            int size;
+            float alpha, beta, bias; /* as in ONNX: alpha is still to be divided by size */
+        } lrn;
+        apn_binary_kind binary;
+        bool linear;                       /* RESIZE; otherwise nearest */
+        const apn_channel_source *sources; /* CHANNELS: one for each output channel */
+    };
+} apn_layer;
+
+typedef struct apn_extent {
+    int images, height, width, channels;
+} apn_extent;
+
+/* Output index i samples the input at (i * step + start) / divisor, clamped to [0, size - 1].
+ * Nearest takes the floor of that, as `start` includes the rounding. Integers, so that both
+ * processors pick the same pixel; step >= 0, divisor > 0, and the numerator fits in 62 bits. */
+typedef struct apn_sampling {
+    int64_t step, start, divisor;
+} apn_sampling;
+
+/* A layer at one size. No extent is zero, and one image has fewer than 2^31 floats. */
+typedef struct apn_geometry {
+    apn_extent input[APN_LAYER_INPUTS];
+    apn_extent output;
+    int pad_before[2], pad_after[2];
+    apn_sampling sampling[2]; /* RESIZE */
+} apn_geometry;
+
+typedef struct apn_span {
+    int begin, end;
+} apn_span;
+
+/* The entry of every layer's node. Its `infer` is apn_layer_bind, and it has no `run`. */
+extern const apn_op apn_layer_op;
+
+/* Sets the output's type, layout and shape, and the geometry. An empty batch is allowed and gives
+ * output.images = 0; such a layer is not run. A failure's message names the node. */
+apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry);
+
+/* The rows of an input that the output rows need, within the input. Both ends only grow as those
+ * of `rows` do. It is empty where the rows see nothing but padding. */
+apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, int input,
+                        apn_span rows);
+
+#endif

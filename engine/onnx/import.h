@@ -1,0 +1,16 @@
+/* From the bytes of an ONNX file to a graph. */
+#ifndef APN_IMPORT_H
+#define APN_IMPORT_H
+
+#include "graph/graph.h"
+
+#define APN_MAX_MODEL_BYTES (UINT64_C(1) << 31)
+
+/* Fills a zeroed graph, which the caller frees even after a failure, and which does not point into
+ * `bytes`. Every node has been parsed, and Constant nodes have become constants. Float16 is
+ * computed as float32, with casts at the graph's borders; the QLinear operators and FusedConv are
+ * spelled out in standard ones. `path` locates external data, or is NULL. Messages give the cause,
+ * without the path. */
+apunn_status apn_onnx_import(const void *bytes, size_t size, const char *path, apn_graph *graph);
+
+#endif

@@ -1,0 +1,127 @@
+/* The OpenCL backend as the rest of the engine sees it. No OpenCL type appears here; a build with
+ * OPENCL=0 has the same functions and no devices. A driver's failure is APUNN_ERROR_DEVICE. */
+#ifndef APN_GPU_H
+#define APN_GPU_H
+
+#include "base/cache.h"
+#include "plan/backend.h"
+
+#include <stdatomic.h>
+
+enum { APN_MAX_DEVICES = 16 };
+
+extern const apn_backend apn_gpu_backend;
+
+/* ---- The device: owned by a context, and usable from several threads ---- */
+
+typedef struct apn_gpu apn_gpu;
+
+/* All that this points to outlives the device. */
+typedef struct apn_gpu_options {
+    const char *library; /* NULL: the system's ICD loader */
+    apunn_memory memory;
+    apunn_gemm gemm;
+    const apn_cache *cache;
+    const apn_logger *logger;
+    double timeout_ms;       /* for the backend's own waits, compiling aside */
+    const atomic_bool *stop; /* once set, long calls return CANCELLED between two driver calls */
+} apn_gpu_options;
+
+/* Loads the drivers, for good, and describes up to APN_MAX_DEVICES devices, in an order that does
+ * not depend on the platforms' order. Fails, with the reason, if there are none. */
+apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count);
+
+typedef enum apn_tuning {
+    APN_TUNE_NEVER,     /* use stored tiles, or else the defaults */
+    APN_TUNE_IF_NEEDED, /* time the tiles unless a choice is stored */
+    APN_TUNE_AFRESH     /* time the tiles and CLBlast, whatever is stored */
+} apn_tuning;
+
+/* Opens a listed device, settles its memory route and tiles, and completes `device`. */
+apunn_status apn_gpu_open(const apn_gpu_options *options, int index, apn_tuning tuning,
+                          apunn_device *device, apn_gpu **gpu);
+
+/* Never blocks on a device that has timed out; what such a device may still use is leaked. */
+void apn_gpu_close(apn_gpu *gpu);
+
+/* ---- Layers: programs and weights, immutable, shared by runners ---- */
+
+typedef struct apn_gpu_layer apn_gpu_layer;
+
+/* Builds or loads the programs, uploads the weights and leaves nothing to a first launch, at any
+ * size. prepared[n] is NULL where layers[n] is NULL or has no kernel, and everywhere on failure. */
+apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_layer *const *layers, int count,
+                             apn_gpu_layer **prepared);
+void apn_gpu_release(apn_gpu_layer *prepared);
+
+/* ---- Queues: one for each runner, in order, used by one thread at a time ---- */
+
+typedef struct apn_gpu_queue apn_gpu_queue;
+
+/* Creates the runner's own kernel objects for `prepared`, which outlives it. */
+apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_layer *const *prepared, int count,
+                                apn_gpu_queue **queue);
+
+/* Also frees the queue's buffers. After a failure it does not block, and leaks whatever the device
+ * may still write. */
+void apn_gpu_queue_close(apn_gpu_queue *queue);
+
+typedef struct apn_gpu_buffer apn_gpu_buffer;
+
+/* Makes *buffer, which starts as NULL, hold at least `bytes` plus APN_SLACK, growing geometrically
+ * and losing the contents if it grows. Only a `shared` buffer can be reached by the CPU. The queue
+ * must be idle. */
+apunn_status apn_gpu_reserve(apn_gpu_queue *queue, apn_gpu_buffer **buffer, size_t bytes,
+                             bool shared);
+
+/* Who may use a shared buffer. By the fine-grain SVM route both always may, on disjoint parts. */
+typedef enum apn_access {
+    APN_ACCESS_DEVICE,   /* kernels read and write; the CPU keeps out. A new buffer's state */
+    APN_ACCESS_READ,     /* both read */
+    APN_ACCESS_UPDATE,   /* the CPU reads and writes; kernels keep out */
+    APN_ACCESS_OVERWRITE /* the same, and the former contents are not needed */
+} apn_access;
+
+/* Queues whatever the route needs to change the access to the first `bytes`, without blocking; it
+ * is free if nothing changes. The CPU may use apn_gpu_address after the next apn_gpu_wait, until
+ * the access changes again. */
+apunn_status apn_gpu_hand_over(apn_gpu_queue *queue, apn_gpu_buffer *buffer, size_t bytes,
+                               apn_access access);
+float *apn_gpu_address(const apn_gpu_buffer *buffer);
+
+/* A whole image tensor, its rows and images following each other without gaps. */
+typedef struct apn_gpu_tensor {
+    apn_gpu_buffer *buffer;
+    size_t offset; /* in bytes, a multiple of 256 */
+} apn_gpu_tensor;
+
+/* The same output rows of some images. Other output rows are not written. Input rows beyond those
+ * of apn_layer_rows may hold anything or be in the CPU's hands, and are not read. */
+typedef struct apn_gpu_band {
+    apn_span images, rows;
+    apn_gpu_tensor input[APN_LAYER_INPUTS];
+    apn_gpu_tensor output; /* may be another part of an input's buffer */
+    int tag;               /* for apn_gpu_timings; negative: not timed */
+} apn_gpu_band;
+
+/* Queues layer `index` of those that the queue was opened with. Allocates no memory. */
+apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry *geometry,
+                            const apn_choice *choice, const apn_gpu_band *band);
+
+/* Submits what is queued, without waiting. */
+apunn_status apn_gpu_flush(apn_gpu_queue *queue);
+
+/* Waits for all that is queued, which is free if nothing is. It fails if any command did, or after
+ * `timeout_ms`. It sleeps rather than spins, as the device may need the core. */
+apunn_status apn_gpu_wait(apn_gpu_queue *queue, double timeout_ms);
+
+typedef struct apn_gpu_timing {
+    int tag;
+    double start_us, end_us; /* the device's own record, moved onto apn_now_us's clock */
+} apn_gpu_timing;
+
+/* The tagged launches that were waited for since the last call, in order, valid until the next
+ * launch. */
+const apn_gpu_timing *apn_gpu_timings(apn_gpu_queue *queue, int *count);
+
+#endif
