@@ -1,0 +1,3 @@
+# The OpenCL backend's part of the library.
+
+LIB_OBJECTS += $(BUILD)/engine/opencl/absent.o
