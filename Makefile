@@ -1,16 +1,25 @@
-# Builds the libraries and the command line. README.md lists the targets.
+# Builds the libraries and the command line. docs/install.md lists the targets and variables.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OPENCL ?= 1
+PREFIX ?= /usr/local
+DATADIR ?= $(PREFIX)/share
+
+VERSION := $(shell sed -n 's/.*define APUNN_VERSION "\(.*\)"/\1/p' engine/apunn.h)
+SONAME = libapunn.so.$(firstword $(subst ., ,$(VERSION)))
+SHARED = libapunn.so.$(VERSION)
 
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 OWN_CPPFLAGS = -D_GNU_SOURCE -Iengine -Imodels -I. -I$(BUILD)/generated
 OWN_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -fno-math-errno $(WARNINGS)
 COMPILE = $(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP
 
-.PHONY: all lib
+# Before glibc 2.34, dlopen is in libdl.
+LIB_LIBS = -lm -ldl -pthread
+
+.PHONY: all lib clean FORCE
 all: lib
 
 # Each part adds its own objects to LIB_OBJECTS.
@@ -18,20 +27,47 @@ LIB_SOURCES = $(filter-out engine/opencl/%,$(wildcard engine/*/*.c engine/*/*/*.
 LIB_OBJECTS = $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 include $(wildcard kernels/*/rules.mk)
 
-lib: $(BUILD)/libapunn.a
+lib: $(BUILD)/libapunn.a $(BUILD)/libapunn.so
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c $(BUILD)/compiler.setting
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
 $(BUILD)/libapunn.a: $(LIB_OBJECTS)
-	rm -f $@
-	$(AR) rcs $@ $^
+	@rm -f $@
+	$(AR) rcs $@ $(LIB_OBJECTS)
+
+$(BUILD)/$(SHARED): $(LIB_OBJECTS) engine/exports.map $(BUILD)/linker.setting
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script,engine/exports.map \
+	    -Wl,--as-needed $(LIB_OBJECTS) $(LIB_LIBS) -o $@
+
+$(BUILD)/libapunn.so: $(BUILD)/$(SHARED)
+	ln -sf $(SHARED) $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# A .setting file is rewritten only when its text changes, which rebuilds what depends on it.
+SETTING_compiler := $(CC) $(CPPFLAGS) $(CFLAGS) OPENCL=$(OPENCL)
+SETTING_linker := $(LDFLAGS)
+SETTING_datadir := $(DATADIR)
+quoted = '$(subst ','\'',$(1))'
+
+$(BUILD)/%.setting: FORCE
+	@mkdir -p $(@D)
+	@printf '%s\n' $(call quoted,$(SETTING_$*)) | cmp -s - $@ || \
+	    printf '%s\n' $(call quoted,$(SETTING_$*)) >$@
+
+$(LIB_OBJECTS): $(BUILD)/compiler.setting
+$(BUILD)/models/find.o: $(BUILD)/datadir.setting
+$(BUILD)/models/find.o: OWN_CPPFLAGS += -DAPN_DATA_DIR=$(call quoted,"$(DATADIR)")
 
 # Each tests/c/test_NAME.c is one cmocka program.
 $(BUILD)/tests/c/test_%: $(BUILD)/tests/c/test_%.o $(BUILD)/libapunn.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libapunn.a -lcmocka -lm -pthread -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libapunn.a -lcmocka $(LIB_LIBS) -o $@
+
+clean:
+	rm -rf $(BUILD)
 
 include $(wildcard tools/*/rules.mk tests/*/rules.mk)
 .SECONDARY:
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+.DELETE_ON_ERROR:
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)
