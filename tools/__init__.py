@@ -1,0 +1,1 @@
+"""Python tools for downloads, tests and benchmarks. Run them from the repository root."""
