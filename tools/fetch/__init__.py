@@ -1,0 +1,1 @@
+"""apunn-fetch: downloads and converts the models of the catalogue, with the standard library."""
