@@ -1,0 +1,1 @@
+"""Code that several test files share. conftest.py holds the shared fixtures."""
