@@ -1,0 +1,32 @@
+# Compiles every kernels/cpu/*.c once for each tier that the compiler's target can have.
+
+CPU_MACROS := $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null | cut -d' ' -f2)
+CPU_TIERS = scalar
+
+# kernels/cpu/tiers.h makes the same choice.
+ifneq ($(filter __x86_64__ __i386__,$(CPU_MACROS)),)
+CPU_TIERS += sse2 avx avx2 avx512
+else ifneq ($(filter __aarch64__ __arm__,$(CPU_MACROS)),)
+CPU_TIERS += neon
+endif
+
+CPU_FLAGS_sse2 = -msse2
+CPU_FLAGS_avx = -mavx
+CPU_FLAGS_avx2 = -mavx2 -mfma
+CPU_FLAGS_avx512 = -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
+ifneq ($(filter __arm__,$(CPU_MACROS)),)
+CPU_FLAGS_neon = $(if $(filter __ARM_NEON,$(CPU_MACROS)),,-march=armv7-a -mfpu=neon \
+    $(if $(filter __SOFTFP__,$(CPU_MACROS)),-mfloat-abi=softfp))
+endif
+
+CPU_SOURCES = $(wildcard kernels/cpu/*.c)
+
+# The kernels round by adding a large constant, which -ffast-math would remove.
+define CPU_TIER_RULES
+LIB_OBJECTS += $$(CPU_SOURCES:kernels/cpu/%.c=$$(BUILD)/kernels/cpu/$(1)/%.o)
+
+$$(BUILD)/kernels/cpu/$(1)/%.o: kernels/cpu/%.c
+	@mkdir -p $$(@D)
+	$$(COMPILE) $$(CPU_FLAGS_$(1)) -fno-associative-math -DAPN_TIER_$(1) -c $$< -o $$@
+endef
+$(foreach tier,$(CPU_TIERS),$(eval $(call CPU_TIER_RULES,$(tier))))

@@ -1,0 +1,82 @@
+/* The vector operations that kernels are written in, for the tier being compiled.
+ *
+ * A `vec` has LANES floats, which is 1, 4, 8 or 16; a `quad` always has four. No address needs
+ * more than a float's alignment. Each tier's header defines:
+ *
+ *   APN_TIER(name)                 the name with the tier's suffix, for external symbols
+ *   vec_load, vec_store, vec_splat
+ *   vec_load_part, vec_store_part  touch only the first `count` floats, 1 to LANES
+ *   vec_gather(p, indices)         lane i is p[indices[i]], each below LANES; may read LANES floats
+ *   vec_add, vec_sub, vec_mul, vec_div, vec_sqrt
+ *   vec_fma(a, b, c)               a b + c, and vec_fnma c - a b: fused where the tier can
+ *   vec_min, vec_max               a NaN in the second operand comes through
+ *   vec_if_less(a, b, yes, no)
+ *   vec_from_bits, vec_to_bits     between a float's bit pattern and that integer as a float
+ *   scalars_load(p)                four floats, held however suits vec_fma_scalar
+ *   vec_fma_scalar(a, s, i, c)     a s[i] + c, for a constant i
+ *   quad_load, quad_store, quad_splat
+ *   quad_zip_low, quad_zip_high    a0 b0 a1 b1, and a2 b2 a3 b3
+ *   quad_evens                     a0 a2 b0 b2
+ *   PRODUCT_TILES(X)               the register tiles, as X(pixels, vectors), fewest pixels first
+ *   PRODUCT_VECTORS                the widest of them; each narrower width has the same heights */
+#ifndef APN_SIMD_H
+#define APN_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Tiles are arrays, which stay in registers only if every loop over them is unrolled. */
+#define APN_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define APN_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define APN_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#if defined(APN_TIER_avx512)
+#include "simd/avx512.h"
+#elif defined(APN_TIER_avx2) || defined(APN_TIER_avx)
+#include "simd/avx.h"
+#elif defined(APN_TIER_sse2)
+#include "simd/sse2.h"
+#elif defined(APN_TIER_neon)
+#include "simd/neon.h"
+#else
+#include "simd/scalar.h"
+#endif
+
+APN_INLINE vec vec_zero(void)
+{
+    return vec_splat(0.0f);
+}
+
+APN_INLINE vec vec_clamp(vec value, vec low, vec high)
+{
+    return vec_min(high, vec_max(low, value));
+}
+
+/* Stores as much of the vector as fits in `room` floats, at least one. */
+APN_INLINE void vec_store_up_to(float *to, vec value, ptrdiff_t room)
+{
+    if (room >= LANES) {
+        vec_store(to, value);
+    } else {
+        vec_store_part(to, value, (int)room);
+    }
+}
+
+APN_INLINE void quad_transpose(quad rows[4])
+{
+    quad low_even = quad_zip_low(rows[0], rows[2]);
+    quad low_odd = quad_zip_low(rows[1], rows[3]);
+    quad high_even = quad_zip_high(rows[0], rows[2]);
+    quad high_odd = quad_zip_high(rows[1], rows[3]);
+
+    rows[0] = quad_zip_low(low_even, low_odd);
+    rows[1] = quad_zip_high(low_even, low_odd);
+    rows[2] = quad_zip_low(high_even, high_odd);
+    rows[3] = quad_zip_high(high_even, high_odd);
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* The avx512 tier: thirty-two registers of sixteen floats. */
+#ifndef APN_SIMD_AVX512_H
+#define APN_SIMD_AVX512_H
+
+#include "x86_quad.h"
+
+#include <immintrin.h>
+
+#define APN_TIER(name) name##_avx512
+#define LANES 16
+
+/* Two pipes with a latency of four need eight sums, so a lone vector takes a taller tile. Each
+ * pixel takes an address register, which allows ten. */
+#define PRODUCT_VECTORS 4
+#define PRODUCT_TILES(X)                                                                           \
+    X(1, 1)                                                                                        \
+    X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4)        \
+        X(6, 1) X(6, 2) X(6, 3) X(6, 4) X(10, 1)
+
+typedef __m512 vec;
+
+APN_INLINE vec vec_load(const float *from)
+{
+    return _mm512_loadu_ps(from);
+}
+
+APN_INLINE void vec_store(float *to, vec value)
+{
+    _mm512_storeu_ps(to, value);
+}
+
+APN_INLINE vec vec_splat(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+APN_INLINE vec vec_load_part(const float *from, int count)
+{
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+}
+
+APN_INLINE void vec_store_part(float *to, vec value, int count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), value);
+}
+
+APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
+{
+    return _mm512_permutexvar_ps(_mm512_loadu_si512(indices), vec_load(from));
+}
+
+APN_INLINE vec vec_add(vec a, vec b)
+{
+    return _mm512_add_ps(a, b);
+}
+
+APN_INLINE vec vec_sub(vec a, vec b)
+{
+    return _mm512_sub_ps(a, b);
+}
+
+APN_INLINE vec vec_mul(vec a, vec b)
+{
+    return _mm512_mul_ps(a, b);
+}
+
+APN_INLINE vec vec_div(vec a, vec b)
+{
+    return _mm512_div_ps(a, b);
+}
+
+APN_INLINE vec vec_min(vec a, vec b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+APN_INLINE vec vec_max(vec a, vec b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+APN_INLINE vec vec_sqrt(vec value)
+{
+    return _mm512_sqrt_ps(value);
+}
+
+APN_INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+APN_INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return _mm512_fnmadd_ps(a, b, c);
+}
+
+APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+APN_INLINE vec vec_from_bits(vec integer)
+{
+    return _mm512_castsi512_ps(_mm512_cvtps_epi32(integer));
+}
+
+APN_INLINE vec vec_to_bits(vec value)
+{
+    return _mm512_cvtepi32_ps(_mm512_castps_si512(value));
+}
+
+#include "memory_scalars.h"
+
+#endif

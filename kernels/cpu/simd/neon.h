@@ -1,0 +1,212 @@
+/* The neon tier: registers of four floats, thirty-two on AArch64 and sixteen on ARMv7. */
+#ifndef APN_SIMD_NEON_H
+#define APN_SIMD_NEON_H
+
+#include <arm_neon.h>
+#include <math.h>
+
+#define APN_TIER(name) name##_neon
+#define LANES 4
+
+/* Beside its sums, a tile holds four scalars for each pixel and a row of weights. */
+#ifdef __aarch64__
+#define PRODUCT_VECTORS 4
+#define PRODUCT_TILES(X)                                                                           \
+    X(1, 1)                                                                                        \
+    X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4)        \
+        X(8, 1) X(8, 2)
+#else
+#define PRODUCT_VECTORS 2
+#define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2)
+#endif
+
+typedef float32x4_t vec;
+typedef float32x4_t quad;
+typedef float32x4_t scalars;
+
+APN_INLINE vec vec_load(const float *from)
+{
+    return vld1q_f32(from);
+}
+
+APN_INLINE void vec_store(float *to, vec value)
+{
+    vst1q_f32(to, value);
+}
+
+APN_INLINE vec vec_splat(float value)
+{
+    return vdupq_n_f32(value);
+}
+
+APN_INLINE vec vec_load_part(const float *from, int count)
+{
+    float lanes[LANES] = {0};
+    memcpy(lanes, from, (size_t)count * sizeof(float));
+    return vec_load(lanes);
+}
+
+APN_INLINE void vec_store_part(float *to, vec value, int count)
+{
+    if (count == 4) {
+        vec_store(to, value);
+        return;
+    }
+
+    float32x2_t rest = vget_low_f32(value);
+    if (count & 2) {
+        vst1_f32(to, rest);
+        rest = vget_high_f32(value);
+    }
+    if (count & 1) {
+        vst1_lane_f32(to + (count & 2), rest, 0);
+    }
+}
+
+APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
+{
+    (vec)
+    {
+        from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]
+    }
+}
+
+APN_INLINE vec vec_add(vec a, vec b)
+{
+    return vaddq_f32(a, b);
+}
+
+APN_INLINE vec vec_sub(vec a, vec b)
+{
+    return vsubq_f32(a, b);
+}
+
+APN_INLINE vec vec_mul(vec a, vec b)
+{
+    return vmulq_f32(a, b);
+}
+
+APN_INLINE vec vec_div(vec a, vec b)
+{
+#ifdef __aarch64__
+    return vdivq_f32(a, b);
+#else
+    return (vec){a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3]};
+#endif
+}
+
+APN_INLINE vec vec_min(vec a, vec b)
+{
+    return vminq_f32(a, b);
+}
+
+APN_INLINE vec vec_max(vec a, vec b)
+{
+    return vmaxq_f32(a, b);
+}
+
+APN_INLINE vec vec_sqrt(vec value)
+{
+#ifdef __aarch64__
+    return vsqrtq_f32(value);
+#else
+    return (vec){sqrtf(value[0]), sqrtf(value[1]), sqrtf(value[2]), sqrtf(value[3])};
+#endif
+}
+
+APN_INLINE vec vec_fma(vec a, vec b, vec c)
+{
+#ifdef __aarch64__
+    return vfmaq_f32(c, a, b);
+#else
+    return vmlaq_f32(c, a, b);
+#endif
+}
+
+APN_INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+#ifdef __aarch64__
+    return vfmsq_f32(c, a, b);
+#else
+    return vmlsq_f32(c, a, b);
+#endif
+}
+
+APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    return vbslq_f32(vcltq_f32(a, b), yes, no);
+}
+
+APN_INLINE vec vec_from_bits(vec integer)
+{
+    return vreinterpretq_f32_s32(vcvtq_s32_f32(integer));
+}
+
+APN_INLINE vec vec_to_bits(vec value)
+{
+    return vcvtq_f32_s32(vreinterpretq_s32_f32(value));
+}
+
+APN_INLINE scalars scalars_load(const float *from)
+{
+    return vld1q_f32(from);
+}
+
+APN_INLINE vec vec_fma_scalar(vec a, scalars b, int index, vec c)
+{
+#ifdef __aarch64__
+    switch (index) {
+    case 0:
+        return vfmaq_laneq_f32(c, a, b, 0);
+    case 1:
+        return vfmaq_laneq_f32(c, a, b, 1);
+    case 2:
+        return vfmaq_laneq_f32(c, a, b, 2);
+    default:
+        return vfmaq_laneq_f32(c, a, b, 3);
+    }
+#else
+    switch (index) {
+    case 0:
+        return vmlaq_lane_f32(c, a, vget_low_f32(b), 0);
+    case 1:
+        return vmlaq_lane_f32(c, a, vget_low_f32(b), 1);
+    case 2:
+        return vmlaq_lane_f32(c, a, vget_high_f32(b), 0);
+    default:
+        return vmlaq_lane_f32(c, a, vget_high_f32(b), 1);
+    }
+#endif
+}
+
+APN_INLINE quad quad_load(const float *from)
+{
+    return vld1q_f32(from);
+}
+
+APN_INLINE void quad_store(float *to, quad value)
+{
+    vst1q_f32(to, value);
+}
+
+APN_INLINE quad quad_splat(float value)
+{
+    return vdupq_n_f32(value);
+}
+
+APN_INLINE quad quad_zip_low(quad a, quad b)
+{
+    return vzipq_f32(a, b).val[0];
+}
+
+APN_INLINE quad quad_zip_high(quad a, quad b)
+{
+    return vzipq_f32(a, b).val[1];
+}
+
+APN_INLINE quad quad_evens(quad a, quad b)
+{
+    return vuzpq_f32(a, b).val[0];
+}
+
+#endif

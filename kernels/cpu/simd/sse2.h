@@ -1,0 +1,111 @@
+/* The sse2 tier: sixteen registers of four floats. */
+#ifndef APN_SIMD_SSE2_H
+#define APN_SIMD_SSE2_H
+
+#include "x86_quad.h"
+
+#define APN_TIER(name) name##_sse2
+#define LANES 4
+
+/* Twelve sums, two weights, a scalar and a product fill the registers. */
+#define PRODUCT_VECTORS 2
+#define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2) X(6, 1) X(6, 2)
+
+typedef __m128 vec;
+
+APN_INLINE vec vec_load(const float *from)
+{
+    return _mm_loadu_ps(from);
+}
+
+APN_INLINE void vec_store(float *to, vec value)
+{
+    _mm_storeu_ps(to, value);
+}
+
+APN_INLINE vec vec_splat(float value)
+{
+    return _mm_set1_ps(value);
+}
+
+APN_INLINE vec vec_load_part(const float *from, int count)
+{
+    float lanes[LANES] = {0};
+    memcpy(lanes, from, (size_t)count * sizeof(float));
+    return vec_load(lanes);
+}
+
+APN_INLINE void vec_store_part(float *to, vec value, int count)
+{
+    quad_store_part(to, value, count);
+}
+
+APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
+{
+    return _mm_setr_ps(from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]);
+}
+
+APN_INLINE vec vec_add(vec a, vec b)
+{
+    return _mm_add_ps(a, b);
+}
+
+APN_INLINE vec vec_sub(vec a, vec b)
+{
+    return _mm_sub_ps(a, b);
+}
+
+APN_INLINE vec vec_mul(vec a, vec b)
+{
+    return _mm_mul_ps(a, b);
+}
+
+APN_INLINE vec vec_div(vec a, vec b)
+{
+    return _mm_div_ps(a, b);
+}
+
+APN_INLINE vec vec_min(vec a, vec b)
+{
+    return _mm_min_ps(a, b);
+}
+
+APN_INLINE vec vec_max(vec a, vec b)
+{
+    return _mm_max_ps(a, b);
+}
+
+APN_INLINE vec vec_sqrt(vec value)
+{
+    return _mm_sqrt_ps(value);
+}
+
+APN_INLINE vec vec_fma(vec a, vec b, vec c)
+{
+    return vec_add(vec_mul(a, b), c);
+}
+
+APN_INLINE vec vec_fnma(vec a, vec b, vec c)
+{
+    return vec_sub(c, vec_mul(a, b));
+}
+
+APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
+{
+    vec less = _mm_cmplt_ps(a, b);
+    return _mm_or_ps(_mm_and_ps(less, yes), _mm_andnot_ps(less, no));
+}
+
+APN_INLINE vec vec_from_bits(vec integer)
+{
+    return _mm_castsi128_ps(_mm_cvtps_epi32(integer));
+}
+
+APN_INLINE vec vec_to_bits(vec value)
+{
+    return _mm_cvtepi32_ps(_mm_castps_si128(value));
+}
+
+#include "memory_scalars.h"
+
+#endif
