@@ -1,0 +1,6 @@
+# The OpenCL test layer, which the ICD loader inserts when OPENCL_LAYERS names it.
+
+OPENCL_LAYER = $(BUILD)/tests/opencl_layer/librig.so
+
+$(OPENCL_LAYER): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/opencl_layer/*.c))
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -pthread -o $@
