@@ -65,10 +65,7 @@ APN_INLINE void vec_store_part(float *to, vec value, int count)
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
 {
-    (vec)
-    {
-        from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]
-    }
+    return (vec){from[indices[0]], from[indices[1]], from[indices[2]], from[indices[3]]};
 }
 
 APN_INLINE vec vec_add(vec a, vec b)

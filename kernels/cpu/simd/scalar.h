@@ -115,12 +115,7 @@ APN_INLINE vec vec_to_bits(vec value)
 
 APN_INLINE quad quad_load(const float *from)
 {
-    (quad)
-    {
-        {
-            from[0], from[1], from[2], from[3]
-        }
-    }
+    return (quad){{from[0], from[1], from[2], from[3]}};
 }
 
 APN_INLINE void quad_store(float *to, quad value)
@@ -130,42 +125,22 @@ APN_INLINE void quad_store(float *to, quad value)
 
 APN_INLINE quad quad_splat(float value)
 {
-    (quad)
-    {
-        {
-            value, value, value, value
-        }
-    }
+    return (quad){{value, value, value, value}};
 }
 
 APN_INLINE quad quad_zip_low(quad a, quad b)
 {
-    (quad)
-    {
-        {
-            a.lane[0], b.lane[0], a.lane[1], b.lane[1]
-        }
-    }
+    return (quad){{a.lane[0], b.lane[0], a.lane[1], b.lane[1]}};
 }
 
 APN_INLINE quad quad_zip_high(quad a, quad b)
 {
-    (quad)
-    {
-        {
-            a.lane[2], b.lane[2], a.lane[3], b.lane[3]
-        }
-    }
+    return (quad){{a.lane[2], b.lane[2], a.lane[3], b.lane[3]}};
 }
 
 APN_INLINE quad quad_evens(quad a, quad b)
 {
-    (quad)
-    {
-        {
-            a.lane[0], a.lane[2], b.lane[0], b.lane[2]
-        }
-    }
+    return (quad){{a.lane[0], a.lane[2], b.lane[0], b.lane[2]}};
 }
 
 #include "memory_scalars.h"
