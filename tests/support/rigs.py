@@ -1,0 +1,47 @@
+"""Runs tests' functions on the OpenCL rigs. Each rig's process serves a whole test session."""
+
+import atexit
+import time
+
+import pytest
+
+from tools.rigs import RIGS, Worker
+
+WORKERS = {}
+
+
+def on_rig(name, function, *arguments, complaints=False, **keywords):
+    """Calls a function in the rig's process, or skips the test if the machine lacks the rig.
+
+    Oclgrind and the strict layer report only on standard error, so anything there is a failure.
+    With `complaints`, it is returned beside the result instead.
+    """
+    if reason := RIGS[name].lacking():
+        pytest.skip(reason)
+
+    worker = WORKERS.pop(name, None) or Worker(RIGS[name])
+    try:
+        result = worker.call(function, *arguments, **keywords)
+    except BaseException:
+        worker.close()  # what a failure leaves behind must not fail the next test
+        raise
+    WORKERS[name] = worker
+
+    errors = worker.new_errors()
+    if complaints:
+        return result, errors
+    assert not errors, f"{name} complained:\n{errors[:4000]}"
+    return result
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.0005)
+
+
+@atexit.register
+def close_workers():
+    for worker in WORKERS.values():
+        worker.close()

@@ -1,0 +1,66 @@
+"""Steers the OpenCL test layer from inside a rig's process; see tests/opencl_layer/rig.h."""
+
+import contextlib
+import ctypes
+from collections import Counter
+from collections.abc import Iterator
+from ctypes import c_char_p, c_int, c_long
+
+from .catalogue import LAYER
+
+OUT_OF_RESOURCES = -5
+
+
+class Layer:
+    """As a context manager, it ends every fault on leaving."""
+
+    def __init__(self) -> None:
+        self.library = ctypes.CDLL(str(LAYER))
+        self.library.rig_count.restype = c_long
+        self.library.rig_complaints.restype = c_long
+        self.library.rig_struck.restype = c_char_p
+
+    def count(self, function: str | None = None) -> int:
+        count = int(self.library.rig_count(function and function.encode()))
+        if count < 0:
+            raise KeyError(f"the layer does not count {function}")
+        return count
+
+    @contextlib.contextmanager
+    def counting(self, *functions: str) -> Iterator[Counter[str]]:
+        """Gives a counter that, after the block, holds those of the functions that it called."""
+        calls: Counter[str] = Counter()
+        before = {function: self.count(function) for function in functions}
+        yield calls
+        calls += Counter({function: self.count(function) - before[function] for function in before})
+
+    def complaints(self) -> int:
+        return int(self.library.rig_complaints())
+
+    def fail_calls(self, first: int, count: int = 1, error: int = OUT_OF_RESOURCES) -> None:
+        self.library.rig_fail_calls(c_long(first), c_long(count), c_int(error))
+
+    def hold_call(self, number: int) -> None:
+        self.library.rig_hold_call(c_long(number))
+
+    def hang_launch(self, number: int) -> None:
+        self.library.rig_hang_launch(c_long(number))
+
+    def lose_device(self, number: int) -> None:
+        self.library.rig_lose_device(c_long(number))
+
+    def corrupt(self, kernel: str = "") -> None:
+        self.library.rig_corrupt(kernel.encode())
+
+    def struck(self) -> str | None:
+        name = self.library.rig_struck()
+        return name.decode() if name else None
+
+    def reset(self) -> None:
+        self.library.rig_reset()
+
+    def __enter__(self) -> "Layer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.reset()
