@@ -98,7 +98,12 @@ typedef struct apn_layer {
         struct {
             bool channels_last; /* the plain side is NHWC, not NCHW */
             int first_channel;  /* TO_PLAIN */
+            int rank;           /* of the plain side: 2 is one pixel, 3 is one row; 0 means 4 */
         } plain;
+        struct {
+            int output_padding[2];
+            int output_size[2]; /* 0 unless the model fixes it */
+        } spread;               /* CONV_TRANSPOSE; the geometry has taken both into account */
         struct {
             apn_pool_kind kind;
             bool count_padding; /* an average counts the pads, though not a ceil_mode overhang */
@@ -143,9 +148,14 @@ typedef struct apn_span {
 /* The entry of every layer's node. Its `infer` is apn_layer_bind, and it has no `run`. */
 extern const apn_op apn_layer_op;
 
-/* Sets the output's type, layout and shape, and the geometry. An empty batch is allowed and gives
- * output.images = 0; such a layer is not run. A failure's message names the node. */
+/* Sets the output's type, layout and shape, and the geometry, of which `input` is filled only up
+ * to the layer's input count. The images that layers write have rank 4. An empty batch is allowed
+ * and gives output.images = 0; such a layer is not run. A failure's message names the node. */
 apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry);
+
+/* The part of binding that is particular to RESIZE, whose node has the params and the inputs of a
+ * Resize: from the input's extent to the output's height, width and sampling. */
+apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry);
 
 /* The rows of an input that the output rows need, within the input. Both ends only grow as those
  * of `rows` do. It is empty where the rows see nothing but padding. */

@@ -1,0 +1,85 @@
+/* Which rows of its inputs a band of a layer's output needs. */
+#include "graph/layer.h"
+
+#include "base/numbers.h"
+
+static apn_span within(int64_t begin, int64_t end, int height)
+{
+    int first = (int)APN_CLAMP(begin, 0, height);
+    return (apn_span){first, (int)APN_CLAMP(end, first, height)};
+}
+
+/* From a window's first row to its last. */
+static int64_t reach(const apn_window *window)
+{
+    return (int64_t)(window->size[APN_Y] - 1) * window->dilation[APN_Y];
+}
+
+static apn_span window_rows(const apn_window *window, int pad, int height, apn_span rows)
+{
+    int64_t stride = window->stride[APN_Y];
+    return within(rows.begin * stride - pad, (rows.end - 1) * stride - pad + reach(window) + 1,
+                  height);
+}
+
+static apn_span spread_rows(const apn_window *window, int pad, int height, apn_span rows)
+{
+    int64_t stride = window->stride[APN_Y];
+    int64_t lowest = APN_MAX((int64_t)rows.begin + pad - reach(window), 0);
+    int64_t end = APN_MAX((int64_t)rows.end + pad, 0);
+    return within(APN_DIVIDE_UP(lowest, stride), APN_DIVIDE_UP(end, stride), height);
+}
+
+static int sampled_row(const apn_sampling *sampling, int row, int height)
+{
+    int64_t position = APN_MAX(row * sampling->step + sampling->start, 0) / sampling->divisor;
+    return (int)APN_MIN(position, height - 1);
+}
+
+static apn_span resize_rows(const apn_sampling *sampling, bool linear, int height, apn_span rows)
+{
+    return within(sampled_row(sampling, rows.begin, height),
+                  sampled_row(sampling, rows.end - 1, height) + (linear ? 2 : 1), height);
+}
+
+/* A mirror runs backwards, so to keep both ends growing every band holds all the rows that the
+ * mirrors before and after it show. */
+static apn_span pad_rows(apn_pad_mode mode, const apn_geometry *geometry, int height, apn_span rows)
+{
+    int before = geometry->pad_before[APN_Y];
+    int begin = rows.begin - before;
+    int end = rows.end - before;
+    if (mode == APN_PAD_CONSTANT) {
+        return within(begin, end, height);
+    }
+
+    bool mirrors = mode == APN_PAD_REFLECT;
+    int latest_begin = height - 1 - (mirrors ? APN_MAX(geometry->pad_after[APN_Y], 0) : 0);
+    int earliest_end = 1 + (mirrors ? APN_MAX(before, 0) : 0);
+    return within(APN_MIN(begin, latest_begin), APN_MAX(end, earliest_end), height);
+}
+
+apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, int input,
+                        apn_span rows)
+{
+    int height = geometry->input[input].height;
+    int pad = geometry->pad_before[APN_Y];
+
+    switch (layer->kind) {
+    case APN_LAYER_CONV:
+    case APN_LAYER_POOL:
+        return input == 0 ? window_rows(&layer->window, pad, height, rows) : rows;
+    case APN_LAYER_CONV_TRANSPOSE:
+        return spread_rows(&layer->window, pad, height, rows);
+    case APN_LAYER_GLOBAL_POOL:
+        return (apn_span){0, height};
+    case APN_LAYER_BINARY:
+        return height == 1 ? (apn_span){0, 1} : rows;
+    case APN_LAYER_RESIZE:
+        return resize_rows(&geometry->sampling[APN_Y], layer->linear, height, rows);
+    case APN_LAYER_PAD:
+        return pad_rows(layer->pad.mode, geometry, height, rows);
+    default:
+        return rows;
+    }
+}
