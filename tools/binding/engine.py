@@ -18,7 +18,7 @@ from .library import Handle, api, check
 Array = NDArray[Any]
 
 # Contexts' threads may log until the last runner closes, so callbacks are never freed.
-LOG_CALLBACKS = []
+LOG_CALLBACKS: list[object] = []
 
 
 def listed(getter: Any, handle: Any) -> Iterator[Any]:
@@ -28,7 +28,7 @@ def listed(getter: Any, handle: Any) -> Iterator[Any]:
 
 
 def figure_array(figures: Mapping[str, float]) -> ctypes.Array[structs.Figure]:
-    pairs = [(name.encode(), value) for name, value in figures.items()]
+    pairs = [structs.Figure(name.encode(), value) for name, value in figures.items()]
     return (structs.Figure * len(pairs))(*pairs)
 
 
@@ -41,7 +41,9 @@ def view(address: int | None, shape: Sequence[int], dtype: np.dtype[Any]) -> Arr
     size = int(np.prod(shape)) * dtype.itemsize
     if not address or not size:
         return np.zeros(shape, dtype)
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class Declaration(NamedTuple):

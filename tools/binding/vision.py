@@ -31,7 +31,7 @@ def copy_face(face: structs.Face) -> Face:
 
 
 def five_points(landmarks: Points) -> ctypes.Array[structs.Point]:
-    return (structs.Point * 5)(*map(tuple, landmarks))
+    return (structs.Point * 5)(*(structs.Point(*point) for point in landmarks))
 
 
 def encoded(name: str | Path | None) -> bytes | None:
