@@ -1,0 +1,81 @@
+"""The apunn-fetch command."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from . import catalogue, sources, store
+from .catalogue import Entry, FetchError
+
+EPILOG = """\
+Models go to $APUNN_MODELS, or else to apunn/models under $XDG_DATA_HOME or ~/.local/share.
+$HF_ENDPOINT names a mirror of the Hugging Face hub. Packages come from pip's configured index,
+and are neither installed nor run. The path of each entry is printed on standard output."""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="apunn-fetch", description="Downloads models for apunn.", epilog=EPILOG
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="entries of the catalogue")
+    parser.add_argument("--list", action="store_true", help="show the catalogue (the default)")
+    parser.add_argument("--dir", type=Path, help="the folder to save into")
+    parser.add_argument("--force", action="store_true", help="replace what is already there")
+    parser.add_argument(
+        "--catalogue",
+        type=Path,
+        default=catalogue.DEFAULT_PATH,
+        metavar="FILE",
+        help="a catalogue of your own",
+    )
+    return parser
+
+
+def say(message: object) -> None:
+    print(f"apunn-fetch: {message}", file=sys.stderr)
+
+
+def show(entries: dict[str, Entry]) -> None:
+    for name, entry in entries.items():
+        print(f"{name:10} {entry.description} ({entry.licence}), from {entry.source}")
+
+
+def fetch(name: str, entry: Entry, folder: Path, force: bool) -> bool:
+    try:
+        if force or not store.is_present(entry, folder):
+            say(f"fetching {name} ({entry.licence}) from {entry.source}")
+            store.save(entry, store.convert(entry, sources.download(entry)), folder)
+    except (FetchError, OSError) as error:
+        say(f"{name}: {error}")
+        return False
+
+    print(folder / entry.saved_as)
+    return True
+
+
+def run() -> int:
+    parser = make_parser()
+    options = parser.parse_intermixed_args()
+    entries = catalogue.load(options.catalogue)
+
+    unknown = [name for name in options.names if name not in entries]
+    if unknown:
+        parser.error(f"the catalogue has no {', '.join(unknown)}; it has {', '.join(entries)}")
+    if options.list or not options.names:
+        show(entries)
+        return 0
+
+    folder = options.dir or store.default_folder()
+    fetched = [fetch(name, entries[name], folder, options.force) for name in options.names]
+    return 0 if all(fetched) else 1
+
+
+def main() -> int:
+    try:
+        return run()
+    except (FetchError, OSError) as error:
+        say(error)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
