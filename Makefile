@@ -19,6 +19,17 @@ COMPILE = $(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP
 # Before glibc 2.34, dlopen is in libdl.
 LIB_LIBS = -lm -ldl -pthread
 
+# The targets that set a machine up go on in a second make, which sees what the first installed.
+VENV ?= .venv
+PYTHON = $(VENV)/bin/python
+PACKAGES ?= sh tools/setup/packages.sh
+JOBS ?= $(shell nproc)
+PARALLEL = --no-print-directory --output-sync=target $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+# Text as one word of the shell, and as sed's replacement for @NAME@.
+quoted = '$(subst ','\'',$(1))'
+substitute = -e $(call quoted,s|@$(1)@|$(subst |,\|,$(subst &,\&,$(subst \,\\,$(2))))|)
+
 .PHONY: all lib clean FORCE
 all: lib
 
@@ -49,7 +60,6 @@ $(BUILD)/libapunn.so: $(BUILD)/$(SHARED)
 SETTING_compiler := $(CC) $(CPPFLAGS) $(CFLAGS) OPENCL=$(OPENCL)
 SETTING_linker := $(LDFLAGS)
 SETTING_datadir := $(DATADIR)
-quoted = '$(subst ','\'',$(1))'
 
 $(BUILD)/%.setting: FORCE
 	@mkdir -p $(@D)
@@ -60,14 +70,10 @@ $(LIB_OBJECTS): $(BUILD)/compiler.setting
 $(BUILD)/models/find.o: $(BUILD)/datadir.setting
 $(BUILD)/models/find.o: OWN_CPPFLAGS += -DAPN_DATA_DIR=$(call quoted,"$(DATADIR)")
 
-# Each tests/c/test_NAME.c is one cmocka program.
-$(BUILD)/tests/c/test_%: $(BUILD)/tests/c/test_%.o $(BUILD)/libapunn.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libapunn.a -lcmocka $(LIB_LIBS) -o $@
-
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard tools/*/rules.mk tests/*/rules.mk)
+include $(wildcard tools/*/rules.mk tests/*/rules.mk) tests/rules.mk
 .SECONDARY:
 .DELETE_ON_ERROR:
 -include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

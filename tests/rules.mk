@@ -1,0 +1,32 @@
+# The tests. A folder's own rules.mk adds to TEST_PROGRAMS whatever pytest needs built.
+
+C_TESTS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/c/test_*.c))
+PYTEST = BUILD=$(BUILD) CORPUS=$(call quoted,$(CORPUS)) $(PYTHON) -m pytest \
+    --numprocesses $(JOBS) --maxprocesses 8 --dist worksteal --quiet $(PYTEST_FLAGS)
+
+.PHONY: test test-slow test-c test-setup test-programs
+
+# Each tests/c/test_NAME.c is one cmocka program.
+$(BUILD)/tests/c/test_%: $(BUILD)/tests/c/test_%.o $(BUILD)/libapunn.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libapunn.a -lcmocka $(LIB_LIBS) -o $@
+
+test-setup:
+	@$(PACKAGES) build fetch test
+	@sh tools/setup/venv.sh $(VENV) test
+
+test-programs: all $(TEST_PROGRAMS)
+
+test: test-setup
+	@$(MAKE) $(PARALLEL) --silent test-programs test-c
+	$(PYTEST) -m 'not slow'
+
+test-slow: test-setup
+	@$(MAKE) $(PARALLEL) --silent test-programs
+	$(PYTEST) -m slow
+
+# The C tests alone, with no set-up and no Python. They get a cache folder of their own.
+test-c: $(C_TESTS:=.run)
+
+$(C_TESTS:=.run): %.run: % FORCE
+	@echo $<
+	@XDG_CACHE_HOME=$(call quoted,$(abspath $(BUILD))/tests/cache) $< 2>&1
