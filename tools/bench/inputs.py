@@ -1,0 +1,106 @@
+"""The models and photos that the benchmarks run on."""
+
+import functools
+import hashlib
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+from PIL import Image, ImageOps
+
+from ..binding import BUILD
+from ..networks import NETWORKS
+from .workers import Array, Job
+
+WORK = BUILD / "bench"
+
+# What the corpus has for each entry of the catalogue, and the name that apunn-fetch gives it.
+FETCHED = {
+    "yunet": ("models/yunet_2023mar.onnx", "yunet.onnx"),
+    "mtcnn": ("models/mtcnn", "mtcnn"),
+    "astronaut": ("images/astronaut.png", "astronaut.png"),
+}
+
+
+def corpus() -> Path | None:
+    return Path(os.environ["CORPUS"]).resolve() if os.environ.get("CORPUS") else None
+
+
+def fetched(name: str) -> Path | None:
+    """An entry of the catalogue, from the corpus or from where `make bench` fetches it to."""
+    places = zip((corpus(), WORK / "fetched"), FETCHED[name], strict=True)
+    paths = (folder / path for folder, path in places if folder)
+    return next((path for path in paths if path.exists()), None)
+
+
+def photo(path: Path, width: int, height: int) -> Array:
+    """RGB pixels, cropped to the proportions from the top and resized."""
+    with Image.open(path) as image:
+        return np.array(ImageOps.fit(image.convert("RGB"), (width, height), centering=(0.5, 0)))
+
+
+def only_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:
+    constants = {constant.name for constant in model.graph.initializer}
+    (value,) = (value for value in model.graph.input if value.name not in constants)
+    return value
+
+
+def dimensions(value: onnx.ValueInfoProto) -> tuple[int, ...]:
+    """An open one is 0."""
+    return tuple(max(each.dim_value, 0) for each in value.type.tensor_type.shape.dim)
+
+
+def make_job(model: onnx.ModelProto, array: Array) -> Job:
+    """Fixes the model to the array's shape, which is what the peers optimise best.
+
+    The file's folder is named after its content, and keeps the peers' conversions of it.
+    """
+    value = only_input(model)
+    for dimension, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=True):
+        dimension.dim_value = size
+
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    data = onnx.shape_inference.infer_shapes(model, data_prop=True).SerializeToString()
+
+    path = WORK / "models" / hashlib.sha256(data).hexdigest()[:16] / "model.onnx"
+    if not path.exists() or path.stat().st_size != len(data):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+
+    return Job(path, {value.name: array}, tuple(output.name for output in model.graph.output))
+
+
+@functools.cache
+def network_job(name: str) -> Job:
+    network = NETWORKS[name]
+    return make_job(onnx.load_from_string(network.build()), network.input())
+
+
+def float_model_job(path: Path) -> Job | None:
+    """At the declared shape, with 1×3×480×640 where that is open. None unless it is all float32."""
+    model = onnx.load(path)
+    value = only_input(model)
+    quantized = any("QuantizeLinear" in node.op_type for node in model.graph.node)
+    if quantized or value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
+        return None
+
+    sizes = zip(dimensions(value), (1, 3, 480, 640), strict=False)
+    shape = [declared or default for declared, default in sizes]
+    return make_job(model, np.random.default_rng(0).random(shape, np.float32))
+
+
+def megaflop(job: Job) -> float:
+    """Two operations for each multiply-add of the convolutions and dense layers, done directly."""
+    graph = onnx.load(job.model).graph
+    shapes = {value.name: dimensions(value) for value in (*graph.value_info, *graph.output)}
+    weights = {constant.name: constant.dims for constant in graph.initializer}
+
+    return 2e-6 * sum(
+        math.prod(shapes[node.output[0]]) * math.prod(weights[node.input[1]][1:])
+        for node in graph.node
+        if node.op_type in ("Conv", "Gemm")
+    )
