@@ -297,12 +297,15 @@ typedef struct apunn_frame {
 } apunn_frame;
 
 /* Describes pixels whose planes follow each other in one buffer. `stride` is that of the first
- * plane, or 0 for rows without padding. */
+ * plane, or 0 for rows without padding; only a format of one plane may have it negative here. */
 APUNN_API void apunn_frame_init(apunn_frame *frame, size_t size, apunn_format format, int width,
                                 int height, const void *pixels, ptrdiff_t stride);
 
 /* The length of such a buffer without padding; 0 for an unknown format or a size out of range. */
 APUNN_API size_t apunn_frame_bytes(apunn_format format, int width, int height);
+
+/* Says whether a frame's description is complete and consistent. Every use of a frame does so. */
+APUNN_API apunn_status apunn_frame_check(const apunn_frame *frame);
 
 /* From stored pixels to those of the whole frame turned upright. */
 APUNN_API apunn_transform apunn_frame_upright(const apunn_frame *frame);
@@ -356,7 +359,7 @@ typedef struct apunn_feed {
 APUNN_API void apunn_feed_defaults(apunn_feed *feed, size_t size);
 
 /* Writes what a model would see, before mean and scale, as feed->height rows of feed->width
- * pixels of three bytes. `to_frame` may be NULL. */
+ * pixels of three bytes. `stride` may be 0 for rows without padding, and `to_frame` NULL. */
 APUNN_API apunn_status apunn_frame_render(const apunn_frame *frame, const apunn_feed *feed,
                                           uint8_t *pixels, ptrdiff_t stride,
                                           apunn_transform *to_frame);

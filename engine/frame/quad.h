@@ -1,0 +1,98 @@
+/* One pixel as four floats, in the 16-byte vectors that every x86-64 and AArch64 core has. */
+#ifndef APN_QUAD_H
+#define APN_QUAD_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
+#endif
+
+typedef float apn_quad __attribute__((vector_size(16)));
+
+/* Sixteen consecutive bytes as floats. */
+typedef struct apn_sixteen {
+    apn_quad a, b, c, d;
+} apn_sixteen;
+
+static inline apn_quad apn_quad_load(const float *source)
+{
+    apn_quad quad;
+    memcpy(&quad, source, sizeof quad);
+    return quad;
+}
+
+static inline void apn_quad_store(float *target, apn_quad quad)
+{
+    memcpy(target, &quad, sizeof quad);
+}
+
+static inline apn_quad apn_quad_all(float value)
+{
+    return (apn_quad){value, value, value, value};
+}
+
+#if defined(__SSE2__)
+
+static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+{
+    __m128i zero = _mm_setzero_si128();
+    __m128i all = _mm_loadu_si128((const __m128i *)bytes);
+    __m128i low = _mm_unpacklo_epi8(all, zero);
+    __m128i high = _mm_unpackhi_epi8(all, zero);
+
+    return (apn_sixteen){_mm_cvtepi32_ps(_mm_unpacklo_epi16(low, zero)),
+                         _mm_cvtepi32_ps(_mm_unpackhi_epi16(low, zero)),
+                         _mm_cvtepi32_ps(_mm_unpacklo_epi16(high, zero)),
+                         _mm_cvtepi32_ps(_mm_unpackhi_epi16(high, zero))};
+}
+
+static inline apn_quad apn_quad_saturate(apn_quad quad)
+{
+    return _mm_min_ps(_mm_max_ps(quad, _mm_setzero_ps()), _mm_set1_ps(255));
+}
+
+#elif defined(__ARM_NEON)
+
+static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+{
+    uint8x16_t all = vld1q_u8(bytes);
+    uint16x8_t low = vmovl_u8(vget_low_u8(all));
+    uint16x8_t high = vmovl_u8(vget_high_u8(all));
+
+    return (apn_sixteen){(apn_quad)vcvtq_f32_u32(vmovl_u16(vget_low_u16(low))),
+                         (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_high_u16(low))),
+                         (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_low_u16(high))),
+                         (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_high_u16(high)))};
+}
+
+static inline apn_quad apn_quad_saturate(apn_quad quad)
+{
+    return (apn_quad)vminq_f32(vmaxq_f32((float32x4_t)quad, vdupq_n_f32(0)), vdupq_n_f32(255));
+}
+
+#else
+
+static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+{
+    return (apn_sixteen){{bytes[0], bytes[1], bytes[2], bytes[3]},
+                         {bytes[4], bytes[5], bytes[6], bytes[7]},
+                         {bytes[8], bytes[9], bytes[10], bytes[11]},
+                         {bytes[12], bytes[13], bytes[14], bytes[15]}};
+}
+
+static inline apn_quad apn_quad_saturate(apn_quad quad)
+{
+    for (int lane = 0; lane < 4; lane++) {
+        float value = quad[lane] > 0 ? quad[lane] : 0;
+        quad[lane] = value < 255 ? value : 255;
+    }
+    return quad;
+}
+
+#endif
+
+#endif
