@@ -20,7 +20,8 @@ APUNN_API apunn_status apunn_model_find(const char *name, char *path, size_t cap
 APUNN_API float apunn_box_overlap(apunn_box a, apunn_box b);
 
 /* Non-maximum suppression. Writes to `kept`, which has room for `count`, the indices of the boxes
- * that overlap no better kept box by more than `overlap`, best first. Returns their number. */
+ * that overlap no better kept box by more than `overlap`, best first. Returns their number. A
+ * box that is not finite, or whose score is not a number, is left out. */
 APUNN_API size_t apunn_nms(const apunn_box *boxes, const float *scores, size_t count, float overlap,
                            size_t *kept);
 
@@ -45,14 +46,15 @@ typedef struct apunn_face {
     const apunn_point *landmarks;
 } apunn_face;
 
+/* A face's size is the longer side of its box. */
 typedef struct apunn_detect_options {
     size_t size;
     float threshold; /* least score; negative: the model's default */
     float nms;       /* most overlap between two faces; negative: the model's default */
-    float min_face;  /* pixels; 0: as small as the model can find */
+    float min_face;  /* pixels; 0: the model's default, 10 to 20 */
     float max_face;  /* pixels; 0: frame-filling */
     int max_faces;   /* 0: all */
-    int native;      /* one pass at the frame's own size */
+    int native;      /* one pass at the frame's own size; MTCNN always uses its pyramid */
 } apunn_detect_options;
 
 APUNN_API void apunn_detect_defaults(apunn_detect_options *options, size_t size);

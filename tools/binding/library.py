@@ -50,6 +50,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_output": (TENSOR, HANDLE, c_size_t),
     "frame_init": (None, FRAME, c_size_t, c_int, c_int, c_int, c_void_p, c_ssize_t),
     "frame_bytes": (c_size_t, c_int, c_int, c_int),
+    "frame_check": (c_int, FRAME),
     "frame_upright": (structs.Transform, FRAME),
     "transform_point": (structs.Point, TRANSFORM, structs.Point),
     "transform_box": (structs.Box, TRANSFORM, structs.Box),

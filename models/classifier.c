@@ -1,0 +1,209 @@
+/* Image classification: a centre crop in, the most probable classes out. */
+#include "base/numbers.h"
+#include "boxes.h"
+#include "tensors.h"
+#include "view.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+enum { USUAL_SIDE = 224 };
+
+struct apunn_classifier {
+    apunn_runner *runner;
+    apunn_model *model; /* the runner keeps it alive */
+    apn_buffer scores, order, classes;
+    size_t class_count;
+};
+
+static const apunn_classify_options default_options = {
+    .size = sizeof(apunn_classify_options),
+    .top = 5,
+    .crop_fraction = 0.875F,
+    .mean = {0.485F * 255, 0.456F * 255, 0.406F * 255},
+    .scale = {1 / (0.229F * 255), 1 / (0.224F * 255), 1 / (0.225F * 255)}};
+
+void apunn_classify_defaults(apunn_classify_options *options, size_t size)
+{
+    apn_struct_write(options, size, &default_options, sizeof default_options);
+}
+
+apunn_status apunn_classifier_open(apunn_context *context, apunn_model *model,
+                                   apunn_classifier **classifier)
+{
+    if (!classifier) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier is NULL");
+    }
+
+    *classifier = NULL;
+    APN_TRY(apn_check_takes_picture(model));
+
+    apunn_classifier *ours = apn_alloc(1, sizeof *ours);
+    if (!ours) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    apunn_status status = apunn_runner_open(context, model, &ours->runner);
+    if (status != APUNN_OK) {
+        apn_free(ours);
+        return status;
+    }
+
+    ours->model = model;
+    *classifier = ours;
+    return APUNN_OK;
+}
+
+void apunn_classifier_close(apunn_classifier *classifier)
+{
+    if (!classifier) {
+        return;
+    }
+
+    apunn_runner_close(classifier->runner);
+    apn_buffer_free(&classifier->scores);
+    apn_buffer_free(&classifier->order);
+    apn_buffer_free(&classifier->classes);
+    apn_free(classifier);
+}
+
+static apunn_status read_options(const apunn_classify_options *theirs,
+                                 apunn_classify_options *options)
+{
+    *options = default_options;
+    APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_classify_options"));
+
+    if (options->top < 1) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "top is %d, and must be at least 1", options->top);
+    }
+    if (!(options->crop_fraction > 0 && options->crop_fraction <= 1)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "crop_fraction is %g, not above 0 and at most 1",
+                        options->crop_fraction);
+    }
+    return APUNN_OK;
+}
+
+static int side_from(int option, int declared)
+{
+    if (option != 0) {
+        return option;
+    }
+    return declared > 0 ? declared : USUAL_SIDE;
+}
+
+static apunn_feed feed_for(const apunn_model *model, const apn_view *view,
+                           const apunn_classify_options *options)
+{
+    apn_declared declared = apn_declared_picture(model, options->axes);
+    float fraction = options->crop_fraction;
+    apunn_box centre = {view->width * (1 - fraction) / 2, view->height * (1 - fraction) / 2,
+                        view->width * fraction, view->height * fraction};
+
+    apunn_feed feed;
+    apunn_feed_defaults(&feed, sizeof feed);
+    feed.width = side_from(options->width, declared.width);
+    feed.height = side_from(options->height, declared.height);
+    feed.axes = options->axes;
+    feed.order = options->order;
+    feed.fit = APUNN_FIT_CENTER_CROP;
+    feed.crop = apunn_transform_box(&view->to_stored, centre);
+
+    /* A model that takes bytes normalises them itself. */
+    for (int channel = 0; channel < 3 && declared.type != APUNN_TYPE_UINT8; channel++) {
+        feed.mean[channel] = options->mean[channel];
+        feed.scale[channel] = options->scale[channel];
+    }
+    return feed;
+}
+
+/* The sum has room for the rounding of float16 and of quantized outputs. */
+static bool are_probabilities(const float *scores, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(scores[i] >= 0 && scores[i] <= 1)) {
+            return false;
+        }
+        sum += scores[i];
+    }
+    return count == 1 || fabs(sum - 1) < 0.02;
+}
+
+/* A lone logit stands against an implied one of zero, which makes this the sigmoid. */
+static void softmax(float *scores, size_t count, float largest)
+{
+    double sum = count == 1 ? exp(-(double)largest) : 0;
+    for (size_t i = 0; i < count; i++) {
+        scores[i] = expf(scores[i] - largest);
+        sum += scores[i];
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        scores[i] = (float)(scores[i] / sum);
+    }
+}
+
+static apunn_status pick_classes(apunn_classifier *classifier, size_t top)
+{
+    size_t count = 0;
+    APN_TRY(apn_output_vector(classifier->runner, &classifier->scores, &count));
+    APN_TRY(apn_buffer_reserve(&classifier->order, count, sizeof(size_t)));
+
+    top = APN_MIN(top, count);
+    APN_TRY(apn_buffer_reserve(&classifier->classes, top, sizeof(apunn_class)));
+
+    float *scores = classifier->scores.data;
+    size_t *order = classifier->order.data;
+    if (apn_rank(scores, count, order) < count || isinf(scores[order[0]])) {
+        return apn_fail(APUNN_ERROR_FORMAT, "the model's scores are not all numbers");
+    }
+
+    bool is_bytes = apunn_runner_output(classifier->runner, 0)->type == APUNN_TYPE_UINT8;
+    if (!is_bytes && !are_probabilities(scores, count)) {
+        softmax(scores, count, scores[order[0]]);
+    }
+
+    apunn_class *classes = classifier->classes.data;
+    for (size_t i = 0; i < top; i++) {
+        classes[i] = (apunn_class){(int)order[i], scores[order[i]]};
+    }
+    classifier->class_count = top;
+    return APUNN_OK;
+}
+
+apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
+                            const apunn_classify_options *options, size_t *count)
+{
+    if (!classifier || !count) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier or the count is NULL");
+    }
+
+    *count = 0;
+    classifier->class_count = 0;
+
+    apunn_classify_options ours;
+    apn_view view;
+    APN_TRY(read_options(options, &ours));
+    APN_TRY(apn_view_open(frame, &view));
+
+    apunn_feed feed = feed_for(classifier->model, &view, &ours);
+    APN_TRY(apunn_runner_set_frame(classifier->runner, 0, 0, frame, &feed, NULL));
+    APN_TRY(apunn_runner_run(classifier->runner));
+    APN_TRY(pick_classes(classifier, (size_t)ours.top));
+
+    *count = classifier->class_count;
+    return APUNN_OK;
+}
+
+const apunn_class *apunn_classifier_class(const apunn_classifier *classifier, size_t index)
+{
+    if (!classifier || index >= classifier->class_count) {
+        return NULL;
+    }
+    return (const apunn_class *)classifier->classes.data + index;
+}
+
+apunn_runner *apunn_classifier_runner(apunn_classifier *classifier)
+{
+    return classifier ? classifier->runner : NULL;
+}

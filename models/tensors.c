@@ -1,0 +1,137 @@
+/* Reads a model's declared picture size, and its outputs as floats. */
+#include "tensors.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+apunn_status apn_check_takes_picture(const apunn_model *model)
+{
+    if (!model) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the model is NULL");
+    }
+
+    size_t inputs = apunn_model_input_count(model);
+    if (inputs != 1) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model takes %zu inputs, not one picture",
+                        inputs);
+    }
+
+    int rank = apunn_model_input(model, 0)->rank;
+    if (rank != 4 && rank != -1) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED,
+                        "the model's input has %d dimensions, not the 4 of a picture", rank);
+    }
+    return APUNN_OK;
+}
+
+static bool is_channels(int64_t dimension)
+{
+    return dimension == 1 || dimension == 3;
+}
+
+static int side_of(int64_t dimension)
+{
+    return dimension > 0 && dimension <= INT_MAX ? (int)dimension : 0;
+}
+
+apn_declared apn_declared_picture(const apunn_model *model, apunn_axes axes)
+{
+    const apunn_tensor *input = apunn_model_input(model, 0);
+    if (input->rank != 4) {
+        return (apn_declared){0, 0, input->type};
+    }
+
+    const int64_t *shape = input->shape;
+    bool channels_last = axes == APUNN_AXES_AUTO ? !is_channels(shape[1]) && is_channels(shape[3])
+                                                 : axes == APUNN_AXES_NHWC;
+    const int64_t *sides = shape + (channels_last ? 1 : 2);
+    return (apn_declared){side_of(sides[1]), side_of(sides[0]), input->type};
+}
+
+size_t apn_output_named(const apunn_model *model, const char *name)
+{
+    for (size_t i = 0; i < apunn_model_output_count(model); i++) {
+        if (strcmp(apunn_model_output(model, i)->name, name) == 0) {
+            return i;
+        }
+    }
+    return SIZE_MAX;
+}
+
+static float apn_half_to_float(uint16_t half)
+{
+    int exponent = (half >> 10) & 31;
+    int fraction = half & 1023;
+    float size = exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
+
+    if (exponent == 31) {
+        size = fraction ? NAN : INFINITY;
+    }
+    return half >> 15 ? -size : size;
+}
+
+static apunn_status convert(const apunn_tensor *output, apn_buffer *converted)
+{
+    APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
+    float *values = converted->data;
+
+    for (size_t i = 0; i < output->count; i++) {
+        switch (output->type) {
+        case APUNN_TYPE_FLOAT32:
+            values[i] = ((const float *)output->data)[i];
+            break;
+        case APUNN_TYPE_FLOAT16:
+            values[i] = apn_half_to_float(((const uint16_t *)output->data)[i]);
+            break;
+        case APUNN_TYPE_FLOAT64:
+            values[i] = (float)((const double *)output->data)[i];
+            break;
+        case APUNN_TYPE_UINT8:
+            values[i] = ((const uint8_t *)output->data)[i] / 255.0F;
+            break;
+        default:
+            return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model's output \"%s\" is %s, not floats",
+                            output->name, apunn_type_name(output->type));
+        }
+    }
+    return APUNN_OK;
+}
+
+apunn_status apn_output_floats(const apunn_runner *runner, size_t index, size_t count,
+                               apn_buffer *converted, const float **values)
+{
+    const apunn_tensor *output = apunn_runner_output(runner, index);
+    if (output->count != count) {
+        return apn_fail(APUNN_ERROR_SHAPE, "the model's output \"%s\" has %zu values, not %zu",
+                        output->name, output->count, count);
+    }
+
+    if (output->type == APUNN_TYPE_FLOAT32) {
+        *values = output->data;
+        return APUNN_OK;
+    }
+
+    APN_TRY(convert(output, converted));
+    *values = converted->data;
+    return APUNN_OK;
+}
+
+apunn_status apn_output_vector(const apunn_runner *runner, apn_buffer *copy, size_t *length)
+{
+    const apunn_tensor *output = apunn_runner_output(runner, 0);
+    if (!output || output->count == 0) {
+        return apn_fail(APUNN_ERROR_SHAPE, "the model's output is empty");
+    }
+
+    for (int axis = 0; axis < output->rank; axis++) {
+        if (output->shape[axis] != 1 && (size_t)output->shape[axis] != output->count) {
+            return apn_fail(APUNN_ERROR_SHAPE, "the model's output \"%s\" is a map, not one vector",
+                            output->name);
+        }
+    }
+
+    *length = output->count;
+    return convert(output, copy);
+}
