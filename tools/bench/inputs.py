@@ -43,7 +43,8 @@ def photo(path: Path, width: int, height: int) -> Array:
 
 def only_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:
     constants = {constant.name for constant in model.graph.initializer}
-    (value,) = (value for value in model.graph.input if value.name not in constants)
+    fed: list[onnx.ValueInfoProto] = [x for x in model.graph.input if x.name not in constants]
+    (value,) = fed
     return value
 
 

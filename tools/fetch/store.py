@@ -11,13 +11,11 @@ from .torch_weights import TorchWeights
 
 def default_folder() -> Path:
     """The first place where the library looks for a model."""
-    listed = os.environ.get("APUNN_MODELS")
-    if listed:
-        return Path(listed)
+    if chosen := os.environ.get("APUNN_MODELS"):
+        return Path(chosen)
 
-    # The XDG specification has relative paths ignored.
-    data = Path(os.environ.get("XDG_DATA_HOME", ""))
-    return (data if data.is_absolute() else Path.home() / ".local" / "share") / "apunn" / "models"
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return Path(data, "apunn", "models")
 
 
 def saved_files(entry: Entry) -> list[Path]:
