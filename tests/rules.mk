@@ -30,3 +30,20 @@ test-c: $(C_TESTS:=.run)
 $(C_TESTS:=.run): %.run: % FORCE
 	@echo $<
 	@XDG_CACHE_HOME=$(call quoted,$(abspath $(BUILD))/tests/cache) $< 2>&1
+
+# The C tests again, each time in a build of its own.
+.PHONY: test-sanitizers test-threads
+
+test-sanitizers:
+	@$(PACKAGES) build test
+	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/sanitizers test-c \
+	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+# Only the tests that start threads. ThreadSanitizer cannot place its memory where the kernel
+# randomises addresses widely.
+THREAD_TESTS = $(shell grep -lE 'pthread_create|apn_pool_|apunn_context_open' tests/c/test_*.c)
+
+test-threads:
+	@$(PACKAGES) build test
+	@setarch --addr-no-randomize $(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/threads \
+	    CFLAGS='-O1 -g1 -fsanitize=thread' $(THREAD_TESTS:%.c=$(BUILD)/threads/%.run)
