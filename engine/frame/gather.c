@@ -1,99 +1,149 @@
-/* Sampling pixel by pixel, where the input's rows do not follow the stored ones: affine warps, and
- * quarter turns at the picture's own size. */
+/* Sampling pixel by pixel, where the input's rows do not follow the stored ones: quarter turns and
+ * affine warps. */
 #include "base/numbers.h"
 #include "frame/state.h"
 
 #include <math.h>
 
 /* A warp that shrinks by more than this many times may alias. */
-enum { MAX_SUBSAMPLES = 32 };
+enum { MAX_SUBSAMPLES = 12 };
 
-/* Pixels of one stored column: red, green and blue, or Y, U and V. */
+/* One stored column's red, green and blue, or Y, U and V. */
 typedef struct column {
     const uint8_t *top[3];
-    ptrdiff_t stride[3];
+    ptrdiff_t luma_stride, u_stride, v_stride;
     int chroma_shift;
 } column;
+
+static inline const uint8_t *top_of(const apn_sampler *sampler, int index, int sample)
+{
+    const apn_component *component = &sampler->format->component[index];
+    return sampler->frame.plane[component->plane] + component->offset + sample * component->step;
+}
 
 static inline column column_at(const apn_sampler *sampler, int x)
 {
     const apn_format *format = sampler->format;
-    column result = {.chroma_shift = format->chroma_shift};
+    const ptrdiff_t *stride = sampler->frame.stride;
+    int chroma_x = format->yuv ? x >> 1 : x;
 
-#pragma GCC unroll 3
-    for (int i = 0; i < 3; i++) {
-        const apn_component *component = &format->component[i];
-        int sample = i > 0 && format->yuv ? x / 2 : x;
-
-        result.top[i] =
-            sampler->frame.plane[component->plane] + component->offset + sample * component->step;
-        result.stride[i] = sampler->frame.stride[component->plane];
-    }
-    return result;
+    return (column){
+        {top_of(sampler, 0, x), top_of(sampler, 1, chroma_x), top_of(sampler, 2, chroma_x)},
+        stride[0],
+        stride[format->component[1].plane],
+        stride[format->component[2].plane],
+        format->chroma_shift};
 }
 
-/* Red, green and blue. */
-static inline apn_quad column_pixel(const apn_sampler *sampler, const column *source, int y)
+static inline apn_quad components_at(const column *source, int y)
 {
     int chroma_y = y >> source->chroma_shift;
-    float first = source->top[0][y * source->stride[0]];
-    float second = source->top[1][chroma_y * source->stride[1]];
-    float third = source->top[2][chroma_y * source->stride[2]];
-
-    if (!sampler->format->yuv) {
-        return (apn_quad){first, second, third, 0};
-    }
-
-    const apn_yuv *yuv = &sampler->yuv;
-    return apn_quad_saturate(yuv->y * first + (yuv->u * second + yuv->v * third + yuv->offset));
+    return apn_quad_widen(source->top[0][y * source->luma_stride] |
+                          source->top[1][chroma_y * source->u_stride] << 8 |
+                          source->top[2][chroma_y * source->v_stride] << 16);
 }
 
-void apn_gather_turned(const apn_sampler *sampler, const apn_patch *patch)
+static inline apn_quad yuv_to_rgb(const apn_yuv *yuv, apn_quad pixel)
 {
-    /* Going down a column misses the cache at every pixel, so a short stretch of it is taken for
-     * all of the patch's rows while its lines are still there. */
-    enum { STRETCH = 32 };
-    bool swap = sampler->feed.order == APUNN_ORDER_BGR;
-    const int *stored_rows = sampler->columns.first;
+    return apn_quad_saturate(yuv->y * pixel[0] +
+                             (yuv->u * pixel[1] + yuv->v * pixel[2] + yuv->offset));
+}
 
-    for (int left = patch->left; left < patch->right; left += STRETCH) {
-        int right = APN_MIN(left + STRETCH, patch->right);
+static inline apn_quad four_bytes_at(const uint8_t *bytes)
+{
+    return apn_quad_widen(bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24);
+}
 
-        for (int y = patch->top; y < patch->bottom; y++) {
-            column source = column_at(sampler, sampler->rows.first[y - sampler->rows.begin]);
-            float *row = apn_patch_pixel(patch, 0, y);
+/* For pixels of three or four bytes, each read as four. */
+APN_SPECIALISED void blend_packed(const apn_sampler *sampler, const apn_blend *blend, int count,
+                                  float *pixels)
+{
+    ptrdiff_t step = sampler->format->component[0].step;
+    ptrdiff_t stride = sampler->frame.stride[0];
+    const uint8_t *top = sampler->frame.plane[0] + blend->first * step;
+    const float *weights = blend->weights;
+    int end = blend->end;
 
-            for (int x = left; x < right; x++) {
-                apn_quad pixel = column_pixel(sampler, &source, stored_rows[x - patch->left]);
-                apn_quad_store(row + 4 * x,
-                               apn_normalise(pixel, swap, sampler->gain, sampler->bias));
-            }
+    for (int y = blend->begin; y < end; y++) {
+        const uint8_t *bytes = top + y * stride;
+        apn_quad sum = count > 1 ? four_bytes_at(bytes) * weights[0] : four_bytes_at(bytes);
+
+        for (int tap = 1; tap < count; tap++) {
+            sum += four_bytes_at(bytes + tap * step) * weights[tap];
+        }
+        apn_quad_store(pixels, sum);
+        pixels += 4;
+    }
+}
+
+static void blend_components(const apn_sampler *sampler, const apn_blend *blend, float *pixels)
+{
+    int begin = blend->begin;
+    int count = blend->end - begin;
+    memset(pixels, 0, (size_t)count * sizeof(apn_quad));
+
+    for (int tap = 0; tap < blend->count; tap++) {
+        column source = column_at(sampler, blend->first + tap);
+        float weight = blend->weights[tap];
+
+        for (int i = 0; i < count; i++) {
+            apn_quad sum = apn_quad_load(pixels + 4 * i);
+            apn_quad_store(pixels + 4 * i, sum + components_at(&source, begin + i) * weight);
         }
     }
+
+    if (sampler->format->yuv) {
+        apn_yuv yuv = sampler->yuv;
+        for (int i = 0; i < count; i++) {
+            apn_quad_store(pixels + 4 * i, yuv_to_rgb(&yuv, apn_quad_load(pixels + 4 * i)));
+        }
+    }
+}
+
+apn_line apn_blend_columns(const apn_sampler *sampler, const apn_blend *blend, float *scratch)
+{
+    const apn_component *red = &sampler->format->component[0];
+    bool ends_row = blend->first + blend->count == sampler->frame.width;
+
+    if (red->step < 3 || (red->step == 3 && ends_row)) {
+        blend_components(sampler, blend, scratch);
+        return (apn_line){scratch, 4, false};
+    }
+
+    if (blend->count == 1) {
+        blend_packed(sampler, blend, 1, scratch);
+    } else {
+        blend_packed(sampler, blend, blend->count, scratch);
+    }
+    return (apn_line){scratch, 4, red->offset == 2};
 }
 
 /* A stored pixel, normalised, or the fill outside the frame's region. */
 static inline apn_quad pixel_or_fill(const apn_sampler *sampler, int x, int y)
 {
     const apunn_frame *frame = &sampler->frame;
-    if (x < frame->region.x || x >= frame->region.x + frame->region.width || y < frame->region.y ||
-        y >= frame->region.y + frame->region.height) {
+    if ((unsigned)(x - frame->region.x) >= (unsigned)frame->region.width ||
+        (unsigned)(y - frame->region.y) >= (unsigned)frame->region.height) {
         return sampler->fill;
     }
 
     column source = column_at(sampler, x);
-    return apn_normalise(column_pixel(sampler, &source, y), sampler->feed.order == APUNN_ORDER_BGR,
-                         sampler->gain, sampler->bias);
+    apn_quad pixel = components_at(&source, y);
+    return apn_normalise(sampler->format->yuv ? yuv_to_rgb(&sampler->yuv, pixel) : pixel,
+                         sampler->feed.order == APUNN_ORDER_BGR, sampler->gain, sampler->bias);
 }
 
-/* Interpolates between the four stored pixels around a point of the input. */
-static apn_quad sample_at(const apn_sampler *sampler, double input_x, double input_y)
+static apn_quad nearest_to(const apn_sampler *sampler, double x, double y)
 {
-    const double *m = sampler->to_frame.m;
+    bool on_frame = x >= 0 && x < sampler->frame.width && y >= 0 && y < sampler->frame.height;
+    return on_frame ? pixel_or_fill(sampler, (int)x, (int)y) : sampler->fill;
+}
 
-    /* The pixel whose centre follows the point is the one that holds the point plus a half. */
-    double x = m[0] * input_x + m[1] * input_y + m[2] + 0.5;
-    double y = m[3] * input_x + m[4] * input_y + m[5] + 0.5;
+static apn_quad interpolated_at(const apn_sampler *sampler, double x, double y)
+{
+    /* The pixel whose centre follows a point is the one that holds the point plus a half. */
+    x += 0.5;
+    y += 0.5;
     if (!(x >= 0 && x < sampler->frame.width + 1 && y >= 0 && y < sampler->frame.height + 1)) {
         return sampler->fill;
     }
@@ -119,25 +169,30 @@ static int subsamples(const apn_sampler *sampler, int axis)
                                                        : (int)APN_CLAMP(span, 1, MAX_SUBSAMPLES);
 }
 
-static apn_quad average_at(const apn_sampler *sampler, int x, int y, int columns, int rows)
+void apn_warp_row(const apn_sampler *sampler, int y, float *row)
 {
-    apn_quad sum = apn_quad_all(0);
-    for (int row = 0; row < rows; row++) {
-        for (int i = 0; i < columns; i++) {
-            sum += sample_at(sampler, x + (i + 0.5) / columns, y + (row + 0.5) / rows);
-        }
-    }
-    return sum / (float)(columns * rows);
-}
-
-void apn_gather_warped(const apn_sampler *sampler, const apn_patch *patch)
-{
+    const double *m = sampler->to_frame.m;
     int columns = subsamples(sampler, 0);
     int rows = subsamples(sampler, 1);
+    double spacing = 1.0 / columns;
 
-    for (int y = patch->top; y < patch->bottom; y++) {
-        for (int x = patch->left; x < patch->right; x++) {
-            apn_quad_store(apn_patch_pixel(patch, x, y), average_at(sampler, x, y, columns, rows));
+    /* The mean of this many samples is smooth enough without interpolating each. */
+    bool dense = columns >= 3 && rows >= 3;
+
+    for (int x = 0; x < sampler->feed.width; x++) {
+        apn_quad sum = apn_quad_all(0);
+
+        for (int j = 0; j < rows; j++) {
+            double input_y = y + (j + 0.5) / rows;
+
+            for (int i = 0; i < columns; i++) {
+                double input_x = x + (i + 0.5) * spacing;
+                double stored_x = m[0] * input_x + (m[1] * input_y + m[2]);
+                double stored_y = m[3] * input_x + (m[4] * input_y + m[5]);
+                sum += dense ? nearest_to(sampler, stored_x, stored_y)
+                             : interpolated_at(sampler, stored_x, stored_y);
+            }
         }
+        apn_quad_store(row + 4 * x, sum / (float)(columns * rows));
     }
 }

@@ -50,6 +50,14 @@ static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
                          _mm_cvtepi32_ps(_mm_unpackhi_epi16(high, zero))};
 }
 
+/* The lowest byte goes to the first lane. */
+static inline apn_quad apn_quad_widen(uint32_t bytes)
+{
+    __m128i zero = _mm_setzero_si128();
+    __m128i words = _mm_unpacklo_epi8(_mm_cvtsi32_si128((int)bytes), zero);
+    return _mm_cvtepi32_ps(_mm_unpacklo_epi16(words, zero));
+}
+
 static inline apn_quad apn_quad_saturate(apn_quad quad)
 {
     return _mm_min_ps(_mm_max_ps(quad, _mm_setzero_ps()), _mm_set1_ps(255));
@@ -69,6 +77,12 @@ static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
                          (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_high_u16(high)))};
 }
 
+static inline apn_quad apn_quad_widen(uint32_t bytes)
+{
+    uint16x8_t words = vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes)));
+    return (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_low_u16(words)));
+}
+
 static inline apn_quad apn_quad_saturate(apn_quad quad)
 {
     return (apn_quad)vminq_f32(vmaxq_f32((float32x4_t)quad, vdupq_n_f32(0)), vdupq_n_f32(255));
@@ -82,6 +96,11 @@ static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
                          {bytes[4], bytes[5], bytes[6], bytes[7]},
                          {bytes[8], bytes[9], bytes[10], bytes[11]},
                          {bytes[12], bytes[13], bytes[14], bytes[15]}};
+}
+
+static inline apn_quad apn_quad_widen(uint32_t bytes)
+{
+    return (apn_quad){bytes & 255, (bytes >> 8) & 255, (bytes >> 16) & 255, bytes >> 24};
 }
 
 static inline apn_quad apn_quad_saturate(apn_quad quad)

@@ -1,5 +1,4 @@
-/* Checks a feed, works out where it looks in the frame, and shares its rows out to the filters. */
-#include "base/numbers.h"
+/* Checks a feed, works out where it looks in the frame, and hands its rows to the filters. */
 #include "frame/state.h"
 
 #include <math.h>
@@ -220,65 +219,30 @@ apunn_transform apn_sampler_to_frame(const apn_sampler *sampler)
 
 size_t apn_sampler_scratch_bytes(const apn_sampler *sampler)
 {
-    return apn_resample_scratch_floats(sampler) * sizeof(float);
+    return apn_resample_floats(sampler) * sizeof(float);
 }
 
-static void fill_row(const apn_sampler *sampler, float *row, int left, int right)
+static void sum_lanes(float *row, int width)
 {
-    apn_quad fill = sampler->fill;
-    for (int x = left; x < right; x++) {
-        apn_quad_store(row + 4 * (size_t)x, fill);
-    }
-}
-
-static void fit_rows(const apn_sampler *sampler, const apn_patch *all, float *scratch)
-{
-    apn_patch shown = {NULL, APN_MAX(all->top, sampler->rows.begin),
-                       APN_MIN(all->bottom, sampler->rows.end), sampler->columns.begin,
-                       sampler->columns.end};
-
-    for (int y = all->top; y < all->bottom; y++) {
-        float *row = apn_patch_pixel(all, 0, y);
-        bool on_picture = y >= shown.top && y < shown.bottom;
-
-        fill_row(sampler, row, 0, on_picture ? shown.left : shown.right);
-        fill_row(sampler, row, shown.right, all->right);
-    }
-
-    if (shown.top >= shown.bottom || shown.left >= shown.right) {
-        return;
-    }
-
-    shown.rows = all->rows + (shown.top - all->top);
-    if (sampler->turned && sampler->columns.width == 1 && sampler->rows.width == 1) {
-        apn_gather_turned(sampler, &shown);
-    } else {
-        apn_resample(sampler, &shown, scratch);
-    }
-}
-
-static void sum_lanes(const apn_patch *patch)
-{
-    for (int y = patch->top; y < patch->bottom; y++) {
-        for (int x = patch->left; x < patch->right; x++) {
-            float *pixel = apn_patch_pixel(patch, x, y);
-            apn_quad_store(pixel, (apn_quad){pixel[0] + pixel[1] + pixel[2], 0, 0, 0});
-        }
+    for (float *pixel = row; pixel < row + 4 * (size_t)width; pixel += 4) {
+        apn_quad_store(pixel, (apn_quad){pixel[0] + pixel[1] + pixel[2], 0, 0, 0});
     }
 }
 
 void apn_sampler_rows(const apn_sampler *sampler, int begin, int end, float *const *rows,
                       void *scratch)
 {
-    apn_patch all = {rows, begin, end, 0, sampler->feed.width};
+    for (int y = begin; y < end; y++) {
+        float *row = rows[y - begin];
 
-    if (sampler->feed.fit == APUNN_FIT_WARP) {
-        apn_gather_warped(sampler, &all);
-    } else {
-        fit_rows(sampler, &all, scratch);
-    }
+        if (sampler->feed.fit == APUNN_FIT_WARP) {
+            apn_warp_row(sampler, y, row);
+        } else {
+            apn_resample_row(sampler, y, row, scratch);
+        }
 
-    if (sampler->luma) {
-        sum_lanes(&all);
+        if (sampler->luma) {
+            sum_lanes(row, sampler->feed.width);
+        }
     }
 }

@@ -28,16 +28,22 @@ struct apn_sampler {
     apn_taps columns, rows;
 };
 
-/* A rectangle of the input, whose row `top` is rows[0]. */
-typedef struct apn_patch {
-    float *const *rows;
-    int top, bottom, left, right;
-} apn_patch;
+/* Neighbouring stored rows, or columns, and their weights in one line of the picture. */
+typedef struct apn_blend {
+    const float *weights;
+    int first, count;
+    int begin, end; /* the pixels along the line that are wanted; `begin` is even */
+} apn_blend;
 
-static inline float *apn_patch_pixel(const apn_patch *patch, int x, int y)
-{
-    return patch->rows[y - patch->top] + 4 * (size_t)x;
-}
+/* Pixels `step` floats apart. Each may be read as four floats. */
+typedef struct apn_line {
+    const float *pixels;
+    int step;
+    bool blue_first;
+} apn_line;
+
+/* Inlined into callers that pass constants, so that each common case gets a loop of its own. */
+#define APN_SPECIALISED static inline __attribute__((always_inline))
 
 /* Swapping exchanges red and blue. */
 static inline apn_quad apn_normalise(apn_quad pixel, bool swap, apn_quad gain, apn_quad bias)
@@ -48,14 +54,15 @@ static inline apn_quad apn_normalise(apn_quad pixel, bool swap, apn_quad gain, a
     return pixel * gain + bias;
 }
 
-/* Filters along the two stored axes in turn. All of the patch is on the picture. */
-void apn_resample(const apn_sampler *sampler, const apn_patch *patch, float *scratch);
-size_t apn_resample_scratch_floats(const apn_sampler *sampler);
+/* Both give a line in `scratch`, which holds as many floats as apn_blend_floats says. */
+apn_line apn_blend_rows(const apn_sampler *sampler, const apn_blend *blend, float *scratch);
+apn_line apn_blend_columns(const apn_sampler *sampler, const apn_blend *blend, float *scratch);
+size_t apn_blend_floats(const apn_sampler *sampler, int pixels);
 
-/* The same for a turned picture whose filters have one tap each. */
-void apn_gather_turned(const apn_sampler *sampler, const apn_patch *patch);
+/* Each writes row `y` of the input. */
+void apn_resample_row(const apn_sampler *sampler, int y, float *row, float *scratch);
+void apn_warp_row(const apn_sampler *sampler, int y, float *row);
 
-/* Samples through the feed's warp. */
-void apn_gather_warped(const apn_sampler *sampler, const apn_patch *patch);
+size_t apn_resample_floats(const apn_sampler *sampler);
 
 #endif

@@ -87,6 +87,9 @@ apunn_status apn_taps_build(apn_region *region, const apn_axis *axis, apunn_filt
         taps->width = APN_MAX(taps->width, ends[i] - taps->first[i]);
     }
 
+    bool unscaled = taps->width == 1 && fabs(axis->length) == axis->extent;
+    taps->direction = unscaled ? (int)copysign(1, axis->length) : 0;
+
     taps->weights = apn_region_alloc(region, (size_t)samples, taps->width * sizeof(float));
     if (!taps->weights) {
         return APUNN_ERROR_MEMORY;

@@ -23,6 +23,7 @@ static inline double apn_axis_at(const apn_axis *axis, double position)
 typedef struct apn_taps {
     int begin, end; /* the samples whose centre is on the picture; the others show the fill */
     int width;
+    int direction; /* 1 or -1 if the samples are just consecutive pixels; otherwise 0 */
     int *first;
     float *weights;
 } apn_taps;
