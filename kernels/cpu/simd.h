@@ -56,10 +56,25 @@ APN_INLINE vec vec_clamp(vec value, vec low, vec high)
     return vec_min(high, vec_max(low, value));
 }
 
-/* Stores as much of the vector as fits in `room` floats, at least one. */
+/* value < 0 ? value slope : value. Most tiers are slow to select. */
+APN_INLINE vec vec_scale_negative(vec value, vec slope)
+{
+#if defined(APN_TIER_avx512) || defined(APN_TIER_neon)
+    return vec_if_less(value, vec_zero(), vec_mul(value, slope), value);
+#else
+    return vec_fma(vec_min(value, vec_zero()), slope, vec_max(vec_zero(), value));
+#endif
+}
+
+/* These two touch a whole vector or `room` floats, whichever is less. `room` is at least 1. */
+APN_INLINE vec vec_load_up_to(const float *from, ptrdiff_t room)
+{
+    return room >= LANES ? vec_load(from) : vec_load_part(from, (int)room);
+}
+
 APN_INLINE void vec_store_up_to(float *to, vec value, ptrdiff_t room)
 {
-    if (room >= LANES) {
+    if (__builtin_expect(room >= LANES, 1)) {
         vec_store(to, value);
     } else {
         vec_store_part(to, value, (int)room);

@@ -1,0 +1,249 @@
+/* Picks the tier and a layer's methods, and applies what every method has in common. */
+#include "cpu/method.h"
+
+#include <string.h>
+
+#ifdef __arm__
+#include <sys/auxv.h>
+#endif
+
+typedef struct tier {
+    apunn_isa isa;
+    const apn_kernels *kernels;
+} tier;
+
+#define TIER(suffix, isa) {isa, &apn_kernels_##suffix},
+static const tier tiers[] = {APN_TIERS(TIER)};
+
+static bool is_supported(apunn_isa isa)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    /* These also check that the system saves the wider registers. */
+    __builtin_cpu_init();
+    switch (isa) {
+    case APUNN_ISA_SSE2:
+        return __builtin_cpu_supports("sse2");
+    case APUNN_ISA_AVX:
+        return __builtin_cpu_supports("avx");
+    case APUNN_ISA_AVX2:
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case APUNN_ISA_AVX512:
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    default:
+        return true;
+    }
+#elif defined(__arm__)
+    enum { HAS_NEON = 1 << 12 };
+    return isa != APUNN_ISA_NEON || (getauxval(AT_HWCAP) & HAS_NEON);
+#else
+    (void)isa;
+    return true;
+#endif
+}
+
+/* The best tier that is asked for and can run here. */
+static apunn_status find_tier(apunn_isa isa, const tier **found)
+{
+    static const char *const names[] = {"auto", "scalar", "sse2", "avx", "avx2", "avx512", "neon"};
+
+    if ((size_t)isa >= APN_COUNT(names)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "there is no instruction set %d", (int)isa);
+    }
+    for (size_t i = APN_COUNT(tiers); i-- > 0;) {
+        if ((isa == APUNN_ISA_AUTO || isa == tiers[i].isa) && is_supported(tiers[i].isa)) {
+            *found = &tiers[i];
+            return APUNN_OK;
+        }
+    }
+    return apn_fail(APUNN_ERROR_UNSUPPORTED, "this CPU lacks the %s instruction set", names[isa]);
+}
+
+apunn_status apn_cpu_resolve(apunn_isa *isa)
+{
+    const tier *found;
+    APN_TRY(find_tier(*isa, &found));
+    *isa = found->isa;
+    return APUNN_OK;
+}
+
+void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size)
+{
+    void **block = prepared->blocks;
+    while (*block) {
+        block++;
+    }
+    *block = apn_alloc_raw(count, size);
+    return *block;
+}
+
+const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill)
+{
+    float *copy = apn_cpu_alloc(prepared, count + APN_MAX_LANES, sizeof(float));
+    for (size_t i = 0; copy && i < count + APN_MAX_LANES; i++) {
+        copy[i] = values && i < count ? values[i] : fill;
+    }
+    return copy;
+}
+
+static void pick_methods(apn_cpu_layer *prepared)
+{
+    static const apn_method *const methods[] = {
+        [APN_LAYER_FROM_PLAIN] = &apn_method_from_plain,
+        [APN_LAYER_TO_PLAIN] = &apn_method_to_plain,
+        [APN_LAYER_CONV] = &apn_method_direct,
+        [APN_LAYER_CONV_TRANSPOSE] = &apn_method_direct,
+        [APN_LAYER_POOL] = &apn_method_pool,
+        [APN_LAYER_GLOBAL_POOL] = &apn_method_global_pool,
+        [APN_LAYER_SCALE] = &apn_method_scale,
+        [APN_LAYER_BINARY] = &apn_method_binary,
+        [APN_LAYER_RESIZE] = &apn_method_resize,
+        [APN_LAYER_CHANNELS] = &apn_method_channels,
+        [APN_LAYER_PAD] = &apn_method_pad,
+        [APN_LAYER_LRN] = &apn_method_normalize,
+        [APN_LAYER_SOFTMAX] = &apn_method_normalize,
+    };
+
+    prepared->methods[0] = methods[prepared->layer->kind];
+    if (prepared->methods[0] != &apn_method_direct) {
+        return;
+    }
+
+    if (apn_depthwise_suits(prepared->layer, prepared->kernels)) {
+        prepared->methods[0] = &apn_method_depthwise;
+    } else if (apn_winograd_suits(prepared->layer, prepared->kernels)) {
+        prepared->methods[1] = &apn_method_winograd;
+    }
+}
+
+static apunn_status prepare_finish(apn_cpu_layer *prepared)
+{
+    const apn_layer *layer = prepared->layer;
+    apn_activation_kind kind = layer->activation.kind;
+    apn_finish *finish = &prepared->finish;
+
+    if (layer->kind != APN_LAYER_CONV && layer->kind != APN_LAYER_CONV_TRANSPOSE &&
+        layer->kind != APN_LAYER_SCALE && layer->kind != APN_LAYER_BINARY) {
+        return APUNN_OK;
+    }
+
+    finish->bias = apn_cpu_floats(prepared, layer->bias, layer->channels, 0);
+    if (!finish->bias) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    if (kind == APN_ACTIVATION_PRELU) {
+        finish->activation.kind = kind;
+        finish->activation.slopes =
+            apn_cpu_floats(prepared, layer->activation.slopes, layer->channels, 0);
+        return finish->activation.slopes ? APUNN_OK : APUNN_ERROR_MEMORY;
+    }
+    if (kind == APN_ACTIVATION_CLAMP || kind == APN_ACTIVATION_HARD_SWISH) {
+        finish->activation = layer->activation;
+    } else {
+        prepared->activate_after = kind != APN_ACTIVATION_NONE;
+    }
+    return APUNN_OK;
+}
+
+static apunn_status prepare_methods(apn_cpu_layer *prepared)
+{
+    pick_methods(prepared);
+    APN_TRY(prepare_finish(prepared));
+
+    for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
+        if (prepared->methods[i]->prepare) {
+            APN_TRY(prepared->methods[i]->prepare(prepared));
+        }
+    }
+    return APUNN_OK;
+}
+
+apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_layer **prepared)
+{
+    const tier *found;
+    *prepared = NULL;
+    APN_TRY(find_tier(isa, &found));
+
+    apn_cpu_layer *made = apn_alloc(1, sizeof *made);
+    if (!made) {
+        return APUNN_ERROR_MEMORY;
+    }
+    made->layer = layer;
+    made->kernels = found->kernels;
+
+    apunn_status status = prepare_methods(made);
+    if (status != APUNN_OK) {
+        apn_cpu_release(made);
+        return status;
+    }
+    *prepared = made;
+    return APUNN_OK;
+}
+
+void apn_cpu_release(apn_cpu_layer *prepared)
+{
+    for (int i = 0; prepared && i < APN_MOST_BLOCKS; i++) {
+        apn_free(prepared->blocks[i]);
+    }
+    apn_free(prepared);
+}
+
+static bool choose(const void *opaque, const apn_layer *layer, const apn_geometry *geometry,
+                   apn_choice *choice)
+{
+    enum { CALL_PIXELS = 32, ACTIVATION_OPERATIONS = 32 };
+    const apn_cpu_layer *prepared = opaque;
+    (void)layer;
+
+    for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
+        apn_choice candidate = {.variant = i,
+                                .family = APN_FAMILY_ELEMENTWISE,
+                                .row_step = 1,
+                                .call_pixels = CALL_PIXELS,
+                                .weight_bytes = prepared->weight_bytes};
+        prepared->methods[i]->choose(prepared, geometry, &candidate);
+        if (i == 0 || candidate.operations < choice->operations) {
+            *choice = candidate;
+        }
+    }
+
+    if (prepared->activate_after) {
+        double each = ACTIVATION_OPERATIONS;
+        each /= choice->family == APN_FAMILY_ELEMENTWISE ? 4 : 1;
+        choice->operations += each * apn_output_lanes(prepared, geometry);
+    }
+    return true;
+}
+
+const apn_backend apn_cpu_backend = {choose};
+
+static void activate_band(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                          const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+    ptrdiff_t length = apn_span_length(apn_band_lanes(band, layer->channels));
+    int runs = geometry->output.width;
+
+    if (length == stride) {
+        length *= runs;
+        runs = 1;
+    }
+    APN_EACH_ROW (band, image, y) {
+        float *run = apn_row(&band->output, image, y) + band->channels.begin;
+        for (int i = 0; i < runs; i++) {
+            prepared->kernels->activate(run + i * stride, run + i * stride, length,
+                                        &layer->activation);
+        }
+    }
+}
+
+void apn_cpu_run(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                 const apn_choice *choice, const apn_band *band)
+{
+    prepared->methods[choice->variant]->run(prepared, geometry, band);
+    if (prepared->activate_after) {
+        activate_band(prepared, geometry, band);
+    }
+}

@@ -1,0 +1,87 @@
+/* What the CPU backend's files share: a prepared layer, and the methods that run each kind. */
+#ifndef APN_CPU_METHOD_H
+#define APN_CPU_METHOD_H
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "cpu/cpu.h"
+#include "kernels/cpu/kernels.h"
+
+/* One way to compute a layer. `choose` is given a choice of one row, with no scratch. */
+typedef struct apn_method {
+    apunn_status (*prepare)(apn_cpu_layer *prepared); /* or NULL */
+    void (*choose)(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice);
+    void (*run)(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band);
+} apn_method;
+
+extern const apn_method apn_method_direct, apn_method_winograd, apn_method_depthwise,
+    apn_method_pool, apn_method_global_pool, apn_method_scale, apn_method_binary,
+    apn_method_normalize, apn_method_from_plain, apn_method_to_plain, apn_method_channels,
+    apn_method_pad, apn_method_resize;
+
+enum { APN_MOST_METHODS = 2, APN_MOST_BLOCKS = 6 };
+
+struct apn_cpu_layer {
+    const apn_layer *layer;
+    const apn_kernels *kernels;
+    const apn_method *methods[APN_MOST_METHODS]; /* a choice's variant is an index into these */
+    void *blocks[APN_MOST_BLOCKS];               /* all that it has allocated */
+
+    apn_finish finish;
+    bool activate_after; /* the activation is too costly for `finish`, and takes its own pass */
+
+    const float *weights; /* packed */
+    size_t weight_bytes;
+    const float *zeros;
+
+    /* Products: the output channels of a panel, and the pixels of a full tile. */
+    int panel, height;
+    const float *transformed; /* Winograd's filters; NULL if each call transforms them */
+
+    const int32_t *sources, *lanes; /* see apn_depthwise */
+
+    const struct apn_move *moves;
+    int move_count;
+};
+
+/* Memory that lasts as long as `prepared`, not cleared. NULL means APUNN_ERROR_MEMORY. */
+void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size);
+
+/* A copy of `count` values, or else of `fill`, that can be read in whole vectors. */
+const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill);
+
+/* Whether these methods can compute the layer, and are worth preparing. */
+bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
+bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
+
+/* The band's channels, with the lanes that pad the last one: whole quads are cheaper to store. */
+static inline apn_span apn_band_lanes(const apn_band *band, int channels)
+{
+    int end = band->channels.end;
+    return (apn_span){band->channels.begin, end == channels ? APN_PIXEL_STRIDE(end) : end};
+}
+
+static inline int apn_span_length(apn_span span)
+{
+    return span.end - span.begin;
+}
+
+static inline double apn_extent_pixels(const apn_extent *extent)
+{
+    return (double)extent->images * extent->height * extent->width;
+}
+
+/* The output's elements, counting each lane of a part-filled vector. */
+static inline double apn_output_lanes(const apn_cpu_layer *prepared, const apn_geometry *geometry)
+{
+    int lanes = prepared->kernels->lanes;
+    return apn_extent_pixels(&geometry->output) *
+           ((geometry->output.channels + lanes - 1) & -lanes);
+}
+
+/* Visits the band's rows; `image` counts from its first. */
+#define APN_EACH_ROW(band, image, y)                                                               \
+    for (int image = 0; (image) < apn_span_length((band)->images); (image)++)                      \
+        for (int y = (band)->rows.begin; (y) < (band)->rows.end; (y)++)
+
+#endif

@@ -1,0 +1,104 @@
+/* Works out the windows of convolutions and pooling along one axis. */
+#include "cpu/phase.h"
+
+static int length_of(const apn_extent *extent, int direction)
+{
+    return direction == APN_Y ? extent->height : extent->width;
+}
+
+/* How many of 0, step, 2 step, ... are below `limit`. */
+static int steps_below(int64_t limit, int step)
+{
+    if (limit <= 0) {
+        return 0;
+    }
+    int last = (int)APN_MIN(limit, INT32_MAX) - 1;
+    return (step == 1 ? last : last / step) + 1;
+}
+
+static int common_divisor(int a, int b)
+{
+    while (b) {
+        int rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Takes the taps from last to first, so that the inputs they read ascend. */
+static apn_window_phase transposed_phase(const apn_axis *forward, int index)
+{
+    int stride = forward->stride;
+    int shared = common_divisor(stride, forward->dilation);
+    int period = stride / shared;
+    apn_window_phase phase = {.axis = {.size = forward->size,
+                                       .count = steps_below(forward->count - index, stride),
+                                       .stride = 1,
+                                       .dilation = forward->dilation / shared},
+                              .first = index,
+                              .step = stride,
+                              .tap_step = -period};
+
+    for (int tap = forward->taps - 1; tap >= APN_MAX(0, forward->taps - period); tap--) {
+        int64_t reach = (int64_t)index - forward->origin - (int64_t)tap * forward->dilation;
+        if (reach % stride == 0) {
+            phase.first_tap = tap;
+            phase.axis.taps = tap / period + 1;
+            phase.axis.origin = (int)(reach / stride);
+        }
+    }
+    return phase;
+}
+
+int apn_phase_count(const apn_layer *layer, const apn_geometry *geometry, int direction)
+{
+    if (layer->kind != APN_LAYER_CONV_TRANSPOSE) {
+        return 1;
+    }
+    return APN_MIN(layer->window.stride[direction], length_of(&geometry->output, direction));
+}
+
+apn_window_phase apn_phase_of(const apn_layer *layer, const apn_geometry *geometry, int direction,
+                              int index)
+{
+    apn_window_phase phase = {.axis = {.size = length_of(&geometry->input[0], direction),
+                                       .count = length_of(&geometry->output, direction),
+                                       .taps = layer->window.size[direction],
+                                       .origin = -geometry->pad_before[direction],
+                                       .stride = layer->window.stride[direction],
+                                       .dilation = layer->window.dilation[direction]},
+                              .step = 1,
+                              .tap_step = 1};
+    if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
+        phase = transposed_phase(&phase.axis, index);
+    }
+
+    apn_axis *axis = &phase.axis;
+    int64_t last_tap = axis->origin + (int64_t)(axis->taps - 1) * axis->dilation;
+    int begin = steps_below(-axis->origin, axis->stride);
+    int end = steps_below(axis->size - last_tap, axis->stride);
+    axis->inner.end = APN_MIN(end, axis->count);
+    axis->inner.begin = APN_MIN(begin, axis->inner.end);
+    return phase;
+}
+
+apn_span apn_phase_within(const apn_window_phase *phase, apn_span outputs)
+{
+    return (apn_span){steps_below(outputs.begin - phase->first, phase->step),
+                      steps_below(outputs.end - phase->first, phase->step)};
+}
+
+apn_span apn_window_row_at(apn_window_row *row, const apn_rows *input, int image, const apn_axis *y,
+                           int index)
+{
+    apn_span taps = apn_axis_taps(y, index);
+
+    row->rows = apn_span_length(taps);
+    row->row_step = y->dilation;
+    if (row->rows) {
+        int first = y->origin + index * y->stride + taps.begin * y->dilation;
+        row->input = input->table + image * input->count + (first - input->first);
+    }
+    return taps;
+}

@@ -1,0 +1,86 @@
+/* Pooling, over windows and over whole images. */
+#include "cpu/phase.h"
+
+static void choose_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                        apn_choice *choice)
+{
+    enum { STORE_COST = 3 };
+    const apn_layer *layer = prepared->layer;
+    double taps = (double)layer->window.size[APN_Y] * layer->window.size[APN_X];
+
+    choice->kernel = layer->pool.kind == APN_POOL_MAX ? "max pool" : "average pool";
+    choice->family = APN_FAMILY_POOL;
+    choice->operations = apn_output_lanes(prepared, geometry) * (taps + STORE_COST);
+    choice->call_pixels = 1;
+    choice->channel_step = APN_MAX_LANES;
+}
+
+/* The axis whose taps an average counts: the input's, or that with its pads. */
+static apn_axis counted_axis(const apn_layer *layer, const apn_geometry *geometry, int direction,
+                             apn_axis axis)
+{
+    if (layer->pool.count_padding) {
+        axis.origin = 0;
+        axis.size += geometry->pad_before[direction] + geometry->pad_after[direction];
+    }
+    return axis;
+}
+
+static apn_window_row window_row(const apn_layer *layer, const apn_band *band)
+{
+    return (apn_window_row){.input_stride = APN_PIXEL_STRIDE(layer->channels),
+                            .output_stride = APN_PIXEL_STRIDE(layer->channels),
+                            .channels = apn_band_lanes(band, layer->channels)};
+}
+
+static void run_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                     const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    apn_window_row row = window_row(layer, band);
+    row.x = apn_phase_of(layer, geometry, APN_X, 0).axis;
+
+    apn_axis vertical = apn_phase_of(layer, geometry, APN_Y, 0).axis;
+    apn_axis counted = counted_axis(layer, geometry, APN_Y, vertical);
+    apn_pooling pooling = {.kind = layer->pool.kind,
+                           .columns = counted_axis(layer, geometry, APN_X, row.x)};
+
+    APN_EACH_ROW (band, image, y) {
+        apn_window_row_at(&row, &band->input[0], image, &vertical, y);
+        row.output = apn_row(&band->output, image, y);
+        pooling.rows = apn_span_length(apn_axis_taps(&counted, y));
+        prepared->kernels->pool(&row, &pooling);
+    }
+}
+
+const apn_method apn_method_pool = {NULL, choose_pool, run_pool};
+
+static void choose_global(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                          apn_choice *choice)
+{
+    enum { ROW_COST = 4 };
+    const apn_extent *input = &geometry->input[0];
+
+    choice->kernel = "global pool";
+    choice->family = APN_FAMILY_POOL;
+    choice->operations =
+        apn_output_lanes(prepared, geometry) * input->height * (input->width + ROW_COST);
+    choice->call_pixels = 1;
+    choice->channel_step = APN_MAX_LANES;
+}
+
+static void run_global(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                       const apn_band *band)
+{
+    apn_window_row row = window_row(prepared->layer, band);
+    row.rows = geometry->input[0].height;
+    row.x.size = geometry->input[0].width;
+
+    APN_EACH_ROW (band, image, y) {
+        row.input = band->input[0].table + image * band->input[0].count;
+        row.output = apn_row(&band->output, image, y);
+        prepared->kernels->global_pool(&row, prepared->layer->pool.kind);
+    }
+}
+
+const apn_method apn_method_global_pool = {NULL, choose_global, run_global};

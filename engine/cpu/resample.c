@@ -1,0 +1,148 @@
+/* Layers that move whole pixels: padding and resizing. */
+#include "cpu/method.h"
+
+#include <string.h>
+
+static void choose_pad(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                       apn_choice *choice)
+{
+    choice->kernel = "pad";
+    choice->operations = apn_output_lanes(prepared, geometry) * 2;
+}
+
+/* The input index that a padded one shows, or -1 for the constant. */
+static int pad_source(apn_pad_mode mode, int index, int size)
+{
+    if (index >= 0 && index < size) {
+        return index;
+    }
+    if (mode == APN_PAD_CONSTANT) {
+        return -1;
+    }
+    if (mode == APN_PAD_EDGE || size == 1) {
+        return APN_CLAMP(index, 0, size - 1);
+    }
+
+    int period = 2 * (size - 1);
+    int phase = (index < 0 ? -index : index) % period;
+    return phase < size ? phase : period - phase;
+}
+
+/* Fills output pixels one by one; `from` is NULL in a row of the constant. */
+static void pad_pixels(const apn_layer *layer, const apn_geometry *geometry, float *to,
+                       const float *from, int begin, int end)
+{
+    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+
+    for (int x = begin; x < end; x++) {
+        int source =
+            pad_source(layer->pad.mode, x - geometry->pad_before[APN_X], geometry->input[0].width);
+        if (from && source >= 0) {
+            memcpy(to + x * stride, from + source * stride, stride * sizeof(float));
+            continue;
+        }
+        for (int c = 0; c < stride; c++) {
+            to[x * stride + c] = layer->pad.value;
+        }
+    }
+}
+
+static void run_pad(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                    const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+    int width = geometry->output.width;
+    int left = geometry->pad_before[APN_X];
+    int begin = APN_CLAMP(left, 0, width);
+    int end = APN_CLAMP(left + geometry->input[0].width, begin, width);
+
+    APN_EACH_ROW (band, image, y) {
+        float *to = apn_row(&band->output, image, y);
+        int source =
+            pad_source(layer->pad.mode, y - geometry->pad_before[APN_Y], geometry->input[0].height);
+        const float *from = source < 0 ? NULL : apn_row(&band->input[0], image, source);
+
+        if (!from || begin == end) {
+            pad_pixels(layer, geometry, to, from, 0, width);
+            continue;
+        }
+        pad_pixels(layer, geometry, to, from, 0, begin);
+        memcpy(to + begin * stride, from + (begin - left) * stride,
+               (end - begin) * stride * sizeof(float));
+        pad_pixels(layer, geometry, to, from, end, width);
+    }
+}
+
+const apn_method apn_method_pad = {NULL, choose_pad, run_pad};
+
+static void choose_resize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                          apn_choice *choice)
+{
+    bool linear = prepared->layer->linear;
+
+    choice->kernel = linear ? "linear resize" : "nearest resize";
+    choice->operations = apn_output_lanes(prepared, geometry) * (linear ? 6 : 3);
+    choice->scratch_bytes = geometry->output.width * sizeof(apn_sample);
+}
+
+/* Steps through an axis's samples, dividing only at the start. */
+typedef struct sampler {
+    int64_t whole, rest, whole_step, rest_step, divisor;
+    float reciprocal;
+} sampler;
+
+static sampler sampler_at(const apn_sampling *sampling, int index)
+{
+    int64_t divisor = sampling->divisor;
+    int64_t position = index * sampling->step + sampling->start;
+    int64_t rest = (position % divisor + divisor) % divisor;
+
+    return (sampler){(position - rest) / divisor, rest,    sampling->step / divisor,
+                     sampling->step % divisor,    divisor, 1.0f / (float)divisor};
+}
+
+/* A sample that falls on a pixel has no second neighbour, which may be outside the window. */
+static apn_sample next_sample(sampler *at, int size, int stride)
+{
+    int first = (int)APN_CLAMP(at->whole, 0, size - 1);
+    bool between = at->rest > 0 && at->whole >= 0 && at->whole < size - 1;
+    apn_sample sample = {first * stride, (first + between) * stride,
+                         between ? (float)at->rest * at->reciprocal : 0};
+
+    at->whole += at->whole_step;
+    at->rest += at->rest_step;
+    if (at->rest >= at->divisor) {
+        at->rest -= at->divisor;
+        at->whole++;
+    }
+    return sample;
+}
+
+static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                       const apn_band *band)
+{
+    const apn_extent *input = &geometry->input[0];
+    int stride = APN_PIXEL_STRIDE(input->channels);
+    int width = geometry->output.width;
+
+    apn_sample *columns = band->scratch;
+    sampler across = sampler_at(&geometry->sampling[APN_X], 0);
+    for (int x = 0; x < width; x++) {
+        columns[x] = next_sample(&across, input->width, stride);
+    }
+
+    for (int image = 0; image < apn_span_length(band->images); image++) {
+        sampler down = sampler_at(&geometry->sampling[APN_Y], band->rows.begin);
+        for (int y = band->rows.begin; y < band->rows.end; y++) {
+            apn_sample row = next_sample(&down, input->height, 1);
+            const float *first = apn_row(&band->input[0], image, row.first);
+            const float *second =
+                prepared->layer->linear ? apn_row(&band->input[0], image, row.second) : NULL;
+            prepared->kernels->resize(apn_row(&band->output, image, y), first, second, row.share,
+                                      columns, width, stride);
+        }
+    }
+}
+
+const apn_method apn_method_resize = {NULL, choose_resize, run_resize};

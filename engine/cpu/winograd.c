@@ -1,0 +1,320 @@
+/* Dense 3x3 and 5x5 convolution by Winograd's method: 36 products between two transforms.
+ *
+ * Transformed filters are up to four times the size of the weights. Small ones are kept. Large
+ * ones would cost more to fetch than to compute, so each call makes them again from the direct
+ * method's packed weights, a slice at a time, for a large block of patches. */
+#include "cpu/product.h"
+
+enum {
+    KEPT_BYTES = 640 * 1024,
+    SLICE_FLOATS = 2048, /* of filters at each position */
+    BLOCK_FLOATS = 8192, /* of input at each position, where filters are made again */
+    MOST_PATCHES = 54,
+    LEAST_PATCHES = 18,
+    SKEW = APN_MAX_LANES /* keeps the 36 positions from sharing a cache set */
+};
+
+/* Multiply-adds that take as long as each transform of one channel, loads and stores included. */
+enum { INPUT_COST = 300, OUTPUT_COST = 280, FILTER_COST = 200 };
+
+/* How a layer's work is blocked, and where each part lies in the scratch. */
+typedef struct layout {
+    int patches;     /* in a block */
+    int depth;       /* input channels, in whole vectors */
+    int slice_depth; /* input channels that are multiplied at a time */
+    ptrdiff_t input_step, output_step, filter_step; /* from one position to the next */
+} layout;
+
+static int size_of(const apn_layer *layer)
+{
+    return layer->window.size[APN_X];
+}
+
+static int outputs_of(const apn_layer *layer)
+{
+    return APN_PATCH + 1 - size_of(layer);
+}
+
+static double patch_cost(const apn_layer *layer, const apn_kernels *kernels)
+{
+    double inputs = apn_whole_vectors(kernels, layer->input_channels[0]);
+    double outputs = apn_whole_vectors(kernels, layer->channels);
+    return INPUT_COST * inputs + OUTPUT_COST * outputs;
+}
+
+/* One pixel's multiply-adds for one tap, or one patch's for one position. */
+static double product_cost(const apn_layer *layer, const apn_kernels *kernels)
+{
+    return (double)layer->input_channels[0] * apn_whole_vectors(kernels, layer->channels);
+}
+
+bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels)
+{
+    const apn_window *window = &layer->window;
+    int size = size_of(layer);
+
+    if (layer->kind != APN_LAYER_CONV || layer->groups != 1 || layer->whole_input ||
+        (size != 3 && size != 5) || window->size[APN_Y] != size) {
+        return false;
+    }
+    for (int direction = APN_Y; direction <= APN_X; direction++) {
+        if (window->stride[direction] != 1 || window->dilation[direction] != 1) {
+            return false;
+        }
+    }
+
+    int saved = size * size * outputs_of(layer) * outputs_of(layer) - APN_PATCH_AREA;
+    return layer->input_channels[0] > 4 &&
+           saved * product_cost(layer, kernels) > patch_cost(layer, kernels);
+}
+
+/* Follows the direct method's, whose panels it shares: [panel][position][depth][channel]. */
+static apunn_status prepare(apn_cpu_layer *prepared)
+{
+    const apn_layer *layer = prepared->layer;
+    const apn_kernels *kernels = prepared->kernels;
+    ptrdiff_t depth = layer->input_channels[0];
+    int size = size_of(layer);
+
+    /* Enough for a patch's row of padding, and for a panel's bias. */
+    size_t zeros = APN_MAX(APN_PATCH * APN_PIXEL_STRIDE(depth), prepared->panel);
+    prepared->zeros = apn_cpu_floats(prepared, NULL, zeros, 0);
+    if (!prepared->zeros) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    double floats = APN_PATCH_AREA * product_cost(layer, kernels);
+    if (floats * sizeof(float) > KEPT_BYTES) {
+        return APUNN_OK;
+    }
+    float *transformed = apn_cpu_alloc(prepared, (size_t)floats, sizeof(float));
+    if (!transformed) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    for (int first = 0; first < layer->channels; first += prepared->panel) {
+        int width = apn_whole_vectors(kernels, APN_MIN(prepared->panel, layer->channels - first));
+        kernels->winograd_filter(transformed + first * depth * APN_PATCH_AREA, depth * width,
+                                 prepared->weights + first * depth * size * size, depth * width,
+                                 depth * width, size);
+    }
+    prepared->transformed = transformed;
+    return APUNN_OK;
+}
+
+static ptrdiff_t skewed(ptrdiff_t floats)
+{
+    return APN_ROUND_UP(floats, SKEW) | SKEW;
+}
+
+static layout layout_of(const apn_cpu_layer *prepared, const apn_geometry *geometry)
+{
+    const apn_layer *layer = prepared->layer;
+    layout plan = {.patches = prepared->height,
+                   .depth = apn_whole_vectors(prepared->kernels, layer->input_channels[0]),
+                   .slice_depth = layer->input_channels[0]};
+
+    if (!prepared->transformed) {
+        int outputs = outputs_of(layer);
+        const apn_extent *output = &geometry->output;
+        double all = (double)output->images * APN_DIVIDE_UP(output->height, outputs) *
+                     APN_DIVIDE_UP(output->width, outputs);
+        int fitting = APN_CLAMP(BLOCK_FLOATS / plan.depth, LEAST_PATCHES, MOST_PATCHES);
+        plan.patches = (int)APN_MIN(all, fitting);
+        plan.slice_depth = APN_MIN(plan.slice_depth, SLICE_FLOATS / prepared->panel & ~3);
+        plan.filter_step = skewed(plan.slice_depth * prepared->panel);
+    }
+    plan.input_step = skewed((ptrdiff_t)plan.patches * plan.depth);
+    plan.output_step = skewed(plan.patches * prepared->panel);
+    return plan;
+}
+
+static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice)
+{
+    const apn_layer *layer = prepared->layer;
+    const apn_extent *output = &geometry->output;
+    layout plan = layout_of(prepared, geometry);
+    int outputs = outputs_of(layer);
+    double patches = (double)output->images * APN_DIVIDE_UP(output->height, outputs) *
+                     APN_DIVIDE_UP(output->width, outputs);
+
+    double products = APN_PATCH_AREA * apn_tiled_pixels(prepared, patches);
+    if (prepared->transformed) {
+        choice->weight_bytes =
+            prepared->weight_bytes / (size_of(layer) * size_of(layer)) * APN_PATCH_AREA;
+    } else {
+        products += FILTER_COST * patches / plan.patches;
+    }
+    choice->operations = 2 * (products * product_cost(layer, prepared->kernels) +
+                              patches * patch_cost(layer, prepared->kernels));
+
+    choice->kernel = outputs == 4 ? "winograd F(4,3)" : "winograd F(2,5)";
+    choice->family = APN_FAMILY_DENSE_3X3;
+    choice->row_step = outputs;
+    choice->call_pixels = APN_MAX(plan.patches, 2 * prepared->height) * outputs * outputs;
+    choice->channel_step = apn_channel_step(prepared->panel);
+    choice->scratch_bytes =
+        APN_PATCH_AREA * (plan.input_step + plan.output_step + plan.filter_step) * sizeof(float) +
+        plan.patches * sizeof(apn_patch);
+}
+
+typedef struct block {
+    const apn_cpu_layer *prepared;
+    const apn_geometry *geometry;
+    const apn_band *band;
+    layout plan;
+    float *inputs, *outputs, *filters;
+    apn_patch *patches;
+    int count;
+} block;
+
+/* Multiplies a slice of every patch at all 36 positions, adding to the slices before it. */
+static void multiply_slice(const block *work, const apn_product *product, int width)
+{
+    const apn_cpu_layer *prepared = work->prepared;
+    int vectors = apn_vectors_for(prepared->kernels, width);
+    apn_segment segment;
+    apn_tile tile;
+
+    segment.tap = 0;
+    tile.repeats = APN_PATCH_AREA;
+    tile.span = 1;
+    tile.segment_count = 1;
+    tile.segments = &segment;
+
+    for (int first = 0; first < work->count; first += prepared->height) {
+        tile.height = apn_tile_height(prepared, APN_MIN(prepared->height, work->count - first));
+        for (int p = 0; p < tile.height; p++) {
+            ptrdiff_t patch = APN_MIN(first + p, work->count - 1);
+            segment.pixels[p] = work->inputs + patch * work->plan.depth;
+            tile.output[p] = work->outputs + patch * width;
+            tile.residual[p] = tile.output[p];
+        }
+        apn_product_for(prepared->kernels, tile.height, vectors)(product, &tile);
+    }
+}
+
+static void multiply_panel(const block *work, int channel, int width)
+{
+    const apn_cpu_layer *prepared = work->prepared;
+    const layout *plan = &work->plan;
+    ptrdiff_t depth = prepared->layer->input_channels[0];
+    int size = size_of(prepared->layer);
+    apn_product product = {.last_lanes = prepared->kernels->lanes,
+                           .input_step = plan->input_step,
+                           .output_step = plan->output_step,
+                           .finish = {.bias = prepared->zeros}};
+
+    for (int first = 0; first < depth; first += plan->slice_depth) {
+        product.depth = APN_MIN(plan->slice_depth, depth - first);
+        product.input_offset = first;
+        product.residual = first > 0;
+
+        if (prepared->transformed) {
+            product.weights = prepared->transformed + channel * depth * APN_PATCH_AREA;
+            product.weight_step = depth * width;
+        } else {
+            const float *weights =
+                prepared->weights + channel * depth * size * size + first * width;
+            prepared->kernels->winograd_filter(work->filters, plan->filter_step, weights,
+                                               depth * width, product.depth * width, size);
+            product.weights = work->filters;
+            product.weight_step = plan->filter_step;
+        }
+        multiply_slice(work, &product, width);
+    }
+}
+
+static void run_block(block *work)
+{
+    const apn_cpu_layer *prepared = work->prepared;
+    const apn_layer *layer = prepared->layer;
+    const apn_kernels *kernels = prepared->kernels;
+    apn_span channels =
+        kernels->lanes >= 4 ? apn_band_lanes(work->band, layer->channels) : work->band->channels;
+    apn_patches patches = {.patches = work->patches,
+                           .count = work->count,
+                           .stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
+                           .channels = {0, layer->input_channels[0]},
+                           .transformed = work->inputs,
+                           .position_step = work->plan.input_step,
+                           .patch_step = work->plan.depth};
+    kernels->winograd_input(&patches);
+
+    patches.stride = APN_PIXEL_STRIDE(layer->channels);
+    patches.transformed = work->outputs;
+    patches.position_step = work->plan.output_step;
+    for (int first = channels.begin; first < channels.end; first += prepared->panel) {
+        patches.channels = (apn_span){first, APN_MIN(first + prepared->panel, channels.end)};
+        patches.patch_step = apn_whole_vectors(kernels, apn_span_length(patches.channels));
+        multiply_panel(work, first, (int)patches.patch_step);
+        kernels->winograd_output(&patches, size_of(layer), layer->input_count > 1,
+                                 &prepared->finish);
+    }
+    work->count = 0;
+}
+
+/* Adds the patches whose outputs start in row `top`. Input rows that only feed outputs past the
+ * band are not in its window, and count as padding. */
+static void add_patches(block *work, int image, int top)
+{
+    const apn_layer *layer = work->prepared->layer;
+    const apn_geometry *geometry = work->geometry;
+    const apn_band *band = work->band;
+    int outputs = outputs_of(layer);
+    int height = APN_MIN(outputs, band->rows.end - top);
+    ptrdiff_t input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]);
+    ptrdiff_t output_stride = APN_PIXEL_STRIDE(layer->channels);
+    const apn_rows *residual = layer->input_count > 1 ? &band->input[1] : &band->output;
+
+    const float *rows[APN_PATCH];
+    for (int i = 0; i < APN_PATCH; i++) {
+        int y = top - geometry->pad_before[APN_Y] + i;
+        bool inside = y >= 0 && y < geometry->input[0].height && i < height + size_of(layer) - 1;
+        rows[i] = inside ? apn_row(&band->input[0], image, y) : NULL;
+    }
+
+    for (int left = 0; left < geometry->output.width; left += outputs) {
+        apn_patch *patch = &work->patches[work->count++];
+        int start = left - geometry->pad_before[APN_X];
+        int first = APN_CLAMP(start, 0, geometry->input[0].width);
+
+        patch->columns = (apn_span){APN_MAX(0, -start), geometry->input[0].width - start};
+        patch->height = height;
+        patch->width = APN_MIN(outputs, geometry->output.width - left);
+        for (int i = 0; i < APN_PATCH; i++) {
+            patch->input[i] = rows[i] ? rows[i] + first * input_stride : work->prepared->zeros;
+        }
+        for (int i = 0; i < height; i++) {
+            patch->output[i] = apn_row(&band->output, image, top + i) + left * output_stride;
+            patch->residual[i] = apn_row(residual, image, top + i) + left * output_stride;
+        }
+
+        if (work->count == work->plan.patches) {
+            run_block(work);
+        }
+    }
+}
+
+static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
+{
+    block work = {.prepared = prepared,
+                  .geometry = geometry,
+                  .band = band,
+                  .plan = layout_of(prepared, geometry),
+                  .inputs = band->scratch};
+    work.outputs = work.inputs + APN_PATCH_AREA * work.plan.input_step;
+    work.filters = work.outputs + APN_PATCH_AREA * work.plan.output_step;
+    work.patches = (apn_patch *)(work.filters + APN_PATCH_AREA * work.plan.filter_step);
+
+    for (int image = 0; image < apn_span_length(band->images); image++) {
+        for (int top = band->rows.begin; top < band->rows.end; top += outputs_of(prepared->layer)) {
+            add_patches(&work, image, top);
+        }
+    }
+    if (work.count) {
+        run_block(&work);
+    }
+}
+
+const apn_method apn_method_winograd = {prepare, choose, run};

@@ -1,0 +1,207 @@
+/* Activations, and arithmetic between two images. */
+#include "kernels/cpu/functions.h"
+
+APN_INLINE vec negated(vec x)
+{
+    return vec_sub(vec_zero(), x);
+}
+
+APN_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta)
+{
+    return vec_clamp(vec_fma(x, alpha, beta), vec_zero(), vec_splat(1.0f));
+}
+
+APN_INLINE vec over_two_more(vec x)
+{
+    return vec_div(x, vec_add(x, vec_splat(2.0f)));
+}
+
+/* tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). Past 20 it is 1, and n would overflow. */
+APN_INLINE vec mish(vec x)
+{
+    vec e = vec_exp(vec_min(vec_splat(20.0f), x));
+    return vec_mul(x, over_two_more(vec_mul(e, vec_add(e, vec_splat(2.0f)))));
+}
+
+/* The normal distribution's tail is erfc / 2, by formula 7.1.26 of Abramowitz and Stegun. */
+APN_INLINE vec gelu(vec x)
+{
+    static const float terms[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f,
+                                  0.254829592f};
+    vec one = vec_splat(1.0f);
+    vec z = vec_mul(vec_max(negated(x), x), vec_splat(0.70710678f));
+    vec t = vec_div(one, vec_fma(z, vec_splat(0.3275911f), one));
+
+    vec tail = vec_mul(vec_mul(t, vec_splat(0.5f)), vec_polynomial(t, terms, APN_COUNT(terms)));
+    tail = vec_mul(tail, vec_exp(vec_mul(z, negated(z))));
+    return vec_mul(x, vec_if_less(x, vec_zero(), tail, vec_sub(one, tail)));
+}
+
+APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
+{
+    vec one = vec_splat(1.0f);
+
+    switch (kind) {
+    case APN_ACTIVATION_CLAMP:
+        return vec_clamp(x, alpha, beta);
+    case APN_ACTIVATION_HARD_SIGMOID:
+        return hard_sigmoid(x, alpha, beta);
+    case APN_ACTIVATION_HARD_SWISH:
+        return vec_mul(x, hard_sigmoid(x, alpha, beta));
+    case APN_ACTIVATION_SIGMOID:
+        return vec_div(one, vec_add(one, vec_exp(negated(x))));
+    case APN_ACTIVATION_SILU:
+        return vec_div(x, vec_add(one, vec_exp(negated(x))));
+    case APN_ACTIVATION_TANH:
+        return over_two_more(vec_expm1(vec_add(x, x)));
+    case APN_ACTIVATION_ELU:
+        return vec_mul(beta, vec_if_less(x, vec_zero(), vec_mul(alpha, vec_expm1(x)), x));
+    case APN_ACTIVATION_SOFTPLUS:
+        return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_min(negated(x), x))));
+    case APN_ACTIVATION_MISH:
+        return mish(x);
+    case APN_ACTIVATION_GELU:
+        return gelu(x);
+    case APN_ACTIVATION_QUANTIZE:
+        x = vec_clamp(vec_div(x, alpha), beta, vec_add(beta, vec_splat(255.0f)));
+        return vec_mul(alpha, vec_round(x));
+    default:
+        return x;
+    }
+}
+
+APN_INLINE void activate_all(apn_activation_kind kind, float *to, const float *from,
+                             ptrdiff_t count, const apn_activation *activation)
+{
+    vec alpha = vec_splat(activation->alpha);
+    vec beta = vec_splat(activation->beta);
+
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        vec_store(to + i, activated(kind, vec_load(from + i), alpha, beta));
+    }
+}
+
+#define ACTIVATE_AS(name)                                                                          \
+    case APN_ACTIVATION_##name:                                                                    \
+        activate_all(APN_ACTIVATION_##name, to, from, count, activation);                          \
+        break
+
+static void activate_vectors(float *to, const float *from, ptrdiff_t count,
+                             const apn_activation *activation)
+{
+    switch (activation->kind) {
+        ACTIVATE_AS(NONE);
+        ACTIVATE_AS(CLAMP);
+        ACTIVATE_AS(HARD_SIGMOID);
+        ACTIVATE_AS(HARD_SWISH);
+        ACTIVATE_AS(SIGMOID);
+        ACTIVATE_AS(SILU);
+        ACTIVATE_AS(TANH);
+        ACTIVATE_AS(ELU);
+        ACTIVATE_AS(SOFTPLUS);
+        ACTIVATE_AS(MISH);
+        ACTIVATE_AS(GELU);
+        ACTIVATE_AS(QUANTIZE);
+    case APN_ACTIVATION_PRELU:
+        break;
+    }
+}
+
+void APN_TIER(apn_activate)(float *to, const float *from, ptrdiff_t count,
+                            const apn_activation *activation)
+{
+    int rest = (int)(count % LANES);
+    activate_vectors(to, from, count - rest, activation);
+
+    if (rest) {
+        float last[LANES];
+        vec_store(last, vec_load_part(from + count - rest, rest));
+        activate_vectors(last, last, LANES, activation);
+        vec_store_part(to + count - rest, vec_load(last), rest);
+    }
+}
+
+enum { BLOCK = 4 };
+
+APN_INLINE vec combined(apn_binary_kind kind, vec a, vec b)
+{
+    switch (kind) {
+    case APN_BINARY_ADD:
+        return vec_add(a, b);
+    case APN_BINARY_SUBTRACT:
+        return vec_sub(a, b);
+    case APN_BINARY_MULTIPLY:
+        return vec_mul(a, b);
+    case APN_BINARY_DIVIDE:
+        return vec_div(a, b);
+    case APN_BINARY_MIN:
+        return vec_min(a, b);
+    default:
+        return vec_max(a, b);
+    }
+}
+
+APN_INLINE void load_operand(vec *values, int count, const apn_operand *operand, int x, int channel)
+{
+    const float *from = operand->data + x * operand->stride;
+
+    if (operand->splat) {
+        UNROLLED (i, count) {
+            values[i] = vec_splat(from[i * operand->stride]);
+        }
+    } else {
+        UNROLLED (i, count) {
+            values[i] = vec_load(from + i * operand->stride + channel);
+        }
+    }
+}
+
+#define COMBINE_AS(name)                                                                           \
+    case APN_BINARY_##name:                                                                        \
+        UNROLLED (i, count) {                                                                      \
+            a[i] = combined(APN_BINARY_##name, a[i], b[i]);                                        \
+        }                                                                                          \
+        break
+
+APN_INLINE void combine_block(int count, float *to, int x, int channels,
+                              const apn_combination *what)
+{
+    ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
+
+    for (int c = 0; c < stride; c += LANES) {
+        vec a[BLOCK];
+        vec b[BLOCK];
+        load_operand(a, count, &what->a, x, c);
+        load_operand(b, count, &what->b, x, c);
+
+        switch (what->kind) {
+            COMBINE_AS(ADD);
+            COMBINE_AS(SUBTRACT);
+            COMBINE_AS(MULTIPLY);
+            COMBINE_AS(DIVIDE);
+            COMBINE_AS(MIN);
+            COMBINE_AS(MAX);
+        }
+        if (what->biased) {
+            UNROLLED (i, count) {
+                a[i] = vec_add(a[i], vec_load(what->finish.bias + c));
+            }
+        }
+        activate_tile(a, count, 1, &what->finish.activation, c);
+
+        UNROLLED (i, count) {
+            vec_store_up_to(to + (x + i) * stride + c, a[i], stride - c);
+        }
+    }
+}
+
+void APN_TIER(apn_combine)(float *to, int pixels, int channels, const apn_combination *what)
+{
+    int x = 0;
+    for (; x + BLOCK <= pixels; x += BLOCK) {
+        combine_block(BLOCK, to, x, channels, what);
+    }
+    for (; x < pixels; x++) {
+        combine_block(1, to, x, channels, what);
+    }
+}

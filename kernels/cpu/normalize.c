@@ -1,0 +1,140 @@
+/* Normalisation across a pixel's channels: LRN and softmax. */
+#include "kernels/cpu/functions.h"
+
+#include <math.h>
+
+APN_INLINE vec over_power(vec value, vec base, float exponent)
+{
+    if (exponent == 0.75f) {
+        vec root = vec_sqrt(base);
+        return vec_div(value, vec_mul(root, vec_sqrt(root)));
+    }
+    if (exponent == 0.5f) {
+        return vec_div(value, vec_sqrt(base));
+    }
+    return vec_mul(value, vec_exp(vec_mul(vec_log(base), vec_splat(-exponent))));
+}
+
+/* Pixels' squares lie in the scratch with zeros between them, so that no window needs clipping. */
+void APN_TIER(apn_lrn)(float *to, const float *from, int pixels, const apn_layer *layer,
+                       float *scratch)
+{
+    int channels = layer->channels;
+    int before = APN_MIN((layer->lrn.size - 1) / 2, channels - 1);
+    int after = APN_MIN(layer->lrn.size / 2, channels - 1);
+    ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
+    ptrdiff_t step = APN_ROUND_UP(channels + after, LANES);
+    float *squares = scratch + APN_ROUND_UP(before, LANES);
+    vec scale = vec_splat(layer->lrn.alpha / (float)layer->lrn.size);
+
+    memset(scratch, 0, (size_t)(APN_MIN(pixels, APN_LRN_PIXELS) + 1) * step * sizeof(float));
+    for (int x = 0; x < pixels; x += APN_LRN_PIXELS) {
+        int count = APN_MIN(APN_LRN_PIXELS, pixels - x);
+        for (int i = 0; i < count; i++) {
+            for (int c = 0; c < channels; c += LANES) {
+                vec value = vec_load(from + (x + i) * stride + c);
+                vec_store_up_to(squares + i * step + c, vec_mul(value, value), channels - c);
+            }
+        }
+
+        for (int i = 0; i < count; i++) {
+            for (int c = 0; c < channels; c += LANES) {
+                vec sum = vec_zero();
+                for (int k = -before; k <= after; k++) {
+                    sum = vec_add(sum, vec_load(squares + i * step + c + k));
+                }
+
+                ptrdiff_t offset = (x + i) * stride + c;
+                vec base = vec_fma(sum, scale, vec_splat(layer->lrn.bias));
+                vec result = over_power(vec_load(from + offset), base, layer->lrn.beta);
+                vec_store_up_to(to + offset, result, stride - c);
+            }
+        }
+    }
+}
+
+/* With few channels, each lane takes a pixel. */
+static void softmax_planes(float *planes, int count, int channels)
+{
+    for (int x = 0; x < count; x += LANES) {
+        float *column = planes + x;
+        vec largest = vec_load(column);
+        for (int c = 1; c < channels; c++) {
+            largest = vec_max(largest, vec_load(column + c * APN_SOFTMAX_PIXELS));
+        }
+
+        vec sum = vec_zero();
+        for (int c = 0; c < channels; c++) {
+            vec value = vec_exp(vec_sub(vec_load(column + c * APN_SOFTMAX_PIXELS), largest));
+            vec_store(column + c * APN_SOFTMAX_PIXELS, value);
+            sum = vec_add(sum, value);
+        }
+
+        vec scale = vec_div(vec_splat(1.0f), sum);
+        for (int c = 0; c < channels; c++) {
+            float *value = column + c * APN_SOFTMAX_PIXELS;
+            vec_store(value, vec_mul(vec_load(value), scale));
+        }
+    }
+}
+
+/* Lanes past the last channel become minus infinity, whose exponential is zero. */
+APN_INLINE vec load_logits(const float *from, int room)
+{
+    static const float lanes[APN_MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                               8, 9, 10, 11, 12, 13, 14, 15};
+    return vec_if_less(vec_load(lanes), vec_splat((float)room), vec_load(from),
+                       vec_splat(-INFINITY));
+}
+
+static void softmax_pixel(float *to, const float *from, int channels)
+{
+    float lanes[LANES];
+    vec largest = vec_splat(-INFINITY);
+    for (int c = 0; c < channels; c += LANES) {
+        largest = vec_max(largest, load_logits(from + c, channels - c));
+    }
+    vec_store(lanes, largest);
+    UNROLLED (i, LANES) {
+        largest = vec_max(largest, vec_splat(lanes[i]));
+    }
+
+    vec sums = vec_zero();
+    for (int c = 0; c < channels; c += LANES) {
+        vec value = vec_exp(vec_sub(load_logits(from + c, channels - c), largest));
+        vec_store_up_to(to + c, value, channels - c);
+        sums = vec_add(sums, value);
+    }
+    vec_store(lanes, sums);
+    float sum = 0;
+    UNROLLED (i, LANES) {
+        sum += lanes[i];
+    }
+
+    vec scale = vec_splat(1.0f / sum);
+    for (int c = 0; c < channels; c += LANES) {
+        vec_store_up_to(to + c, vec_mul(vec_load_up_to(to + c, channels - c), scale), channels - c);
+    }
+}
+
+void APN_TIER(apn_softmax)(float *to, const float *from, int pixels, const apn_layer *layer,
+                           float *scratch)
+{
+    int channels = layer->channels;
+    ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
+
+    if (channels > APN_SOFTMAX_PLANES || pixels < 4) {
+        for (int x = 0; x < pixels; x++) {
+            softmax_pixel(to + x * stride, from + x * stride, channels);
+        }
+        return;
+    }
+
+    for (int x = 0; x < pixels; x += APN_SOFTMAX_PIXELS) {
+        int count = APN_MIN(APN_SOFTMAX_PIXELS, pixels - x);
+        APN_TIER(apn_to_planes)
+        (scratch, APN_SOFTMAX_PIXELS, from + x * stride, stride, count, channels);
+        softmax_planes(scratch, count, channels);
+        APN_TIER(apn_from_planes)(to + x * stride, scratch, APN_SOFTMAX_PIXELS, count, channels);
+    }
+}

@@ -1,0 +1,131 @@
+/* The register-tiled product under convolutions, dense layers and Winograd's method. */
+#include "kernels/cpu/tier.h"
+
+enum { MOST_SUMS = 24 };
+
+/* A lone pixel has too few sums to hide the latency of adding, so it keeps a second set for the
+ * odd input channels. */
+APN_INLINE int sets_of(int pixels)
+{
+    return pixels == 1 ? 2 : 1;
+}
+
+/* Adds input channel `index` of the four that are loaded. */
+APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *inputs, int index,
+                            const float *weights)
+{
+    vec *set = sums + index % sets_of(pixels) * pixels * vectors;
+    vec row[APN_TILE_VECTORS];
+
+    UNROLLED (v, vectors) {
+        row[v] = vec_load(weights + (index * vectors + v) * LANES);
+    }
+    UNROLLED (p, pixels) {
+        UNROLLED (v, vectors) {
+            set[p * vectors + v] = vec_fma_scalar(row[v], inputs[p], index, set[p * vectors + v]);
+        }
+    }
+}
+
+/* Adds `count` input channels, 1 to 4, from `offset` on. */
+APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *const *from,
+                             ptrdiff_t offset, int count, const float *weights)
+{
+    scalars inputs[APN_TILE_PIXELS];
+    UNROLLED (p, pixels) {
+        inputs[p] = scalars_load(from[p] + offset);
+    }
+
+    UNROLLED (index, 4) {
+        if (index < count) {
+            add_channel(sums, pixels, vectors, inputs, index, weights);
+        }
+    }
+}
+
+APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_product *product,
+                            const apn_segment *segment, int span, ptrdiff_t offset,
+                            const float *weights)
+{
+    ptrdiff_t whole = product->depth & ~3;
+    int rest = product->depth & 3;
+    const float *from[APN_TILE_PIXELS];
+    UNROLLED (p, pixels) {
+        from[p] = segment->pixels[p];
+    }
+
+    weights += segment->tap * product->depth * vectors * LANES;
+    do {
+        for (ptrdiff_t k = offset; k != offset + whole; k += 4) {
+            add_channels(sums, pixels, vectors, from, k, 4, weights);
+            weights += 4 * vectors * LANES;
+        }
+        if (rest) {
+            add_channels(sums, pixels, vectors, from, offset + whole, rest, weights);
+            weights += rest * vectors * LANES;
+        }
+        offset += product->tap_step;
+    } while (--span);
+}
+
+APN_INLINE void store_sums(vec *sums, int pixels, int vectors, const apn_product *product,
+                           const apn_tile *tile, ptrdiff_t offset)
+{
+    if (product->residual) {
+        UNROLLED (p, pixels) {
+            UNROLLED (v, vectors) {
+                vec residual = vec_load(tile->residual[p] + offset + v * LANES);
+                sums[p * vectors + v] = vec_add(sums[p * vectors + v], residual);
+            }
+        }
+    }
+    activate_tile(sums, pixels, vectors, &product->finish.activation, product->channel);
+
+    int last_lanes = product->last_lanes;
+    UNROLLED (p, pixels) {
+        float *to = tile->output[p] + offset;
+        UNROLLED (v, vectors - 1) {
+            vec_store(to + v * LANES, sums[p * vectors + v]);
+        }
+        vec_store_up_to(to + (vectors - 1) * LANES, sums[(p + 1) * vectors - 1], last_lanes);
+    }
+}
+
+APN_INLINE void multiply(int pixels, int vectors, const apn_product *product, const apn_tile *tile)
+{
+    ptrdiff_t input_offset = product->input_offset;
+    ptrdiff_t output_offset = product->channel;
+
+    for (int repeat = 0; repeat < tile->repeats; repeat++) {
+        const float *weights = product->weights + repeat * product->weight_step;
+        vec sums[MOST_SUMS];
+        UNROLLED (v, vectors) {
+            vec bias = vec_load(product->finish.bias + product->channel + v * LANES);
+            UNROLLED (p, pixels * sets_of(pixels)) {
+                sums[p * vectors + v] = p < pixels ? bias : vec_zero();
+            }
+        }
+
+        const apn_segment *end = tile->segments + tile->segment_count;
+        for (const apn_segment *segment = tile->segments; segment < end; segment++) {
+            add_segment(sums, pixels, vectors, product, segment, tile->span, input_offset, weights);
+        }
+        UNROLLED (v, (sets_of(pixels) - 1) * vectors) {
+            sums[v] = vec_add(sums[v], sums[vectors + v]);
+        }
+
+        store_sums(sums, pixels, vectors, product, tile, output_offset);
+        input_offset += product->input_step;
+        output_offset += product->output_step;
+    }
+}
+
+#define DEFINE(pixels, vectors)                                                                    \
+    static void product_##pixels##x##vectors(const apn_product *product, const apn_tile *tile)     \
+    {                                                                                              \
+        multiply(pixels, vectors, product, tile);                                                  \
+    }
+PRODUCT_TILES(DEFINE)
+
+#define ENTRY(pixels, vectors) [(pixels)-1][(vectors)-1] = product_##pixels##x##vectors,
+apn_product_kernels APN_TIER(apn_products) = {PRODUCT_TILES(ENTRY)};
