@@ -94,7 +94,7 @@ static int side_from(int option, int declared)
 static apunn_feed feed_for(const apunn_model *model, const apn_view *view,
                            const apunn_classify_options *options)
 {
-    apn_declared declared = apn_declared_picture(model, options->axes);
+    apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), options->axes);
     float fraction = options->crop_fraction;
     apunn_box centre = {view->width * (1 - fraction) / 2, view->height * (1 - fraction) / 2,
                         view->width * fraction, view->height * fraction};

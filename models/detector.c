@@ -30,7 +30,8 @@ static apunn_status recognise(apunn_detector *detector, apunn_model *const *mode
     for (size_t i = 0; i < APN_COUNT(families); i++) {
         if (families[i]->networks == count && families[i]->recognise(models, detector->outputs)) {
             detector->family = families[i];
-            detector->declared = apn_declared_picture(models[0], APUNN_AXES_AUTO);
+            detector->declared =
+                apn_declared_picture(apunn_model_input(models[0], 0), APUNN_AXES_AUTO);
             return APUNN_OK;
         }
     }

@@ -49,7 +49,7 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
     *embedder = NULL;
     APN_TRY(apn_check_takes_picture(model));
 
-    apn_declared declared = apn_declared_picture(model, APUNN_AXES_AUTO);
+    apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), APUNN_AXES_AUTO);
     if (declared.width != declared.height) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model takes %dx%d pixels, not a square face",
                         declared.width, declared.height);

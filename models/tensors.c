@@ -1,7 +1,6 @@
 /* Reads a model's declared picture size, and its outputs as floats. */
 #include "tensors.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -24,30 +23,6 @@ apunn_status apn_check_takes_picture(const apunn_model *model)
                         "the model's input has %d dimensions, not the 4 of a picture", rank);
     }
     return APUNN_OK;
-}
-
-static bool is_channels(int64_t dimension)
-{
-    return dimension == 1 || dimension == 3;
-}
-
-static int side_of(int64_t dimension)
-{
-    return dimension > 0 && dimension <= INT_MAX ? (int)dimension : 0;
-}
-
-apn_declared apn_declared_picture(const apunn_model *model, apunn_axes axes)
-{
-    const apunn_tensor *input = apunn_model_input(model, 0);
-    if (input->rank != 4) {
-        return (apn_declared){0, 0, input->type};
-    }
-
-    const int64_t *shape = input->shape;
-    bool channels_last = axes == APUNN_AXES_AUTO ? !is_channels(shape[1]) && is_channels(shape[3])
-                                                 : axes == APUNN_AXES_NHWC;
-    const int64_t *sides = shape + (channels_last ? 1 : 2);
-    return (apn_declared){side_of(sides[1]), side_of(sides[0]), input->type};
 }
 
 size_t apn_output_named(const apunn_model *model, const char *name)

@@ -1,18 +1,12 @@
-/* Reading a model's declared picture size, and its outputs as floats. */
+/* Checking a model's input, and reading its outputs as floats. */
 #ifndef APN_TENSORS_H
 #define APN_TENSORS_H
 
 #include "base/memory.h"
-
-/* What a model declares of its picture; 0 for a side that it leaves open. */
-typedef struct apn_declared {
-    int width, height;
-    apunn_type type;
-} apn_declared;
+#include "frame/declared.h"
 
 /* Refuses a model that has not exactly one input, of four dimensions. */
 apunn_status apn_check_takes_picture(const apunn_model *model);
-apn_declared apn_declared_picture(const apunn_model *model, apunn_axes axes);
 
 /* The index of the output of that name, or SIZE_MAX. */
 size_t apn_output_named(const apunn_model *model, const char *name);

@@ -13,7 +13,7 @@ static bool is_list_of(const apunn_tensor *output, int64_t values)
 
 static bool recognise(apunn_model *const *models, size_t outputs[APN_MAX_OUTPUTS])
 {
-    apn_declared size = apn_declared_picture(models[0], APUNN_AXES_AUTO);
+    apn_declared size = apn_declared_picture(apunn_model_input(models[0], 0), APUNN_AXES_AUTO);
     if (apunn_model_output_count(models[0]) != 2 || size.width < 32 || size.height < 32) {
         return false;
     }

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { LARGEST_STRUCT = 4096 };
+
 static _Thread_local char message[APN_MESSAGE_BYTES];
 
 const char *apunn_version(void)
@@ -44,20 +46,27 @@ void apn_set_message(const char *format, ...)
     message[length] = '\0';
 }
 
-apunn_status apn_struct_read(void *ours, size_t our_size, const void *theirs, const char *name)
+apunn_status apn_struct_check(const void *theirs, const char *name)
 {
     if (!theirs) {
-        return APUNN_OK;
+        return apn_fail(APUNN_ERROR_ARGUMENT, "%s is NULL", name);
     }
 
-    size_t their_size = *(const size_t *)theirs;
-    if (their_size <= sizeof(size_t) || their_size > 4096) {
+    size_t size = *(const size_t *)theirs;
+    if (size <= sizeof(size_t) || size > LARGEST_STRUCT) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "%s.size is %zu; it must be the size of the struct",
-                        name, their_size);
+                        name, size);
     }
+    return APUNN_OK;
+}
 
-    memcpy(ours, theirs, APN_MIN(our_size, their_size));
-    *(size_t *)ours = our_size;
+apunn_status apn_struct_read(void *ours, size_t our_size, const void *theirs, const char *name)
+{
+    if (theirs) {
+        APN_TRY(apn_struct_check(theirs, name));
+        memcpy(ours, theirs, APN_MIN(our_size, *(const size_t *)theirs));
+        *(size_t *)ours = our_size;
+    }
     return APUNN_OK;
 }
 

@@ -27,6 +27,9 @@ APN_PRINTF(1, 2) void apn_set_message(const char *format, ...);
 
 /* Structs that cross the API start with their size, which may be an older or a newer one's. */
 
+/* Refuses a struct that is NULL or whose size has not been set. */
+apunn_status apn_struct_check(const void *theirs, const char *name);
+
 /* Overwrites the defaults in `ours` with as much as `theirs` has. NULL keeps the defaults. */
 apunn_status apn_struct_read(void *ours, size_t our_size, const void *theirs, const char *name);
 

@@ -1,0 +1,394 @@
+/* The geometry and the cost of chains. */
+#include "plan/chain.h"
+
+#include "base/numbers.h"
+
+#include <math.h>
+
+/* Recomputed work also costs power and memory traffic, so it counts for more than its time. */
+#define RECOMPUTING_WEIGHT 1.5
+
+/* A tensor that fits the cache is written and read back about this much faster. */
+#define CACHE_SPEED_UP 4.0
+
+/* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
+ * extra work, as long as each still takes so long. */
+#define BALANCING_ALLOWANCE 0.01
+#define SHORTEST_UNIT_US 30.0
+enum { MOST_UNITS_PER_THREAD = 8 };
+
+/* Rows this far apart compete for the same few sets of the level-1 cache. */
+enum { ALIASING_PITCH = 1024, ANTI_ALIASING_BYTES = 5 * APN_ALIGNMENT };
+
+static const apn_reach same_row = {.known = true, .stride = 1};
+static const apn_reach all_rows = {.known = true};
+
+/* Carries the reach of a layer's output back to one of its inputs. */
+static apn_reach reach_through(const apn_link *link, int input, apn_reach output)
+{
+    const apn_layer *layer = link->layer;
+    const apn_geometry *geometry = &link->geometry;
+    switch (layer->kind) {
+    case APN_LAYER_CONV_TRANSPOSE:
+    case APN_LAYER_GLOBAL_POOL:
+    case APN_LAYER_RESIZE:
+    case APN_LAYER_PAD:
+        return all_rows;
+    default:
+        break;
+    }
+
+    bool has_window =
+        input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL);
+    if (!has_window) {
+        return geometry->input[input].height == geometry->output.height ? output : all_rows;
+    }
+
+    int64_t stride = layer->window.stride[APN_Y];
+    int64_t size = (int64_t)(layer->window.size[APN_Y] - 1) * layer->window.dilation[APN_Y] + 1;
+    int64_t skipped = APN_MAX(stride - size, 0); /* rows between two windows are computed too */
+    apn_reach reach = {
+        .known = true,
+        .stride = output.stride * stride,
+        .low = output.low * stride - geometry->pad_before[APN_Y] - skipped,
+        .high = output.high * stride - geometry->pad_before[APN_Y] + size - 1,
+    };
+
+    bool bounded = reach.stride <= INT32_MAX && reach.low >= -INT32_MAX && reach.high <= INT32_MAX;
+    return reach.stride && bounded ? reach : all_rows;
+}
+
+/* Adds what link `position` needs to the reach of its sources; reach[n] is link last - n's. */
+static void spread_reach(const apn_link *links, int position, int last, apn_reach *reach)
+{
+    const apn_link *link = &links[position];
+    for (int input = 0; input < link->layer->input_count; input++) {
+        int source = link->source[input];
+        if (source == APN_ABSENT || last - source >= APN_LONGEST_CHAIN) {
+            continue;
+        }
+
+        apn_reach *known = &reach[last - source];
+        apn_reach added = reach_through(link, input, reach[last - position]);
+        if (!known->known) {
+            *known = added;
+        } else if (known->stride != added.stride) {
+            *known = all_rows;
+        } else {
+            known->low = APN_MIN(known->low, added.low);
+            known->high = APN_MAX(known->high, added.high);
+        }
+    }
+}
+
+static void clear_reach(apn_reach *reach)
+{
+    for (int i = 1; i < APN_LONGEST_CHAIN; i++) {
+        reach[i].known = false;
+    }
+    reach[0] = same_row;
+}
+
+int apn_chain_call_rows(const apn_link *link)
+{
+    const apn_extent *output = &link->geometry.output;
+    int rows = APN_MAX(APN_DIVIDE_UP(link->cpu.call_pixels, output->width), 1);
+    return APN_MIN(APN_ROUND_UP(rows, link->cpu.row_step), output->height);
+}
+
+static void add_first_layer(apn_chain *chain)
+{
+    const apn_link *link = &chain->links[chain->first];
+    const apn_extent *output = &link->geometry.output;
+    const apn_reach *reach = &chain->reach[chain->last - chain->first];
+    double height = output->height;
+    double rows = link->call_rows;
+
+    chain->sum.cpu_us += link->cpu_us;
+    chain->sum.gpu_us += link->gpu_us;
+    chain->sum.weight_bytes += (double)link->cpu.weight_bytes;
+    chain->sum.weight_traffic += (double)link->cpu.weight_bytes * height / rows;
+    if (link->call_rows == output->height) {
+        int64_t pixels = (int64_t)output->height * output->width;
+        int group = (int)APN_DIVIDE_UP(link->cpu.call_pixels, pixels);
+        chain->sum.wanted_group = APN_MAX(chain->sum.wanted_group, group);
+    }
+
+    if (chain->first < chain->last) {
+        double halo =
+            reach->stride ? (double)(reach->high - reach->low + 1 - reach->stride) : height;
+        double overlap = APN_MIN(halo + (link->cpu.row_step - 1) / 2.0, height) / height;
+        chain->sum.cpu_overlap_us += link->cpu_us * overlap;
+        chain->sum.gpu_overlap_us += link->gpu_us * overlap;
+
+        /* An estimate: the depth of a ring inside a fork is settled later. */
+        const apn_link *reader = &chain->links[link->last_read];
+        apn_reach read = reach_through(reader, 0, (apn_reach){true, 1, 0, reader->call_rows - 1});
+        double held = read.stride ? (double)(read.high - read.low) + rows : height;
+        chain->sum.ring_bytes += (double)link->row_bytes * APN_MIN(held, height);
+        chain->sum.inner_bytes += (double)link->row_bytes * height;
+    }
+
+    spread_reach(chain->links, chain->first, chain->last, chain->reach);
+}
+
+void apn_chain_start(apn_chain *chain, const apn_plan *plan, int last)
+{
+    chain->links = plan->links;
+    chain->first = last;
+    chain->last = last;
+    chain->sum = (apn_chain_sums){.wanted_group = 1};
+    clear_reach(chain->reach);
+    add_first_layer(chain);
+}
+
+bool apn_chain_extend(apn_chain *chain)
+{
+    int position = chain->first - 1;
+    if (position < 0 || chain->last - position >= APN_LONGEST_CHAIN) {
+        return false;
+    }
+
+    const apn_link *link = &chain->links[position];
+    if (!link->layer || link->layer->kind == APN_LAYER_TO_PLAIN || link->last_read > chain->last ||
+        !chain->reach[chain->last - position].known ||
+        link->geometry.output.images != chain->links[chain->last].geometry.output.images) {
+        return false;
+    }
+
+    chain->first = position;
+    add_first_layer(chain);
+    return true;
+}
+
+static int greatest_common_divisor(int a, int b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+/* The time that one thread spends moving tensors and weights to and from beyond its cache. */
+static double traffic_us(const apn_chain *chain, const apn_figures *figures, int group,
+                         double share)
+{
+    const apn_link *exit = &chain->links[chain->last];
+    const apn_extent *output = &exit->geometry.output;
+    double cache = figures->cpu.cache_kb * 1024;
+    double images = output->images * share;
+
+    double stored = (double)exit->row_bytes * output->height * images;
+    double bytes = 2 * stored / (2 * stored <= cache ? CACHE_SPEED_UP : 1);
+
+    double held = chain->sum.weight_bytes +
+                  (group > 1 ? group * chain->sum.inner_bytes : chain->sum.ring_bytes);
+    if (chain->first < chain->last && held > cache) {
+        double weights = group > 1 ? chain->sum.weight_bytes / group : chain->sum.weight_traffic;
+        bytes += (2 * chain->sum.inner_bytes + weights) * images * (1 - cache / held);
+    }
+    return bytes / (1e3 * figures->cpu.bandwidth_gbs);
+}
+
+static apn_division divide_by_rows(const apn_chain *chain, const apn_figures *figures, int threads)
+{
+    const apn_link *exit = &chain->links[chain->last];
+    int images = exit->geometry.output.images;
+    int pieces = APN_DIVIDE_UP(exit->geometry.output.height, exit->cpu.row_step);
+
+    apn_division division = {.group = 1, .bands = 1, .slices = 1};
+    if (threads > 1 && images / 4 < threads) {
+        division.bands = APN_MIN(threads / greatest_common_divisor(threads, images), pieces);
+    }
+    if (division.bands == 1) {
+        division.group = APN_MIN(chain->sum.wanted_group, APN_DIVIDE_UP(images, threads));
+    }
+
+    double units = (double)images * division.bands;
+    double share = ceil(units / threads) * APN_DIVIDE_UP(pieces, division.bands) / pieces / images;
+    division.threads = (int)APN_MIN(units, threads);
+    division.recomputed_us = (division.bands - 1) * chain->sum.cpu_overlap_us;
+    division.busiest_us = (chain->sum.cpu_us + division.recomputed_us) * share;
+    division.us = (chain->sum.cpu_us + RECOMPUTING_WEIGHT * division.recomputed_us) * share +
+                  chain->sum.weight_bytes / (1e3 * figures->cpu.bandwidth_gbs) +
+                  traffic_us(chain, figures, division.group, share) +
+                  (threads > 1 ? figures->cpu.sync_us : 0);
+    return division;
+}
+
+/* Each thread then reads all of the input, but only its own part of the weights. */
+static apn_division divide_by_channels(const apn_chain *chain, const apn_figures *figures)
+{
+    const apn_link *link = &chain->links[chain->last];
+    const apn_extent *input = &link->geometry.input[0];
+    int pieces = APN_DIVIDE_UP(link->layer->channels, link->cpu.channel_step);
+    int slices = APN_MIN((int)figures->cpu.threads, pieces);
+    double share = (double)APN_DIVIDE_UP(pieces, slices) / pieces;
+    double read = (double)input->images * input->height * input->width * input->channels * 4;
+
+    return (apn_division){
+        .group = link->geometry.output.images,
+        .bands = 1,
+        .slices = slices,
+        .threads = slices,
+        .busiest_us = chain->sum.cpu_us * share,
+        .us = chain->sum.cpu_us * share +
+              (chain->sum.weight_bytes * share + read) / (1e3 * figures->cpu.bandwidth_gbs) +
+              traffic_us(chain, figures, 1, share) + figures->cpu.sync_us,
+    };
+}
+
+apn_division apn_chain_divide(const apn_chain *chain, const apn_figures *figures)
+{
+    int threads = (int)figures->cpu.threads;
+    apn_division best = divide_by_rows(chain, figures, threads);
+    if (threads == 1) {
+        return best;
+    }
+
+    if (chain->sum.cpu_us < 2 * best.us) {
+        apn_division alone = divide_by_rows(chain, figures, 1);
+        best = alone.us < best.us ? alone : best;
+    }
+    if (chain->first == chain->last && chain->links[chain->last].cpu.channel_step > 0) {
+        apn_division sliced = divide_by_channels(chain, figures);
+        best = sliced.us < best.us ? sliced : best;
+    }
+    return best;
+}
+
+static void refine(const apn_chain *chain, const apn_figures *figures, apn_division *division)
+{
+    const apn_link *exit = &chain->links[chain->last];
+    const apn_extent *output = &exit->geometry.output;
+    double reload_us =
+        chain->sum.weight_bytes / (1e3 * figures->cpu.bandwidth_gbs * CACHE_SPEED_UP);
+
+    /* Images that are too small to be worth a claim each go in groups. */
+    if (division->bands == 1) {
+        double wanted = ceil(SHORTEST_UNIT_US * output->images / chain->sum.cpu_us);
+        double fitting = figures->cpu.cache_kb * 1024 / 4 / (chain->sum.inner_bytes + 1);
+        int most = APN_DIVIDE_UP(output->images, division->threads);
+        int group = (int)APN_MIN(APN_MIN(wanted, fitting), most);
+        division->group = APN_MAX(division->group, group);
+        return;
+    }
+
+    for (int bands = 2 * division->bands;; bands *= 2) {
+        double units = (double)bands * output->images;
+        double extra_us = (bands - 1) * (chain->sum.cpu_overlap_us + reload_us * output->images);
+        if (units > MOST_UNITS_PER_THREAD * division->threads ||
+            extra_us > BALANCING_ALLOWANCE * chain->sum.cpu_us ||
+            chain->sum.cpu_us / units < SHORTEST_UNIT_US ||
+            output->height / bands < 2 * exit->call_rows) {
+            return;
+        }
+        division->bands = bands;
+        division->recomputed_us = (bands - 1) * chain->sum.cpu_overlap_us;
+    }
+}
+
+/* A layer through which every path from link `position` to the chain's exit passes. */
+static int find_join(const apn_link *links, int position)
+{
+    int join = links[position].last_read;
+    bool forks = false;
+    for (int between = position + 1; between < join; between++) {
+        for (int input = 0; input < links[between].layer->input_count; input++) {
+            forks |= links[between].source[input] == position;
+        }
+    }
+    for (int between = position + 1; forks && between < join; between++) {
+        join = APN_MAX(join, links[between].last_read);
+    }
+    return join;
+}
+
+/* The rows that can be in use while the join computes one call's worth. Every layer on the way
+ * may have run ahead by all but one row of a call of its own. */
+static int ring_depth(const apn_link *links, int position)
+{
+    int join = find_join(links, position);
+    apn_reach reach[APN_LONGEST_CHAIN];
+    clear_reach(reach);
+    for (int later = join; later > position; later--) {
+        if (reach[join - later].known) {
+            reach[join - later].high += links[later].call_rows - 1;
+            spread_reach(links, later, join, reach);
+        }
+    }
+
+    const apn_reach *own = &reach[join - position];
+    int height = links[position].geometry.output.height;
+    return own->stride ? (int)APN_MIN(own->high - own->low + links[position].call_rows, height)
+                       : height;
+}
+
+static void lay_out_workspace(apn_link *links, apn_step *step)
+{
+    size_t group = (size_t)step->division.group;
+    size_t scratch_bytes = 0;
+    size_t table_rows = 0;
+    for (const apn_link *link = &links[step->first]; link <= &links[step->last]; link++) {
+        size_t rows = (size_t)link->geometry.output.height;
+        for (int input = 0; input < link->layer->input_count; input++) {
+            rows += (size_t)link->geometry.input[input].height;
+        }
+        table_rows = APN_MAX(table_rows, rows * group);
+        scratch_bytes = APN_MAX(scratch_bytes, link->cpu.scratch_bytes);
+    }
+
+    step->table_offset = APN_ROUND_UP(scratch_bytes, APN_ALIGNMENT);
+    uint64_t bytes = step->table_offset + (uint64_t)table_rows * sizeof(float *);
+    for (int position = step->first; position < step->last; position++) {
+        apn_link *link = &links[position];
+        link->ring_rows = ring_depth(links, position);
+        link->ring_pitch = link->row_bytes;
+        if (link->row_bytes % ALIASING_PITCH == 0) {
+            link->ring_pitch += ANTI_ALIASING_BYTES;
+        }
+        link->ring_offset = (size_t)APN_ROUND_UP(bytes, APN_ALIGNMENT);
+        bytes = APN_ROUND_UP(bytes, APN_ALIGNMENT) +
+                (uint64_t)link->ring_pitch * (uint64_t)link->ring_rows * group;
+    }
+    step->workspace_bytes = APN_ROUND_UP(bytes + APN_SLACK, APN_ALIGNMENT);
+}
+
+void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,
+                       apn_step *step)
+{
+    step->division = apn_chain_divide(chain, figures);
+    refine(chain, figures, &step->division);
+
+    /* A lone layer and a group of small images are not streamed: the kernel blocks its own work. */
+    if (step->first == step->last || step->division.group > 1) {
+        for (int position = step->first; position <= step->last; position++) {
+            plan->links[position].call_rows = plan->links[position].geometry.output.height;
+        }
+    }
+    lay_out_workspace(plan->links, step);
+}
+
+void apn_chain_rows(const apn_plan *plan, const apn_step *step, apn_span wanted, apn_span *rows)
+{
+    for (int position = step->first; position < step->last; position++) {
+        rows[position - step->first] = (apn_span){0, 0};
+    }
+    rows[step->last - step->first] = wanted;
+
+    for (int position = step->last; position > step->first; position--) {
+        const apn_link *link = &plan->links[position];
+        apn_span own = rows[position - step->first];
+        for (int input = 0; own.begin < own.end && input < link->layer->input_count; input++) {
+            if (link->source[input] < step->first) {
+                continue;
+            }
+
+            apn_span *known = &rows[link->source[input] - step->first];
+            apn_span needed = apn_layer_rows(link->layer, &link->geometry, input, own);
+            if (known->begin >= known->end) {
+                *known = needed;
+            } else if (needed.begin < needed.end) {
+                known->begin = APN_MIN(known->begin, needed.begin);
+                known->end = APN_MAX(known->end, needed.end);
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+/* Chains: which rows their layers need, what they cost on the CPU, and how deep their rings are. */
+#ifndef APN_CHAIN_H
+#define APN_CHAIN_H
+
+#include "plan/plan.h"
+
+/* The rows of a tensor on which row y of a later one depends: y * stride + [low, high]. A stride
+ * of 0 stands for any relation that is not of this form, and means all rows. */
+typedef struct apn_reach {
+    bool known;
+    int64_t stride, low, high;
+} apn_reach;
+
+typedef struct apn_chain_sums {
+    double cpu_us, gpu_us;
+    double cpu_overlap_us, gpu_overlap_us; /* work done twice at each border between bands */
+    double weight_bytes;
+    double weight_traffic; /* weight bytes times the calls that read them, for one image */
+    double ring_bytes;
+    double inner_bytes; /* of the tensors that stay inside, whole, for one image */
+    int wanted_group;   /* the images that it takes to fill every layer's calls */
+} apn_chain_sums;
+
+/* A chain that grows backwards from its exit, with running sums from which its cost follows. */
+typedef struct apn_chain {
+    const apn_link *links;
+    int first, last;
+    apn_reach reach[APN_LONGEST_CHAIN]; /* of link last - n, from the exit */
+    apn_chain_sums sum;
+} apn_chain;
+
+/* The fewest rows that make a call of this layer efficient. */
+int apn_chain_call_rows(const apn_link *link);
+
+/* Each link's call_rows is to be set to that first. */
+void apn_chain_start(apn_chain *chain, const apn_plan *plan, int last);
+
+/* Takes in the layer before the first, unless that cannot be part of the chain. */
+bool apn_chain_extend(apn_chain *chain);
+
+/* The quickest way for the CPU's threads to run the whole chain. */
+apn_division apn_chain_divide(const apn_chain *chain, const apn_figures *figures);
+
+/* Settles a step's division, the rows in each of its calls and rings, and its workspace. */
+void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,
+                       apn_step *step);
+
+/* Sets rows[n] to what link step->first + n must compute for the exit's `wanted` rows. */
+void apn_chain_rows(const apn_plan *plan, const apn_step *step, apn_span wanted, apn_span *rows);
+
+#endif

@@ -1,0 +1,126 @@
+/* Models: loading one, and what it declares. */
+#include "base/file.h"
+#include "onnx/import.h"
+#include "run/context.h"
+
+#include <string.h>
+
+static apunn_status declare(apn_graph *graph, const int *values, int count, apunn_tensor **list)
+{
+    *list = apn_region_alloc(&graph->region, (size_t)count, sizeof **list);
+    if (!*list) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    for (int i = 0; i < count; i++) {
+        const apn_value *value = &graph->values[values[i]];
+        int64_t *shape = apn_region_alloc_raw(&graph->region, 1, sizeof value->tensor.dims);
+        if (!shape) {
+            return APUNN_ERROR_MEMORY;
+        }
+        memcpy(shape, value->tensor.dims, sizeof value->tensor.dims);
+        (*list)[i] = (apunn_tensor){.name = value->name,
+                                    .type = value->tensor.type,
+                                    .rank = value->tensor.rank,
+                                    .shape = shape};
+    }
+    return APUNN_OK;
+}
+
+/* The declarations are taken before the passes, which may put another value in an output's place.
+ */
+static apunn_status finish_loading(apunn_model *model, const char *name)
+{
+    apn_graph *graph = &model->graph;
+    model->name = apn_region_text(&graph->region, name, strlen(name));
+    if (!model->name) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    APN_TRY(declare(graph, graph->inputs, graph->input_count, &model->inputs));
+    APN_TRY(declare(graph, graph->outputs, graph->output_count, &model->outputs));
+    return apn_graph_optimize(graph);
+}
+
+static apunn_status import_file(const char *path, apn_graph *graph)
+{
+    void *bytes;
+    size_t size;
+    APN_TRY(apn_file_read(path, APN_MAX_MODEL_BYTES - 1, &bytes, &size));
+
+    apunn_status status = apn_onnx_import(bytes, size, path, graph);
+    apn_free(bytes);
+    return status;
+}
+
+/* Without bytes, `name` is a path. */
+static apunn_status load(const char *name, const void *bytes, size_t size, apunn_model **model)
+{
+    apunn_model *loaded = apn_alloc(1, sizeof *loaded);
+    if (!loaded) {
+        return apn_fail_in(APUNN_ERROR_MEMORY, name);
+    }
+    loaded->references = 1;
+
+    uint64_t float_mode = apn_float_mode_enter();
+    apunn_status status = bytes ? apn_onnx_import(bytes, size, NULL, &loaded->graph)
+                                : import_file(name, &loaded->graph);
+    if (status == APUNN_OK) {
+        status = finish_loading(loaded, name);
+    }
+    apn_float_mode_restore(float_mode);
+
+    if (status != APUNN_OK) {
+        apunn_model_close(loaded);
+        return apn_fail_in(status, name);
+    }
+    *model = loaded;
+    return APUNN_OK;
+}
+
+apunn_status apunn_model_load(const char *path, apunn_model **model)
+{
+    if (!path || !model) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "loading a model takes a path and a place for it");
+    }
+    *model = NULL;
+    return load(path, NULL, 0, model);
+}
+
+apunn_status apunn_model_load_memory(const void *bytes, size_t size, const char *name,
+                                     apunn_model **model)
+{
+    if ((!bytes && size) || !model) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "loading a model takes bytes and a place for it");
+    }
+    *model = NULL;
+    return load(name ? name : "model", bytes ? bytes : "", size, model);
+}
+
+void apunn_model_close(apunn_model *model)
+{
+    if (model && --model->references == 0) {
+        apn_graph_free(&model->graph);
+        apn_free(model);
+    }
+}
+
+size_t apunn_model_input_count(const apunn_model *model)
+{
+    return model ? (size_t)model->graph.input_count : 0;
+}
+
+size_t apunn_model_output_count(const apunn_model *model)
+{
+    return model ? (size_t)model->graph.output_count : 0;
+}
+
+const apunn_tensor *apunn_model_input(const apunn_model *model, size_t index)
+{
+    return index < apunn_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index)
+{
+    return index < apunn_model_output_count(model) ? &model->outputs[index] : NULL;
+}
