@@ -1,0 +1,103 @@
+/* The apunn command: picks a subcommand and runs it. */
+#include "console.h"
+#include "json.h"
+#include "options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ABOUT_INPUTS                                                                               \
+    " An INPUT is a JPEG, PNG, WebP, BMP, GIF or PNM picture, a folder of them, or - for a "       \
+    "picture or a video (Y4M, or raw frames with --size and --format) on standard input."
+
+static const struct command commands[] = {
+    {"detect", DETECT, command_detect, "INPUT...", "find faces in photos, folders or video",
+     "Finds faces of every size, and prints them best first, in pixels of the upright picture. "
+     "MODEL is a downloaded model's name, an ONNX file of YuNet or UltraFace, or a folder with "
+     "MTCNN's pnet.onnx, rnet.onnx and onet.onnx." ABOUT_INPUTS},
+    {"classify", CLASSIFY, command_classify, "-m MODEL INPUT...", "say what each picture shows",
+     "Prints each picture's likeliest classes. The crop, mean and scale are ImageNet's unless "
+     "options say otherwise." ABOUT_INPUTS},
+    {"embed", EMBED, command_embed, "-m MODEL INPUT...", "turn each face into a unit vector",
+     "Finds faces, aligns each by its landmarks, and prints its embedding. The dot product of two "
+     "embeddings is their cosine similarity." ABOUT_INPUTS},
+    {"run", RUN, command_run, "MODEL --input [NAME=]FILE.npy... --output-dir DIR",
+     "run any ONNX model on .npy tensors",
+     "Runs a model once on tensors in its own layout, and writes its outputs in the graph's "
+     "order."},
+    {"bench", BENCH, command_bench, "MODEL", "time a model",
+     "Times a model from input tensors to output tensors on random data, once the GPU has warmed "
+     "up and placement has settled. Each --shape gives one line."},
+    {"explain", EXPLAIN, command_explain, "MODEL", "show where each layer runs, and why",
+     "Shows the plan: each layer's shape, kernel and backend, its predicted time on each "
+     "processor, its measured time, and the reason for its place."},
+    {"probe", PROBE, command_probe, "", "measure this machine's CPU and GPUs",
+     "Measures the CPU and every OpenCL device, stores the figures for later runs, and says what "
+     "each device is good for."},
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(commands[i].name, name) == 0) {
+            return &commands[i];
+        }
+    }
+
+    failure_set(name[0] == '-' ? "a command must come before '%s'" : "unknown command '%s'", name);
+    return NULL;
+}
+
+static int run_command(const struct command *command, int argc, char **argv)
+{
+    struct options options;
+    int status = EXIT_SUCCESS;
+
+    if (!options_parse(command, argc, argv, &options)) {
+        status = usage_error(command);
+    } else if (options.help) {
+        print_help(command);
+    } else {
+        status = command->run(&options);
+    }
+
+    options_free(&options);
+    return status;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        failure_set("give a command: detect, classify, embed, run, bench, explain or probe");
+        return usage_error(NULL);
+    }
+
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("apunn %s\n", apunn_version());
+        return EXIT_SUCCESS;
+    }
+
+    bool help = !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
+    if (help && argc == 2) {
+        print_overview(commands, COUNT(commands));
+        return EXIT_SUCCESS;
+    }
+
+    const struct command *command = find_command(argv[help ? 2 : 1]);
+    if (!command) {
+        return usage_error(NULL);
+    }
+
+    if (help) {
+        print_help(command);
+        return EXIT_SUCCESS;
+    }
+    return run_command(command, argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+    console_open();
+    json_open();
+    return console_close(dispatch(argc, argv));
+}

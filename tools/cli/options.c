@@ -1,0 +1,189 @@
+/* Turns a command line into struct options, and refuses one that makes no sense. */
+#include "options.h"
+
+#include "console.h"
+#include "values.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What getopt_long returns for an operand, and for the table's first entry. */
+enum { OPERAND = 1, FIRST_ENTRY = 256 };
+
+static void set_defaults(const struct command *command, struct options *options)
+{
+    *options = (struct options){.command = command, .range = -1, .order = -1, .crop = -1};
+    apunn_context_defaults(&options->context, sizeof options->context);
+    apunn_detect_defaults(&options->detect, sizeof options->detect);
+}
+
+static struct option *list_long_options(unsigned command)
+{
+    struct option *list = allocate(option_count + 1, sizeof *list);
+    struct option *next = list;
+
+    for (size_t i = 0; i < option_count; i++) {
+        const struct option_entry *entry = &option_table[i];
+
+        if (entry->commands & command) {
+            int argument = entry->placeholder ? required_argument : no_argument;
+
+            *next++ = (struct option){entry->name, argument, NULL, FIRST_ENTRY + (int)i};
+        }
+    }
+    return list;
+}
+
+static bool store(const struct option_entry *entry, const char *text, struct options *options)
+{
+    void *member = (char *)options + entry->offset;
+    bool ok = entry->parse ? entry->parse(text, member) : find_choice(entry->choices, text, member);
+
+    return ok || fail("--%s takes %s, not '%s'", entry->name, failure_text(), text);
+}
+
+/* `run MODEL --input a.npy b.npy` gives two tensors; the model may also come after them. */
+static void add_operand(const char *word, struct options *options)
+{
+    const char *extension = strrchr(word, '.');
+    bool is_tensor = options->operands.count > 0 || (extension && strcmp(extension, ".npy") == 0);
+
+    words_add(options->tensors.count && is_tensor ? &options->tensors : &options->operands, word);
+}
+
+static bool take(int code, const char *word, struct options *options)
+{
+    switch (code) {
+    case OPERAND:
+        add_operand(optarg, options);
+        return true;
+    case 'm':
+        options->model = optarg;
+        return true;
+    case 'r':
+        options->recursive = 1;
+        return true;
+    case 'h':
+        options->help = 1;
+        return true;
+    case ':':
+        return fail("%s needs a value", word);
+    case '?':
+        return fail("%s has no option '%s'", options->command->name, word);
+    default:
+        return store(&option_table[code - FIRST_ENTRY], optarg, options);
+    }
+}
+
+static bool take_all(int argc, char **argv, struct options *options)
+{
+    unsigned command = options->command->bit;
+    struct option *list = list_long_options(command);
+    const char *letters = command & PICTURE_COMMANDS ? "-:hm:r" : "-:hm:";
+    bool ok = true;
+
+    while (ok) {
+        const char *word = argv[optind];
+        int code = getopt_long(argc, argv, letters, list, NULL);
+
+        if (code == -1) {
+            break;
+        }
+        ok = take(code, word, options);
+    }
+
+    while (ok && optind < argc) {
+        add_operand(argv[optind++], options);
+    }
+
+    free(list);
+    return ok;
+}
+
+static bool check_picture_command(const struct options *options)
+{
+    const apunn_detect_options *detect = &options->detect;
+    const float *deviation = options->deviation.values;
+    const char *name = options->command->name;
+
+    if (!options->model && options->command->bit != DETECT) {
+        return fail("%s needs a model: -m MODEL", name);
+    }
+    if (!options->operands.count) {
+        return fail("%s needs an image, a folder, or - for standard input", name);
+    }
+    if (!options->frame_size.width != !options->frame_format) {
+        return fail("raw video needs both --size and --format");
+    }
+    if (detect->max_face > 0 && detect->min_face > detect->max_face) {
+        return fail("--min-face is larger than --max-face");
+    }
+    if (options->deviation.given && options->scale.given) {
+        return fail("--scale and --std say the same thing: give one");
+    }
+    if (options->deviation.given && !(deviation[0] && deviation[1] && deviation[2])) {
+        return fail("--std cannot be 0");
+    }
+    if (options->command->bit == EMBED && options->input_size.width != options->input_size.height) {
+        return fail("an aligned face is square, and --input-size is not");
+    }
+    return options->crop != 0 || fail("--crop cannot be 0");
+}
+
+/* Also takes the model from the first operand, where -m has not named one. */
+static bool check_model_command(struct options *options)
+{
+    unsigned command = options->command->bit;
+    size_t taken = 0;
+
+    if (!options->model && command != PROBE) {
+        if (!options->operands.count) {
+            return fail("%s needs a model", options->command->name);
+        }
+        options->model = options->operands.items[taken++];
+    }
+
+    if (options->operands.count > taken) {
+        return fail("unexpected argument '%s'", options->operands.items[taken]);
+    }
+    if (command == RUN && !options->output_dir) {
+        return fail("run needs --output-dir DIR");
+    }
+    if (command == EXPLAIN && options->shapes.count > 1) {
+        return fail("explain takes one --shape");
+    }
+    if (options->image && options->shapes.count) {
+        return fail("--image sets the shape: leave --shape out");
+    }
+    return options->image || !options->all_sizes || fail("--all-sizes needs --image");
+}
+
+bool options_parse(const struct command *command, int argc, char **argv, struct options *options)
+{
+    set_defaults(command, options);
+    if (!take_all(argc, argv, options)) {
+        return false;
+    }
+
+    if (options->help) {
+        return true;
+    }
+    return command->bit & PICTURE_COMMANDS ? check_picture_command(options)
+                                           : check_model_command(options);
+}
+
+void options_free(struct options *options)
+{
+    free(options->operands.items);
+    free(options->tensors.items);
+    free(options->shapes.items);
+    free(options->pins.items);
+}
+
+int usage_error(const struct command *command)
+{
+    say("%s (see 'apunn %s%s--help')", failure_text(), command ? command->name : "",
+        command ? " " : "");
+    return EXIT_USAGE;
+}

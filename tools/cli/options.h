@@ -1,0 +1,104 @@
+/* The commands, their options, and what a command line asked for. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "apunn_vision.h"
+#include "failure.h"
+
+enum {
+    DETECT = 1 << 0,
+    CLASSIFY = 1 << 1,
+    EMBED = 1 << 2,
+    RUN = 1 << 3,
+    BENCH = 1 << 4,
+    EXPLAIN = 1 << 5,
+    PROBE = 1 << 6,
+    PICTURE_COMMANDS = DETECT | CLASSIFY | EMBED,
+    EVERY_COMMAND = (1 << 7) - 1
+};
+
+/* Points into argv. */
+struct words {
+    const char **items;
+    size_t count;
+};
+
+struct size {
+    int width, height;
+};
+
+/* Numbers for three channels. */
+struct triple {
+    bool given;
+    float values[3];
+};
+
+/* Where an enumeration has no "auto" of its own, -1 stands for "not given". */
+struct options {
+    const struct command *command;
+    apunn_context_options context;
+    apunn_detect_options detect;
+    struct words operands, tensors, shapes, pins;
+    const char *model, *detector, *labels, *draw, *output_dir, *image, *trace, *machine;
+    int help, json, wait, recursive, all_sizes, runs, top;
+
+    struct size frame_size;
+    int frame_format, range, matrix, rotation, mirror;
+
+    struct size input_size;
+    struct triple mean, scale, deviation;
+    float crop;
+    int order, axes;
+};
+
+struct command {
+    const char *name;
+    unsigned bit;
+    int (*run)(const struct options *options); /* gives the exit status */
+    const char *arguments, *summary, *details;
+};
+
+/* The first entry for a value is its name, and later ones are aliases. NULL ends a list. */
+struct choice {
+    const char *name;
+    int value;
+};
+
+extern const struct choice backend_choices[], memory_choices[], isa_choices[];
+const char *choice_name(const struct choice *choices, int value);
+
+struct option_entry {
+    const char *name;
+    const char *placeholder; /* NULL for a flag */
+    unsigned commands;
+    size_t offset;                                 /* of its member of struct options */
+    bool (*parse)(const char *text, void *member); /* NULL: one of `choices`, into an int */
+    const char *help;
+    const struct choice *choices;
+};
+
+extern const struct option_entry option_table[];
+extern const size_t option_count;
+
+/* argv[0] is the command's name. A failure is one of usage. Free the options in either case. */
+bool options_parse(const struct command *command, int argc, char **argv, struct options *options);
+void options_free(struct options *options);
+
+/* Splits LAYER=BACKEND. The caller frees `layer`. */
+bool parse_pin(const char *text, char **layer, apunn_backend *backend);
+
+/* Says the latest failure as one of usage, and gives the exit status for it. */
+int usage_error(const struct command *command);
+
+void print_overview(const struct command *commands, size_t count);
+void print_help(const struct command *command);
+
+int command_detect(const struct options *options);
+int command_classify(const struct options *options);
+int command_embed(const struct options *options);
+int command_run(const struct options *options);
+int command_bench(const struct options *options);
+int command_explain(const struct options *options);
+int command_probe(const struct options *options);
+
+#endif

@@ -1,0 +1,29 @@
+/* The loop that detect, classify and embed share: every picture of every input, in order. */
+#ifndef CLI_PICTURES_H
+#define CLI_PICTURES_H
+
+#include "engine.h"
+#include "image.h"
+#include "json.h"
+
+struct task {
+    void *user;
+    bool (*open)(struct engine *engine, struct task *task); /* may set `reduction` */
+    struct reduction reduction;
+
+    /* Adds a picture's results to its line of JSON. */
+    bool (*examine)(struct engine *engine, struct task *task, const struct image *image,
+                    cJSON *line);
+
+    /* Without --json: prints that line for people, after "name: ". */
+    void (*print)(const cJSON *line);
+};
+
+/* Gives the exit status. */
+int for_each_picture(const struct options *options, struct task *task);
+
+/* Applies --mean, --scale, --std and --order, and says whether any was given. */
+bool apply_normalization(const struct options *options, apunn_order *order, float mean[3],
+                         float scale[3]);
+
+#endif
