@@ -129,14 +129,14 @@ static bool measure(struct bench *bench, const struct shape *shape)
     }
 
     bench->lines++;
-    return !bench->trace || trace_record(bench->trace, engine, bench->lines, title.text);
+    return !bench->trace || trace_record(bench->trace, engine, title.text);
 }
 
 static bool open_timed(struct bench *bench, const struct options *options)
 {
     struct engine *engine = &bench->engine;
 
-    if (!engine_open(engine, options, WORK_SOME)) {
+    if (!engine_open(engine, options, WORK_MUCH)) {
         return false;
     }
 

@@ -295,7 +295,7 @@ int command_explain(const struct options *options)
     struct explanation explanation = {0};
     struct engine *engine = &explanation.engine;
     bool ok = (!options->machine || machine_read(options->machine, &explanation.machine)) &&
-              engine_open(engine, options, WORK_SOME) && engine_open_runner(engine) &&
+              engine_open(engine, options, WORK_MUCH) && engine_open_runner(engine) &&
               engine_randomize(engine, options->shapes.count ? options->shapes.items[0] : NULL) &&
               engine_prepare(engine) && examine(&explanation);
 

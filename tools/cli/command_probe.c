@@ -155,7 +155,7 @@ int command_probe(const struct options *options)
 
     show_progress("measuring...");
     bool ok = (!options->model || check(apunn_model_find(options->model, path, sizeof path))) &&
-              engine_open(&engine, options, WORK_SOME) &&
+              engine_open(&engine, options, WORK_MUCH) &&
               check(apunn_context_probe(engine.context)) &&
               (!options->model || build_kernels(&engine, path)) &&
               check(apunn_context_state(engine.context, &state));

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_SETTLING_RUNS = 500, LONGEST_SETTLING_MS = 15000 };
+enum { MOST_SETTLING_RUNS = 500, LONGEST_SETTLING_MS = 15000, PATIENT_WARM_UP_MS = 3000 };
 
 static void print_log(void *user, apunn_log_level level, const char *message)
 {
@@ -30,6 +30,8 @@ bool engine_open(struct engine *engine, const struct options *options, enum work
     settings.log = print_log;
     if (work == WORK_ENDLESS) {
         settings.warm_up_after_ms = 0;
+    } else if (work == WORK_SOME) {
+        settings.warm_up_after_ms = PATIENT_WARM_UP_MS;
     } else if (work == WORK_LITTLE && settings.backend == APUNN_BACKEND_AUTO && !waits(options)) {
         settings.backend = APUNN_BACKEND_CPU;
     }

@@ -8,7 +8,12 @@
 #include <limits.h>
 
 /* How much there is to do, which decides whether the GPU's warm-up can be repaid. */
-enum work { WORK_LITTLE, WORK_SOME, WORK_ENDLESS };
+enum work {
+    WORK_LITTLE, /* one run: OpenCL is not loaded */
+    WORK_SOME,   /* may be over soon, and closing would then wait for the driver */
+    WORK_MUCH,
+    WORK_ENDLESS /* a stream: the warm-up starts at once */
+};
 
 /* Starts zeroed. Each open function adds to it, and one close releases whatever is there. */
 struct engine {

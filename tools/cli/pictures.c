@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PHOTO = -1, PROGRESS_INTERVAL_MS = 100, PIPE_BYTES = 1 << 20 };
+enum { PHOTO = -1, MANY_FILES = 200, PROGRESS_INTERVAL_MS = 100, PIPE_BYTES = 1 << 20 };
 
 struct job {
     const struct options *options;
@@ -244,7 +244,7 @@ static enum work estimate_work(struct job *job)
     const struct input *only = job->inputs.items;
 
     if (job->inputs.count != 1) {
-        return job->inputs.count ? WORK_SOME : WORK_LITTLE;
+        return job->inputs.count < MANY_FILES ? WORK_SOME : WORK_MUCH;
     }
 
     job->peeked = input_open(only);

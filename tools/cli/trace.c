@@ -61,7 +61,8 @@ static void add_lanes(cJSON *events, apunn_context *context, int process)
     }
 }
 
-bool trace_record(cJSON *trace, struct engine *engine, int number, const char *title)
+/* Each runner counts time from its own start, so each is a process of its own. */
+bool trace_record(cJSON *trace, struct engine *engine, const char *title)
 {
     cJSON *events = cJSON_GetObjectItem(trace, "traceEvents");
     apunn_runner *runner;
@@ -73,11 +74,17 @@ bool trace_record(cJSON *trace, struct engine *engine, int number, const char *t
         return false;
     }
 
-    add_title(events, "process_name", number, -1, title);
-    add_lanes(events, engine->context, number);
     for (size_t i = 0; (runner = engine_runner(engine, i)); i++) {
-        add_spans(events, runner, number);
+        int process = cJSON_GetArraySize(events) + 1;
+        char *name = format_text(engine->detector ? "%s, runner %zu" : "%s", title, i);
+
+        if (apunn_runner_span(runner, 0)) {
+            add_title(events, "process_name", process, -1, name);
+            add_lanes(events, engine->context, process);
+            add_spans(events, runner, process);
+        }
         apunn_runner_profile(runner, 0);
+        free(name);
     }
     return true;
 }

@@ -7,8 +7,8 @@
 
 cJSON *trace_create(void);
 
-/* Runs once more with profiling on, and adds the run as process `number`, named `title`. */
-bool trace_record(cJSON *trace, struct engine *engine, int number, const char *title);
+/* Runs once more with profiling on, and adds that run under `title`. */
+bool trace_record(cJSON *trace, struct engine *engine, const char *title);
 bool trace_write(const cJSON *trace, const char *path);
 
 #endif
