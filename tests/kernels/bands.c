@@ -1,0 +1,209 @@
+/* Runs a layer as the band contract allows at its worst: scattered rows, NaN in the padding lanes,
+ * windows with no spare row, and guards around everything that is written. */
+#include "check.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* An image tensor whose rows lie in random order, with guards between them. */
+typedef struct scattered {
+    apn_extent extent;
+    float *memory;
+    size_t floats;
+    float **rows;
+    float **window; /* room for one band's table, which ends at an unreadable page */
+} scattered;
+
+typedef struct trial {
+    const test_case *tested;
+    const double *expected;
+    double largest;
+    scattered inputs[APN_LAYER_INPUTS], output;
+    float *plain;
+    size_t plain_floats;
+} trial;
+
+static char problem[200];
+
+static scattered scatter(apn_extent extent, int images, const float *values)
+{
+    int count = extent.images * extent.height;
+    size_t stride = APN_PIXEL_STRIDE(extent.channels);
+    size_t gap = 4 * (size_t)random_between(0, 4);
+    size_t pitch = gap + extent.width * stride;
+    size_t window_rows = (size_t)images * extent.height;
+    scattered made = {extent, case_memory(count * pitch * sizeof(float), APN_SLACK),
+                      count * pitch + APN_SLACK / sizeof(float),
+                      case_memory((count + window_rows) * sizeof(float *), 0), NULL};
+    made.window = made.rows + count + window_rows;
+
+    for (int i = 0; i < count; i++) {
+        int other = random_between(0, i);
+        made.rows[i] = made.rows[other];
+        made.rows[other] = made.memory + i * pitch + gap;
+    }
+    for (int i = 0; values && i < count * extent.width; i++) {
+        memcpy(made.rows[i / extent.width] + i % extent.width * stride,
+               values + (size_t)i * extent.channels, extent.channels * sizeof(float));
+    }
+    return made;
+}
+
+static apn_rows window_of(const scattered *tensor, apn_span images, apn_span rows)
+{
+    int count = apn_span_length(rows);
+    float **table = tensor->window - apn_span_length(images) * count;
+
+    for (int i = 0; i < apn_span_length(images) * count; i++) {
+        int image = (images.begin + i / count) % tensor->extent.images;
+        table[i] = tensor->rows[image * tensor->extent.height + rows.begin + i % count];
+    }
+    return (apn_rows){table, rows.begin, count};
+}
+
+static size_t plain_index(const test_case *tested, size_t dense)
+{
+    const apn_extent *extent = &tested->geometry.output;
+    size_t area = (size_t)extent->height * extent->width;
+    size_t pixel = dense / extent->channels;
+
+    if (tested->layer.plain.channels_last) {
+        return dense;
+    }
+    return (pixel / area * extent->channels + dense % extent->channels) * area + pixel % area;
+}
+
+/* Where a sum is rounded first, quantising may fairly land one step away. */
+static bool is_close(const trial *run, double actual, double expected)
+{
+    const apn_layer *layer = &run->tested->layer;
+    bool sums = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
+    double tolerance = sums ? 1e-5 * run->largest : 2e-6 * fabs(expected) + 5e-7;
+    double error = fabs(actual - expected);
+
+    if (layer->activation.kind == APN_ACTIVATION_QUANTIZE &&
+        (layer->weights || layer->bias || layer->input_count > 1)) {
+        error = fmin(error, fabs(error - layer->activation.alpha));
+    }
+    return actual == expected || error <= tolerance;
+}
+
+/* Compares a row of a band, and turns what it may have written back into guards. */
+static bool take_row(const trial *run, int row, apn_span channels)
+{
+    const apn_extent *extent = &run->tested->geometry.output;
+    bool plain = run->tested->layer.kind == APN_LAYER_TO_PLAIN;
+    int stride = APN_PIXEL_STRIDE(extent->channels);
+    int end = channels.end == extent->channels && !plain ? stride : channels.end;
+
+    for (int x = 0; x < extent->width; x++) {
+        for (int c = channels.begin; c < end; c++) {
+            size_t dense = ((size_t)row * extent->width + x) * extent->channels + c;
+            float *actual = plain ? run->plain + plain_index(run->tested, dense)
+                                  : run->output.rows[row] + x * stride + c;
+            if (c < channels.end && !is_close(run, *actual, run->expected[dense])) {
+                snprintf(problem, sizeof problem, "row %d, column %d, channel %d is %.9g, not %.9g",
+                         row, x, c, *actual, run->expected[dense]);
+                return false;
+            }
+            memset(actual, GUARD_BYTE, sizeof *actual);
+        }
+    }
+    return true;
+}
+
+static bool is_untouched(const void *memory, size_t bytes)
+{
+    const unsigned char *byte = memory;
+    return !bytes || (byte[0] == GUARD_BYTE && !memcmp(byte, byte + 1, bytes - 1));
+}
+
+static bool check_band(const trial *run, const apn_cpu_layer *prepared, const apn_choice *choice,
+                       apn_band *band)
+{
+    const test_case *tested = run->tested;
+
+    for (int i = 0; i < tested->layer.input_count && run->inputs[i].rows; i++) {
+        apn_span rows = apn_layer_rows(&tested->layer, &tested->geometry, i, band->rows);
+        band->input[i] = window_of(&run->inputs[i], band->images, rows);
+    }
+    band->output = window_of(&run->output, band->images, band->rows);
+    apn_cpu_run(prepared, &tested->geometry, choice, band);
+
+    for (int image = band->images.begin; image < band->images.end; image++) {
+        for (int y = band->rows.begin; y < band->rows.end; y++) {
+            if (!take_row(run, image * tested->geometry.output.height + y, band->channels)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* The next part of [0, length): all that is left, or a random multiple of `step`. */
+static bool next_span(apn_span *span, int length, int step, bool whole)
+{
+    int left = length - span->end;
+    int taken =
+        whole || !step || !left ? left : step * random_between(1, APN_DIVIDE_UP(left, step));
+    *span = left ? (apn_span){span->end, APN_MIN(span->end + taken, length)} : (apn_span){0, 0};
+    return left > 0;
+}
+
+static void set_up(trial *run)
+{
+    const test_case *tested = run->tested;
+    const apn_extent *output = &tested->geometry.output;
+    apn_layer_kind kind = tested->layer.kind;
+
+    /* The sums are of order one before their activation, whatever that makes of them. */
+    run->largest = 2;
+    for (size_t i = 0; i < extent_count(output); i++) {
+        run->largest = APN_MAX(run->largest, fabs(run->expected[i]));
+    }
+
+    run->output = scatter(*output, output->images, NULL);
+    for (int i = 0; i < tested->layer.input_count && kind != APN_LAYER_FROM_PLAIN; i++) {
+        run->inputs[i] = scatter(tested->geometry.input[i], output->images, tested->inputs[i]);
+    }
+
+    if (kind == APN_LAYER_FROM_PLAIN || kind == APN_LAYER_TO_PLAIN) {
+        run->plain = case_memory(extent_count(output) * sizeof(float), 0);
+        run->plain_floats = kind == APN_LAYER_TO_PLAIN ? extent_count(output) : 0;
+    }
+    for (size_t i = 0; kind == APN_LAYER_FROM_PLAIN && i < extent_count(output); i++) {
+        run->plain[plain_index(tested, i)] = tested->inputs[0][i];
+    }
+}
+
+const char *check_method(const test_case *tested, const double *expected,
+                         const apn_cpu_layer *prepared, const apn_choice *choice)
+{
+    const apn_extent *output = &tested->geometry.output;
+    trial run = {.tested = tested, .expected = expected};
+    set_up(&run);
+
+    size_t scratch_bytes = APN_ROUND_UP(choice->scratch_bytes, APN_ALIGNMENT);
+    char *scratch = case_memory(scratch_bytes, APN_SLACK);
+    apn_band band = {.plain = run.plain, .scratch = scratch};
+
+    for (int whole = 0; whole < 2; whole++) {
+        while (next_span(&band.images, output->images, 1, whole)) {
+            while (next_span(&band.rows, output->height, 1, whole)) {
+                while (next_span(&band.channels, output->channels, choice->channel_step, whole)) {
+                    if (!check_band(&run, prepared, choice, &band)) {
+                        return problem;
+                    }
+                    if (!is_untouched(run.output.memory, run.output.floats * sizeof(float)) ||
+                        !is_untouched(run.plain, run.plain_floats * sizeof(float))) {
+                        return "it wrote outside its band";
+                    }
+                }
+            }
+        }
+    }
+
+    size_t spare = scratch_bytes - choice->scratch_bytes + APN_SLACK;
+    return is_untouched(scratch + choice->scratch_bytes, spare) ? NULL : "it overran its scratch";
+}

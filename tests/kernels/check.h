@@ -1,0 +1,44 @@
+/* The kernel checker: a plain program, so that it also runs where there is no test library. */
+#ifndef CHECK_H
+#define CHECK_H
+
+#include "cpu/method.h"
+
+/* A layer at one size, with its inputs as dense [image][y][x][channel]. */
+typedef struct test_case {
+    apn_layer layer;
+    apn_geometry geometry;
+    const float *inputs[APN_LAYER_INPUTS];
+} test_case;
+
+/* Each family makes a case from its number: first a sweep around the tiles, then random ones. */
+typedef struct case_family {
+    const char *name;
+    void (*make)(test_case *made, int number);
+    int swept, random;
+} case_family;
+
+extern const case_family case_families[];
+extern const int case_family_count;
+
+void seed_random(uint32_t seed);
+int random_between(int low, int high); /* both included */
+float random_float(void);              /* in [-1, 1) */
+
+/* Memory that is filled with GUARD_BYTE, which makes NaNs. An
+ * unreadable page follows it after `slack` bytes. */
+enum { GUARD_BYTE = 0xff };
+void *case_memory(size_t bytes, size_t slack);
+int memory_mark(void);
+void release_memory(int mark); /* all that was taken since the mark */
+
+static inline size_t extent_count(const apn_extent *extent)
+{
+    return (size_t)extent->images * extent->height * extent->width * extent->channels;
+}
+
+/* Runs one of a prepared layer's methods in random bands. Returns what is wrong, or NULL. */
+const char *check_method(const test_case *tested, const double *expected,
+                         const apn_cpu_layer *prepared, const apn_choice *choice);
+
+#endif

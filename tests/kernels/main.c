@@ -1,0 +1,143 @@
+/* Checks every method of every tier that this CPU has against the plain version.
+ *
+ *     check [TIER [ROUNDS [FAMILY]]]
+ *
+ * TIER is "all" or one tier; ROUNDS multiplies the random cases. It prints the tier that the CPU
+ * would pick, then how often each tier's kernels were checked. */
+#include "check.h"
+
+#include "kernels/cpu/reference/reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const tier_names[] = {"auto", "scalar", "sse2", "avx", "avx2", "avx512", "neon"};
+
+enum { TIERS = APN_COUNT(tier_names), MOST_KERNELS = 64 };
+
+static struct {
+    const char *kernel;
+    int cases;
+} tallies[TIERS][MOST_KERNELS];
+
+static void tally(apunn_isa isa, const char *kernel)
+{
+    int i = 0;
+    while (tallies[isa][i].kernel && strcmp(tallies[isa][i].kernel, kernel) != 0) {
+        i++;
+    }
+    tallies[isa][i].kernel = kernel;
+    tallies[isa][i].cases++;
+}
+
+static double *expected_output(const test_case *tested)
+{
+    const apn_extent *extent = &tested->geometry.output;
+    apn_reference call = {.layer = &tested->layer, .geometry = &tested->geometry};
+    double *values = case_memory(extent_count(extent) * sizeof *values, 0);
+    memcpy(call.inputs, tested->inputs, sizeof call.inputs);
+
+    for (int i = 0; i < (int)extent_count(extent); i++) {
+        int pixel = i / extent->channels;
+        int row = pixel / extent->width;
+        apn_place place = {row / extent->height, row % extent->height, pixel % extent->width,
+                           i % extent->channels};
+        values[i] = apn_reference_output(&call, place);
+    }
+    return values;
+}
+
+static void describe(const test_case *tested)
+{
+    const apn_geometry *geometry = &tested->geometry;
+    const apn_window *window = &tested->layer.window;
+
+    for (int i = 0; i <= tested->layer.input_count; i++) {
+        const apn_extent *extent =
+            i < tested->layer.input_count ? &geometry->input[i] : &geometry->output;
+        printf("  %s %dx%dx%dx%d\n", extent == &geometry->output ? "output" : "input",
+               extent->images, extent->height, extent->width, extent->channels);
+    }
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        printf("  size %d, stride %d, dilation %d, pads %d and %d\n", window->size[axis],
+               window->stride[axis], window->dilation[axis], geometry->pad_before[axis],
+               geometry->pad_after[axis]);
+    }
+    printf("  %d groups, activation %d\n", tested->layer.groups, tested->layer.activation.kind);
+}
+
+/* Also runs the methods that the backend would not choose at this size. */
+static bool check_tier(apunn_isa isa, const test_case *tested, const double *expected)
+{
+    apn_cpu_layer *prepared;
+    if (apn_cpu_prepare(isa, &tested->layer, &prepared) != APUNN_OK) {
+        printf("%s\n", apunn_last_error());
+        return false;
+    }
+
+    const char *problem = NULL;
+    for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i] && !problem; i++) {
+        apn_choice choice = {.variant = i};
+        prepared->methods[i]->choose(prepared, &tested->geometry, &choice);
+        tally(isa, choice.kernel);
+
+        int mark = memory_mark();
+        problem = choice.operations > 0 ? check_method(tested, expected, prepared, &choice)
+                                        : "it has no cost";
+        release_memory(mark);
+        if (problem) {
+            printf("FAILED %s %s: %s\n", tier_names[isa], choice.kernel, problem);
+        }
+    }
+    apn_cpu_release(prepared);
+    return !problem;
+}
+
+static bool check_case(const case_family *family, int number, const char *tier)
+{
+    test_case tested = {0};
+    seed_random((uint32_t)(number * case_family_count + (family - case_families)));
+    release_memory(0);
+    family->make(&tested, number);
+    const double *expected = expected_output(&tested);
+
+    for (apunn_isa isa = APUNN_ISA_SCALAR; (int)isa < TIERS; isa++) {
+        bool wanted = !strcmp(tier, "all") || !strcmp(tier, tier_names[isa]);
+        if (wanted && apn_cpu_resolve(&isa) == APUNN_OK && !check_tier(isa, &tested, expected)) {
+            printf("  case %d of %s\n", number, family->name);
+            describe(&tested);
+            return false;
+        }
+    }
+    return true;
+}
+
+int main(int count, char **arguments)
+{
+    const char *tier = count > 1 ? arguments[1] : "all";
+    int rounds = count > 2 ? (int)strtol(arguments[2], NULL, 10) : 1;
+    int failures = 0;
+
+    for (const case_family *family = case_families; family < case_families + case_family_count;
+         family++) {
+        bool good = count <= 3 || !strcmp(arguments[3], family->name);
+        for (int number = 0; good && number < family->swept + rounds * family->random; number++) {
+            good = check_case(family, number, tier);
+            failures += !good;
+        }
+    }
+
+    apunn_isa best = APUNN_ISA_AUTO;
+    failures += apn_cpu_resolve(&best) != APUNN_OK;
+    printf("best: %s\n", tier_names[best]);
+
+    for (int isa = 0; isa < TIERS; isa++) {
+        for (int i = 0; tallies[isa][i].kernel; i++) {
+            printf("%s%s%s=%d", i ? "" : tier_names[isa], i ? "; " : ": ", tallies[isa][i].kernel,
+                   tallies[isa][i].cases);
+        }
+        printf("%s", tallies[isa][0].kernel ? "\n" : "");
+    }
+    return failures ? 1 : 0;
+}
