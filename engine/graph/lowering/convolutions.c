@@ -1,0 +1,289 @@
+/* Lowers convolutions and dense layers whose weights are constant. */
+#include "base/numbers.h"
+#include "graph/lowering/lowering.h"
+
+enum { MAX_WIDTH = 1 << 28, TILE = 32 };
+
+static const apn_window one_pixel = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+
+/* Takes a constant's floats over. `original` receives a copy of them, for the caller to free. */
+static float *take_to_reorder(apn_lowering *lowering, int value, float **original)
+{
+    size_t count = apn_tensor_count(apn_edit_constant(lowering->edit, value));
+    float *weights = apn_take_floats(lowering, value);
+    *original = weights ? apn_alloc_raw(count, sizeof(float)) : NULL;
+    if (!*original) {
+        apn_edit_try(lowering->edit, APUNN_ERROR_MEMORY);
+        return NULL;
+    }
+    memcpy(*original, weights, count * sizeof(float));
+    return weights;
+}
+
+/* ONNX has a ConvTranspose's weights as [inputs][outputs / groups][taps]. */
+static float *take_transposed_filters(apn_lowering *lowering, int value, const apn_layer *layer)
+{
+    float *original = NULL;
+    float *weights = take_to_reorder(lowering, value, &original);
+    size_t taps = apn_taps(layer);
+    size_t inputs = (size_t)(layer->input_channels[0] / layer->groups);
+    size_t outputs = (size_t)(layer->channels / layer->groups);
+    for (size_t output = 0; weights && output < (size_t)layer->channels; output++) {
+        for (size_t input = 0; input < inputs; input++) {
+            size_t source = (output / outputs * inputs + input) * outputs + output % outputs;
+            memcpy(weights + (output * inputs + input) * taps, original + source * taps,
+                   taps * sizeof(float));
+        }
+    }
+    apn_free(original);
+    return weights;
+}
+
+/* Fills in the window and the channels. False if the weights contradict the attributes. */
+static bool describe(const apn_window_params *params, const apn_tensor *weights, apn_layer *layer)
+{
+    if (params->dimensions == 0 || weights->rank != params->dimensions + 2 ||
+        weights->dims[0] % params->groups != 0 ||
+        weights->dims[weights->rank - 1] != params->window.size[APN_X] ||
+        (weights->rank == 4 && weights->dims[2] != params->window.size[APN_Y]) ||
+        weights->dims[0] > MAX_WIDTH || weights->dims[1] > MAX_WIDTH / params->groups) {
+        return false;
+    }
+
+    layer->window = params->window;
+    layer->groups = params->groups;
+    layer->channels = (int)weights->dims[0];
+    layer->input_channels[0] = (int)weights->dims[1] * params->groups;
+    if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
+        layer->channels = layer->input_channels[0];
+        layer->input_channels[0] = (int)weights->dims[0];
+        memcpy(layer->spread.output_padding, params->output_padding, sizeof params->output_padding);
+        memcpy(layer->spread.output_size, params->output_size, sizeof params->output_size);
+    }
+    return true;
+}
+
+/* The parts of the output that may exceed 1. */
+static unsigned parts_after(const apn_layer *layer, unsigned parts)
+{
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        apn_window_fit fit;
+        apunn_status status =
+            layer->kind == APN_LAYER_CONV
+                ? apn_window_slide(&layer->window, axis, 1, &fit)
+                : apn_window_spread(&layer->window, axis, 1, layer->spread.output_padding[axis],
+                                    layer->spread.output_size[axis], &fit);
+        if (status != APUNN_OK || fit.output != 1 || fit.pad_before || fit.pad_after) {
+            parts |= 1U << (APN_PART_HEIGHT + axis);
+        }
+    }
+    return parts;
+}
+
+bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
+{
+    const apn_tensor *weights = apn_edit_floats(lowering->edit, node->inputs[1]);
+    apn_layer layer = {.kind = (apn_layer_kind)variant};
+    if (!weights || !describe(node->params, weights, &layer)) {
+        return false;
+    }
+
+    int bias = apn_node_input(node, 2);
+    const apn_tensor *biases = apn_edit_floats(lowering->edit, bias);
+    apn_form form = apn_form_standard(weights->rank, false);
+    apn_view view;
+    if ((bias != APN_ABSENT && (!biases || apn_tensor_count(biases) != (size_t)layer.channels)) ||
+        !apn_demand_view(lowering, node->inputs[0], &form, layer.input_channels[0], &view)) {
+        return false;
+    }
+
+    unsigned parts = parts_after(&layer, apn_view_all_parts(&view));
+    layer.whole_input = variant == APN_LAYER_CONV && layer.groups == 1 && !(parts & APN_SPACE);
+    layer.window = layer.whole_input ? one_pixel : layer.window;
+    layer.bias = biases ? apn_take_floats(lowering, bias) : NULL;
+    layer.weights = variant == APN_LAYER_CONV
+                        ? apn_take_floats(lowering, node->inputs[1])
+                        : take_transposed_filters(lowering, node->inputs[1], &layer);
+    int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
+    return apn_write_image(lowering, node, image, layer.channels, parts, &form);
+}
+
+/* A matrix of weights, and how the layer's input meets it. */
+typedef struct dense {
+    int weights;
+    int depth, outputs;
+    bool output_major; /* stored as [outputs][depth], as a layer wants it */
+    apn_view view;
+    apn_form form;
+    int sizes[APN_PARTS]; /* of the window, for the height and width */
+} dense;
+
+static bool read_matrix(const apn_lowering *lowering, int value, bool transposed, dense *product)
+{
+    const apn_tensor *matrix = apn_edit_floats(lowering->edit, value);
+    if (!matrix || matrix->rank != 2 || APN_MAX(matrix->dims[0], matrix->dims[1]) > MAX_WIDTH) {
+        return false;
+    }
+    *product = (dense){.weights = value,
+                       .depth = (int)matrix->dims[transposed],
+                       .outputs = (int)matrix->dims[!transposed],
+                       .output_major = transposed,
+                       .sizes = {1, 1, 1, 1}};
+    return true;
+}
+
+/* Whether each row of the input is one whole image, in any order of its elements. */
+static bool covers_image(const apn_view *view, dense *product)
+{
+    int sizes[APN_PARTS] = {1, view->channels, 1, 1};
+    for (int index = 0; index < view->factor_count; index++) {
+        const apn_factor *factor = &view->factors[index];
+        if ((factor->part == APN_PART_BATCH) != (factor->axis == 0)) {
+            return false;
+        }
+        if (APN_SPACE >> factor->part & 1) {
+            sizes[factor->part] = factor->size;
+        }
+    }
+
+    double depth = (double)view->channels * sizes[APN_PART_HEIGHT] * sizes[APN_PART_WIDTH];
+    if (view->rank != 2 || depth != product->depth) {
+        return false;
+    }
+    memcpy(product->sizes, sizes, sizeof sizes);
+    product->view = *view;
+    return true;
+}
+
+static bool find_input(const apn_lowering *lowering, int value, int rank, dense *product)
+{
+    const apn_view *view = &lowering->facts[value].view;
+    product->form = apn_form_standard(rank, true);
+    return (rank == 2 && covers_image(view, product)) ||
+           apn_demand_view(lowering, value, &product->form, product->depth, &product->view);
+}
+
+/* Where in a filter of [channels][height][width] each element of a row belongs. Returns whether
+ * that is the same order. */
+static bool find_places(const dense *product, int *places)
+{
+    const apn_view *view = &product->view;
+    bool in_order = true;
+    for (int element = 0; element < product->depth; element++) {
+        int width = product->sizes[APN_PART_WIDTH];
+        int strides[APN_PARTS] = {0, product->sizes[APN_PART_HEIGHT] * width, width, 1};
+        int rest = element;
+        for (int index = view->factor_count - 1; index >= 0; index--) {
+            const apn_factor *factor = &view->factors[index];
+            if (factor->axis == view->rank - 1) {
+                places[element] += rest % factor->size * strides[factor->part];
+                strides[factor->part] *= factor->size;
+                rest /= factor->size;
+            }
+        }
+        in_order &= places[element] == element;
+    }
+    return in_order;
+}
+
+static void reorder(const dense *product, const int *places, const float *original, float *weights)
+{
+    size_t depth = (size_t)product->depth;
+    size_t outputs = (size_t)product->outputs;
+    size_t output_step = product->output_major ? depth : 1;
+    size_t element_step = product->output_major ? 1 : outputs;
+
+    /* Tiles keep both sides of a transposition in the cache. */
+    for (size_t first = 0; first < depth; first += TILE) {
+        size_t end = APN_MIN(first + TILE, depth);
+        for (size_t output = 0; output < outputs; output++) {
+            for (size_t element = first; element < end; element++) {
+                weights[output * depth + (size_t)places[element]] =
+                    original[output * output_step + element * element_step];
+            }
+        }
+    }
+}
+
+static float *take_matrix(apn_lowering *lowering, const dense *product)
+{
+    int *places = apn_edit_scratch(lowering->edit, (size_t)product->depth, sizeof *places);
+    if (!places) {
+        return NULL;
+    }
+    if (find_places(product, places) && product->output_major) {
+        return apn_take_floats(lowering, product->weights);
+    }
+
+    float *original = NULL;
+    float *weights = take_to_reorder(lowering, product->weights, &original);
+    if (weights) {
+        reorder(product, places, original, weights);
+    }
+    apn_free(original);
+    return weights;
+}
+
+static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *product,
+                      const float *weights, const float *bias)
+{
+    unsigned parts = apn_view_all_parts(&product->view);
+    parts &= product->form.rank == 2 ? ~(unsigned)APN_SPACE : ~0U;
+    apn_layer layer = {.kind = APN_LAYER_CONV,
+                       .channels = product->outputs,
+                       .window = one_pixel,
+                       .groups = 1,
+                       .whole_input = !(parts & APN_SPACE),
+                       .weights = weights,
+                       .bias = bias};
+    layer.window.size[APN_Y] = product->sizes[APN_PART_HEIGHT];
+    layer.window.size[APN_X] = product->sizes[APN_PART_WIDTH];
+    int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &product->view);
+    return apn_write_image(lowering, node, image, layer.channels, parts, &product->form);
+}
+
+static void multiply(float *floats, size_t count, float factor)
+{
+    for (size_t index = 0; floats && factor != 1 && index < count; index++) {
+        floats[index] *= factor;
+    }
+}
+
+bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
+{
+    (void)variant;
+    const apn_gemm_params *params = node->params;
+    dense product;
+    if (params->transpose_a ||
+        !read_matrix(lowering, node->inputs[1], params->transpose_b, &product) ||
+        !find_input(lowering, node->inputs[0], 2, &product)) {
+        return false;
+    }
+
+    float *bias = NULL;
+    if (apn_node_input(node, 2) != APN_ABSENT) {
+        bias =
+            apn_per_channel(lowering, node->inputs[2], &product.form, product.outputs, APN_ABSENT);
+        if (!bias) {
+            return false;
+        }
+    }
+
+    float *weights = take_matrix(lowering, &product);
+    multiply(weights, (size_t)product.outputs * (size_t)product.depth, params->alpha);
+    multiply(bias, (size_t)product.outputs, params->beta);
+    return add_dense(lowering, node, &product, weights, bias);
+}
+
+bool apn_lower_matmul(apn_lowering *lowering, const apn_node *node, int variant)
+{
+    (void)variant;
+    int input = node->inputs[0];
+    int rank = lowering->facts[input].view.rank;
+    rank = rank > 0 ? rank : lowering->trial[input].rank;
+
+    dense product;
+    return rank >= 2 && rank <= 4 && read_matrix(lowering, node->inputs[1], false, &product) &&
+           find_input(lowering, input, rank, &product) &&
+           add_dense(lowering, node, &product, take_matrix(lowering, &product), NULL);
+}

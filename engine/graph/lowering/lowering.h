@@ -1,0 +1,149 @@
+/* Lowering: replaces ONNX's operators by layers in the image layout wherever that is exact.
+ *
+ * One sweep offers each node to the rule for its operator. A rule that applies appends layers and
+ * gives the node's output a view. Every other node stays, and its inputs are converted back to the
+ * plain layout. Whichever form of a value nobody reads is dead, and goes when the pass ends. */
+#ifndef APN_LOWERING_H
+#define APN_LOWERING_H
+
+#include "graph/lowering/view.h"
+#include "graph/passes/passes.h"
+
+/* Beyond this, only weights make a layer: what has an entry per channel would be large. */
+enum { APN_MAX_CHANNELS = 1 << 16 };
+
+/* Where the convolutions and pools that follow a value expect its channels. */
+typedef struct apn_hint {
+    int axis;     /* counted from the end, so negative; 0: unknown */
+    int channels; /* 0: unknown */
+} apn_hint;
+
+typedef struct apn_facts {
+    apn_view view;
+    apn_hint hint;
+    int source;          /* the model's own node that writes the value, or APN_ABSENT */
+    bool needs_convert;  /* it exists only as its view so far */
+    unsigned fixed_bits; /* of a shape: the elements that are the same at every size */
+} apn_facts;
+
+/* The arrays cover the model's own values, not those that lowering adds. */
+typedef struct apn_lowering {
+    apn_edit *edit;
+    apn_facts *facts;
+
+    /* Each value at one size: the declared one where there is one. The rank is -1 where that is
+     * unknown. Only shapes and constants have data. */
+    apn_tensor *trial;
+} apn_lowering;
+
+void apn_spread_hints(apn_lowering *lowering);
+void apn_run_trial(apn_lowering *lowering);
+
+/* ---- Borders between the layouts (borders.c) ------------------------------------------------- */
+
+/* Gives a value's view, or the one that converting it would give if its channels are certain. */
+bool apn_find_view(const apn_lowering *lowering, int value, apn_view *view);
+
+/* The same, with a form that fits it. */
+bool apn_find_form(const apn_lowering *lowering, int value, apn_view *view, apn_form *form);
+
+/* The value's view if it has this form and so many channels, or else the one that converting it
+ * would give. False if that would be needed and the form is not a standard one. */
+bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *form, int channels,
+                     apn_view *view);
+
+/* Converts the value if the view has no image yet. */
+void apn_make_image(apn_lowering *lowering, int value, apn_view *view);
+
+/* The same for a layer to read, which also makes binding check what the view assumes. */
+int apn_read_image(apn_lowering *lowering, int value, apn_view *view);
+
+/* Makes sure that a value, or each input of a node, exists in the plain layout. */
+void apn_read_plain(apn_lowering *lowering, int value);
+void apn_keep_plain(apn_lowering *lowering, const apn_node *node);
+
+/* Gives a node's first output a view of a layer's result. Returns true, for a rule to return. */
+bool apn_write_image(apn_lowering *lowering, const apn_node *node, int image, int channels,
+                     unsigned parts, const apn_form *form);
+
+/* Gives an output any view. The node stays as its plain form unless a conversion can give that. */
+bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output, const apn_view *view);
+
+/* Appends a layer that reads the value `input` and does the work of a node. Fills in what follows
+ * from those: the operator's name, the input's channels and, if 0, the output's. */
+int apn_add_unary_layer(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
+                        apn_view *view);
+
+/* The same for a layer whose result has the form and the parts of its input. Returns true. */
+bool apn_lower_pointwise(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
+                         apn_view *view, const apn_form *form);
+
+/* A constant's floats for a layer to own: themselves, if nothing else reads them. */
+float *apn_take_floats(apn_lowering *lowering, int value);
+
+/* ---- Shapes at bind (shapes.c) --------------------------------------------------------------- */
+
+/* Records that a Reshape turns one view into the other, as it did in the trial. */
+void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_view *before,
+                        apn_view *after);
+
+/* Appends the nodes that refuse any size at which the view's assumptions are false. */
+void apn_check_assumptions(apn_lowering *lowering, const apn_view *view);
+
+/* Makes a constant of a Gather or Slice that takes only fixed elements of a shape. */
+bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node);
+
+/* ---- Helpers of the rules -------------------------------------------------------------------- */
+
+/* One float for each channel, from a constant that broadcasts along all other axes. Its first axis
+ * lies on `first_axis`, or for APN_ABSENT its last on the last. NULL if it is no such constant. */
+float *apn_per_channel(apn_lowering *lowering, int value, const apn_form *form, int channels,
+                       int first_axis);
+float *apn_fill_channels(apn_lowering *lowering, int channels, float value);
+
+/* Appends a CHANNELS layer that reads the image of a view, and leaves its assumptions unchecked. */
+int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_view *view,
+                      int channels, const apn_channel_source *sources);
+
+/* The bounds of a Relu, or of a Clip that has constant ones. False for any other node. */
+bool apn_clamp_of(const apn_edit *edit, const apn_node *node, apn_activation *clamp);
+
+/* The axes, as bits, that a constant lists. False if it is none, or they are out of range. */
+bool apn_constant_axes(const apn_lowering *lowering, int value, int rank, unsigned *axes);
+
+/* A Slice's constant operands for one of the axes that it names. */
+typedef struct apn_slice_entry {
+    int axis;
+    int64_t start, end, step;
+} apn_slice_entry;
+
+/* Returns their number, or 0 if they are not all constant and valid. */
+int apn_slice_entries(const apn_lowering *lowering, const apn_node *node, int rank,
+                      apn_slice_entry entries[APN_MAX_RANK]);
+
+/* ---- Rules: false leaves the node in the plain layout ---------------------------------------- */
+
+typedef bool apn_rule(apn_lowering *lowering, const apn_node *node, int variant);
+
+/* convolutions.c */
+apn_rule apn_lower_conv, apn_lower_gemm, apn_lower_matmul;
+
+/* spatial.c */
+apn_rule apn_lower_pool, apn_lower_global_pool, apn_lower_reduce, apn_lower_resize,
+    apn_lower_expand, apn_lower_pad, apn_lower_crop;
+
+/* activations.c and gates.c */
+apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_dequantize,
+    apn_lower_softmax, apn_lower_lrn, apn_lower_gate;
+
+/* arithmetic.c */
+apn_rule apn_lower_binary, apn_lower_batch_norm, apn_lower_negate, apn_lower_power;
+
+/* movement.c, selection.c and shapes.c */
+apn_rule apn_lower_identity, apn_lower_transpose, apn_lower_reshape, apn_lower_flatten,
+    apn_lower_squeeze, apn_lower_unsqueeze, apn_lower_concat, apn_lower_split, apn_lower_slice,
+    apn_lower_gather, apn_lower_shape;
+
+enum { APN_REDUCE_MAX = APN_POOL_MAX, APN_REDUCE_MEAN = APN_POOL_AVERAGE, APN_REDUCE_SUM };
+
+#endif

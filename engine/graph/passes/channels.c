@@ -1,0 +1,170 @@
+/* Composes CHANNELS layers with each other, and folds them into the weights of convolutions. */
+#include "graph/passes/passes.h"
+
+typedef struct input_list {
+    int count;
+    int values[APN_LAYER_INPUTS];
+    int channels[APN_LAYER_INPUTS];
+} input_list;
+
+/* The place of a value in the list, which gains it if need be. APN_ABSENT if the list is full. */
+static int find_input(input_list *list, int value, int channels)
+{
+    for (int index = 0; index < list->count; index++) {
+        if (list->values[index] == value) {
+            return index;
+        }
+    }
+    if (list->count == APN_LAYER_INPUTS) {
+        return APN_ABSENT;
+    }
+
+    list->values[list->count] = value;
+    list->channels[list->count] = channels;
+    return list->count++;
+}
+
+/* Makes each source look through the CHANNELS layer that wrote it. False if that takes too many
+ * inputs, or none. */
+static bool look_through(const apn_edit *edit, const apn_node *node, apn_channel_source *sources,
+                         input_list *list)
+{
+    for (int channel = 0; channel < node->layer->channels; channel++) {
+        const apn_node *owner = node;
+        apn_channel_source source = node->layer->sources[channel];
+        const apn_node *earlier =
+            source.input == APN_ABSENT
+                ? NULL
+                : apn_edit_layer(edit, node->inputs[source.input], APN_LAYER_CHANNELS);
+        if (earlier) {
+            owner = earlier;
+            source = earlier->layer->sources[source.channel];
+        }
+
+        if (source.input != APN_ABSENT) {
+            source.input = find_input(list, owner->inputs[source.input],
+                                      owner->layer->input_channels[source.input]);
+            if (source.input == APN_ABSENT) {
+                return false;
+            }
+        }
+        sources[channel] = source;
+    }
+    return list->count > 0;
+}
+
+static bool copies_first_input(const apn_layer *layer)
+{
+    bool same = layer->input_count == 1 && layer->channels == layer->input_channels[0];
+    for (int channel = 0; same && channel < layer->channels; channel++) {
+        same = layer->sources[channel].input == 0 && layer->sources[channel].channel == channel;
+    }
+    return same;
+}
+
+static void compose(apn_edit *edit, apn_node *node)
+{
+    apn_layer *layer = node->layer;
+    apn_channel_source *sources = apn_edit_scratch(edit, (size_t)layer->channels, sizeof *sources);
+    input_list list = {0};
+    if (sources && look_through(edit, node, sources, &list)) {
+        memcpy((void *)layer->sources, sources, (size_t)layer->channels * sizeof *sources);
+        memcpy(node->inputs, list.values, sizeof list.values);
+        memcpy(layer->input_channels, list.channels, sizeof list.channels);
+        node->input_count = list.count;
+        layer->input_count = list.count;
+    }
+    apn_region_reset(&edit->scratch);
+
+    if (copies_first_input(layer)) {
+        apn_edit_bypass(edit, node, node->inputs[0]);
+    }
+}
+
+void apn_compose_channels(apn_edit *edit)
+{
+    for (int index = 0; index < edit->graph->node_count; index++) {
+        apn_node *node = &edit->graph->nodes[index];
+        apn_edit_follow(edit, node);
+        if (node->layer && node->layer->kind == APN_LAYER_CHANNELS) {
+            compose(edit, node);
+        }
+    }
+}
+
+/* Whether the layer takes channels of one input, none of them twice. */
+static bool selects_once(apn_edit *edit, const apn_layer *layer)
+{
+    bool *taken = apn_edit_scratch(edit, (size_t)layer->input_channels[0], sizeof *taken);
+    bool once = taken && layer->input_count == 1;
+    for (int channel = 0; once && channel < layer->channels; channel++) {
+        apn_channel_source source = layer->sources[channel];
+        once = source.input == 0 && !taken[source.channel];
+        if (once) {
+            taken[source.channel] = true;
+        }
+    }
+    return once;
+}
+
+/* Row i becomes the row that source i names. */
+static void select_rows(apn_edit *edit, const float *rows, size_t length, const apn_layer *channels)
+{
+    size_t bytes = length * sizeof(float);
+    float *old = rows ? apn_edit_scratch(edit, (size_t)channels->input_channels[0], bytes) : NULL;
+    if (!old) {
+        return;
+    }
+
+    memcpy(old, rows, (size_t)channels->input_channels[0] * bytes);
+    for (int row = 0; row < channels->channels; row++) {
+        memcpy(apn_writable(rows) + (size_t)row * length,
+               old + (size_t)channels->sources[row].channel * length, bytes);
+    }
+}
+
+void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels)
+{
+    int input = channels->inputs[0];
+    apn_node *conv = apn_edit_layer(edit, input, APN_LAYER_CONV);
+    if (!conv || edit->uses[input].readers != 1 || conv->layer->groups != 1 ||
+        conv->layer->input_count != 1 || !selects_once(edit, channels->layer)) {
+        return;
+    }
+
+    apn_layer *layer = conv->layer;
+    select_rows(edit, layer->weights, apn_filter_size(layer), channels->layer);
+    select_rows(edit, layer->bias, 1, channels->layer);
+    select_rows(edit, layer->activation.slopes, 1, channels->layer);
+    layer->channels = channels->layer->channels;
+    apn_edit_bypass(edit, channels, input);
+}
+
+/* Only a permutation: a weight of zero would not hide a NaN in a channel that was left out. */
+void apn_fold_channels_into_reader(apn_edit *edit, apn_node *conv)
+{
+    apn_layer *layer = conv->layer;
+    const apn_node *channels = apn_edit_layer(edit, conv->inputs[0], APN_LAYER_CHANNELS);
+    if (!channels || layer->groups != 1 || edit->uses[conv->inputs[0]].readers != 1 ||
+        channels->layer->channels != channels->layer->input_channels[0] ||
+        !selects_once(edit, channels->layer)) {
+        return;
+    }
+
+    size_t taps = apn_taps(layer);
+    size_t length = apn_filter_size(layer);
+    float *old = apn_edit_scratch(edit, length, sizeof *old);
+    if (!old) {
+        return;
+    }
+
+    for (int output = 0; output < layer->channels; output++) {
+        float *filter = apn_writable(layer->weights) + (size_t)output * length;
+        memcpy(old, filter, length * sizeof *old);
+        for (int input = 0; input < layer->input_channels[0]; input++) {
+            memcpy(filter + (size_t)channels->layer->sources[input].channel * taps,
+                   old + (size_t)input * taps, taps * sizeof *old);
+        }
+    }
+    conv->inputs[0] = channels->inputs[0];
+}

@@ -1,0 +1,84 @@
+/* Editing a graph: what every pass shares.
+ *
+ * A pass appends the nodes that it makes, and redirects readers or writes a value a second time.
+ * It need not remove what that leaves dead, nor keep the order: apn_edit_tidy does both. The first
+ * failure sticks in `status`, after which nothing more is added, so a pass checks only pointers. */
+#ifndef APN_EDIT_H
+#define APN_EDIT_H
+
+#include "graph/ops/params.h"
+
+typedef struct apn_use {
+    int producer;      /* the latest node that writes the value, or APN_ABSENT */
+    int readers;       /* of its data; being a graph output counts as one */
+    int reader;        /* the latest of those nodes, or APN_ABSENT */
+    int shape_readers; /* nodes that look only at its shape */
+    int successor;     /* the value that its readers take instead, or APN_ABSENT */
+    bool is_output;
+} apn_use;
+
+typedef struct apn_edit {
+    apn_graph *graph;
+    apn_use *uses; /* by value; adding a value may move them, as adding a node may the nodes */
+    apn_buffer use_storage;
+    apn_region scratch;   /* lasts until the end of the pass */
+    uint64_t fold_budget; /* bytes that constant folding may still add to the model */
+    apunn_status status;
+} apn_edit;
+
+/* Redirects readers, drops dead nodes, restores an order of execution and recounts the uses. A
+ * node without outputs is a check, and always lives. */
+void apn_edit_tidy(apn_edit *edit);
+
+/* Records a failure, and says whether there has been none so far. */
+bool apn_edit_try(apn_edit *edit, apunn_status status);
+
+/* Zeroed memory that lasts as long as the graph, or as the pass. NULL after a failure. */
+void *apn_edit_alloc(apn_edit *edit, size_t count, size_t size);
+void *apn_edit_scratch(apn_edit *edit, size_t count, size_t size);
+
+/* APN_ABSENT after a failure. */
+int apn_edit_add_value(apn_edit *edit, const char *name);
+
+/* Appends a copy of the node, with lists of its own that have room for APN_LAYER_INPUTS inputs. */
+void apn_edit_add_node(apn_edit *edit, const apn_node *node);
+
+/* Appends a copy of the layer, which writes `output`, or a new value if that is APN_ABSENT.
+ * Returns the value written, or APN_ABSENT after a failure. */
+int apn_edit_add_layer(apn_edit *edit, const char *name, const apn_layer *layer, const int *inputs,
+                       int output);
+
+/* Removes a node whose first output equals `value`. For a graph output, an Identity is left. */
+void apn_edit_bypass(apn_edit *edit, apn_node *node, int value);
+
+/* Lets a node read what has replaced its inputs in this pass. */
+void apn_edit_follow(const apn_edit *edit, apn_node *node);
+
+/* NULL if there is none. */
+apn_node *apn_edit_producer(const apn_edit *edit, int value);
+apn_node *apn_edit_sole_reader(const apn_edit *edit, int value);
+
+/* The node that writes a value, if that is a layer of this kind. */
+apn_node *apn_edit_layer(const apn_edit *edit, int value, apn_layer_kind kind);
+
+/* An input of a node, or APN_ABSENT if it has none there. */
+static inline int apn_node_input(const apn_node *node, int index)
+{
+    return index < node->input_count ? node->inputs[index] : APN_ABSENT;
+}
+
+/* `names` ends with NULL. */
+bool apn_node_among(const apn_node *node, const char *const *names);
+
+/* These give NULL or false unless the value is such a constant. */
+const apn_tensor *apn_edit_constant(const apn_edit *edit, int value);
+const apn_tensor *apn_edit_floats(const apn_edit *edit, int value);
+bool apn_edit_scalar(const apn_edit *edit, int value, float *scalar); /* one float, at any rank */
+
+/* A layer's weights, bias and slopes are its own, so passes change them in place. */
+static inline float *apn_writable(const float *floats)
+{
+    return (float *)floats;
+}
+
+#endif

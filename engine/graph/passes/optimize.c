@@ -1,0 +1,42 @@
+/* The order of the passes that turn an imported graph into one to bind. */
+#include "base/numbers.h"
+#include "graph/passes/passes.h"
+
+/* What folding may add to a model, beyond constants that grow no more than dequantizing does. */
+enum { FOLD_BUDGET = 64 << 20 };
+
+static void (*const passes[])(apn_edit *) = {
+    apn_bypass_identities, apn_fold_constants,         apn_hoist_elementwise,
+    apn_dequantize_early,  apn_assign_phases,          apn_lower,
+    apn_compose_channels,  apn_redirect_shape_readers, apn_fuse,
+    apn_order_pools,       apn_fuse_outputs,           apn_merge_siblings,
+    apn_fuse_outputs,      apn_redirect_shape_readers, apn_assign_phases,
+    apn_schedule,
+};
+
+static void publish_uses(const apn_edit *edit)
+{
+    apn_graph *graph = edit->graph;
+    for (int index = 0; index < graph->value_count; index++) {
+        const apn_use *use = &edit->uses[index];
+        graph->values[index].producer = use->producer;
+        graph->values[index].last_reader = use->is_output ? graph->node_count : use->reader;
+    }
+}
+
+apunn_status apn_graph_optimize(apn_graph *graph)
+{
+    apn_edit edit = {.graph = graph, .fold_budget = FOLD_BUDGET};
+    apn_edit_tidy(&edit);
+    for (size_t index = 0; index < APN_COUNT(passes) && edit.status == APUNN_OK; index++) {
+        passes[index](&edit);
+        apn_edit_tidy(&edit);
+    }
+    if (edit.status == APUNN_OK) {
+        publish_uses(&edit);
+    }
+
+    apn_buffer_free(&edit.use_storage);
+    apn_region_free(&edit.scratch);
+    return edit.status;
+}

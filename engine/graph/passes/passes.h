@@ -1,0 +1,69 @@
+/* The passes. Each takes a tidy graph, and optimize.c gives their order. */
+#ifndef APN_PASSES_H
+#define APN_PASSES_H
+
+#include "graph/passes/edit.h"
+
+/* On ONNX's operators: */
+void apn_bypass_identities(apn_edit *edit);
+void apn_fold_constants(apn_edit *edit);
+void apn_hoist_elementwise(apn_edit *edit);
+void apn_dequantize_early(apn_edit *edit);
+void apn_assign_phases(apn_edit *edit);
+void apn_lower(apn_edit *edit);
+
+/* On layers: */
+void apn_compose_channels(apn_edit *edit);
+void apn_fuse(apn_edit *edit);
+void apn_order_pools(apn_edit *edit);
+void apn_fuse_outputs(apn_edit *edit);
+void apn_merge_siblings(apn_edit *edit);
+void apn_redirect_shape_readers(apn_edit *edit);
+void apn_schedule(apn_edit *edit);
+
+/* Makes constants of a node's outputs, if its inputs are constants and the outputs not too large.
+ */
+bool apn_fold_node(apn_edit *edit, const apn_node *node);
+
+/* The grid of a QuantizeLinear to 8 bits with one constant scale and zero point, as an activation.
+ * False unless `dequantize` is a DequantizeLinear that undoes it. */
+bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
+                       apn_activation *activation);
+
+/* The steps of apn_fuse that involve a CHANNELS layer. */
+void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels);
+void apn_fold_channels_into_reader(apn_edit *edit, apn_node *conv);
+
+/* The steps of apn_fuse that involve a SCALE layer. */
+void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale);
+void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv);
+
+/* An activation that a value's elements have all passed through last, if only copied since. */
+apn_activation apn_activation_behind(const apn_edit *edit, int value);
+
+static inline bool apn_activation_equals(const apn_activation *first, const apn_activation *second)
+{
+    return first->kind == second->kind && first->alpha == second->alpha &&
+           first->beta == second->beta;
+}
+
+static inline bool apn_is_bare_activation(const apn_layer *layer)
+{
+    return layer->kind == APN_LAYER_SCALE && !layer->weights && !layer->bias;
+}
+
+/* How many weights a CONV or CONV_TRANSPOSE has for each pair of channels, and for each output. */
+static inline size_t apn_taps(const apn_layer *layer)
+{
+    return (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
+}
+
+static inline size_t apn_filter_size(const apn_layer *layer)
+{
+    return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
+}
+
+/* Lowering leaves this as the params of a BINARY layer whose inputs are of one size. */
+extern const char apn_same_extents;
+
+#endif
