@@ -15,7 +15,7 @@ static apunn_status open_unnormalised(apn_region *region, const apunn_frame *fra
     memcpy(feed.mean, defaults.mean, sizeof feed.mean);
     memcpy(feed.scale, defaults.scale, sizeof feed.scale);
 
-    return apn_sampler_open(region, APUNN_ISA_AUTO, frame, &feed, 0, 0, 3, sampler);
+    return apn_sampler_open(region, frame, &feed, 0, 0, 3, sampler);
 }
 
 static void round_row(const float *row, int width, uint8_t *pixels)

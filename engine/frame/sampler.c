@@ -173,11 +173,9 @@ static apunn_status build_filters(apn_region *region, apn_sampler *sampler)
     return apn_taps_build(region, &axes[1], feed->filter, &sampler->rows);
 }
 
-apunn_status apn_sampler_open(apn_region *region, apunn_isa isa, const apunn_frame *frame,
-                              const apunn_feed *feed, int width, int height, int channels,
-                              apn_sampler **sampler)
+apunn_status apn_sampler_open(apn_region *region, const apunn_frame *frame, const apunn_feed *feed,
+                              int width, int height, int channels, apn_sampler **sampler)
 {
-    (void)isa;
     apn_sampler *ours = apn_region_alloc(region, 1, sizeof *ours);
     if (!ours) {
         return APUNN_ERROR_MEMORY;

@@ -9,9 +9,8 @@ typedef struct apn_sampler apn_sampler;
 /* Checks a caller's frame and feed, either of any version; `feed` may be NULL. `width` and `height`
  * are the model's, or 0 where it leaves them open, and apply where the feed has 0. `channels` is 1
  * or 3. The sampler and its tables live in `region`, and point at the caller's pixels. */
-apunn_status apn_sampler_open(apn_region *region, apunn_isa isa, const apunn_frame *frame,
-                              const apunn_feed *feed, int width, int height, int channels,
-                              apn_sampler **sampler);
+apunn_status apn_sampler_open(apn_region *region, const apunn_frame *frame, const apunn_feed *feed,
+                              int width, int height, int channels, apn_sampler **sampler);
 
 /* The feed in today's form, with its width and height settled. */
 const apunn_feed *apn_sampler_feed(const apn_sampler *sampler);

@@ -8,7 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-void apn_store_converted(const apn_tensor *target, size_t to, const apn_tensor *source, size_t from);
+void apn_store_converted(const apn_tensor *target, size_t to, const apn_tensor *source,
+                         size_t from);
 
 /* Roughly what it takes to read one of a frame's pixels, so that a small network that looks at a
  * large frame is still shared out among the threads. */
@@ -66,8 +67,8 @@ static apunn_status lend_frame(apunn_runner *runner, size_t index, int slot,
     }
 
     apn_sampler *sampler;
-    APN_TRY(apn_sampler_open(&input->region, runner->context->options.isa, frame, &feed,
-                             declared.width, declared.height, declared.channels, &sampler));
+    APN_TRY(apn_sampler_open(&input->region, frame, &feed, declared.width, declared.height,
+                             declared.channels, &sampler));
     APN_TRY(take_slot(runner, index, slot, sampler, &declared));
     if (to_frame) {
         *to_frame = apn_sampler_to_frame(sampler);

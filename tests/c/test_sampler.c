@@ -243,9 +243,9 @@ static void every_format_matches_the_plain_version(void **state)
 
         apn_sampler *sampler;
         apn_region_reset(&region);
-        assert_int_equal(apn_sampler_open(&region, APUNN_ISA_AUTO, &test.frame, &test.feed, 0, 0,
-                                          test.channels, &sampler),
-                         APUNN_OK);
+        assert_int_equal(
+            apn_sampler_open(&region, &test.frame, &test.feed, 0, 0, test.channels, &sampler),
+            APUNN_OK);
         check_in_random_bands(&test, sampler);
 
         for (int plane = 0; plane < 3; plane++) {
