@@ -2,6 +2,7 @@
 #include "detector.h"
 
 #include "base/numbers.h"
+#include "base/thread.h"
 
 #include <limits.h>
 #include <math.h>
@@ -203,6 +204,16 @@ static apunn_status publish_faces(const apn_search *search)
     return APUNN_OK;
 }
 
+static apunn_status detect(apunn_detector *detector, const apunn_frame *frame,
+                           const apunn_detect_options *options)
+{
+    apn_search search = {.detector = detector};
+    APN_TRY(read_options(detector->family, options, &search.options));
+    APN_TRY(apn_view_open(frame, &search.view));
+    APN_TRY(detector->family->find(&search));
+    return publish_faces(&search);
+}
+
 apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
                           const apunn_detect_options *options, size_t *count)
 {
@@ -210,19 +221,16 @@ apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
         return apn_fail(APUNN_ERROR_ARGUMENT, "the detector or the count is NULL");
     }
 
-    *count = 0;
     detector->face_count = 0;
     detector->found.count = 0;
     atomic_store(&detector->cancelled, false);
 
-    apn_search search = {.detector = detector};
-    APN_TRY(read_options(detector->family, options, &search.options));
-    APN_TRY(apn_view_open(frame, &search.view));
-    APN_TRY(detector->family->find(&search));
-    APN_TRY(publish_faces(&search));
+    uint64_t float_mode = apn_float_mode_enter();
+    apunn_status status = detect(detector, frame, options);
+    apn_float_mode_restore(float_mode);
 
     *count = detector->face_count;
-    return APUNN_OK;
+    return status;
 }
 
 apunn_status apn_detector_run(apunn_detector *detector, apunn_runner *const *runners, size_t count)

@@ -11,6 +11,9 @@ enum { LEVEL_STEP = 4 };
 /* A larger level is cut into tiles, which bounds the memory that a huge photo takes. */
 enum { LARGEST_INPUT = 4096 };
 
+/* Only so many of the best faces are searched for parts, which keeps a low threshold cheap. */
+enum { MOST_WHOLES = 256 };
+
 /* Levels share the sizes from this fraction of the finer one's largest, so that no face falls
  * between two levels that measure it a little differently. */
 static const float shared_sizes = 0.75F;
@@ -170,8 +173,36 @@ apunn_status apn_pyramid_add(const apn_search *search, const apn_pass *pass,
     return apn_candidates_add(&search->detector->found, candidate);
 }
 
+/* An eye or a mouth that is far larger than the network knows can pass for a face, though never for
+ * a good one. A real face that is seen beside a close-up's cheek scores well, and stays. */
+static bool is_part_of(const apn_candidate *part, const apn_candidate *whole)
+{
+    return part->level < whole->level && part->score < whole->score - 0.1F &&
+           apn_overlap(part->box, whole->box, APN_OVER_SMALLER) > 0.7F;
+}
+
+static void drop_parts(apn_candidates *list)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        bool is_part = false;
+        for (size_t better = 0; better < APN_MIN(kept, MOST_WHOLES) && !is_part; better++) {
+            is_part = is_part_of(&list->items[i], &list->items[better]);
+        }
+
+        if (!is_part) {
+            list->items[kept++] = list->items[i];
+        }
+    }
+    list->count = kept;
+}
+
 apunn_status apn_pyramid_merge(const apn_search *search, apunn_box (*outline)(apunn_box))
 {
     apn_suppression rule = {search->options.nms, APN_OVER_UNION, outline};
-    return apn_candidates_suppress(&search->detector->found, 0, rule);
+    APN_TRY(apn_candidates_suppress(&search->detector->found, 0, rule));
+
+    drop_parts(&search->detector->found);
+    return APUNN_OK;
 }

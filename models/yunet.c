@@ -13,8 +13,8 @@ static const struct {
     size_t values;
 } heads[HEADS] = {{"cls", 1}, {"obj", 1}, {"bbox", 4}, {"kps", 2 * (size_t)APN_LANDMARKS}};
 
-/* It was trained on faces of about 10 to 300 pixels. */
-static const apn_pyramid pyramid = {.reliable = 24, .largest = 256, .multiple = 32};
+/* It was trained on faces of about 10 to 300 pixels, but misses many under 30. */
+static const apn_pyramid pyramid = {.reliable = 32, .largest = 256, .multiple = 32};
 
 static bool recognise(apunn_model *const *models, size_t outputs[APN_MAX_OUTPUTS])
 {
