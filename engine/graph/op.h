@@ -11,6 +11,7 @@ typedef struct apn_call {
     apn_tensor *tensors;   /* indexed by value */
     apn_region *temporary; /* for scratch; the caller resets it after the node */
     apn_pool *pool;        /* may be NULL */
+    apunn_isa isa;         /* a tier that this CPU has; AUTO gives the baseline */
 } apn_call;
 
 enum apn_op_flags {

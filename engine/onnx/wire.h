@@ -1,0 +1,57 @@
+/* A reader of the protobuf wire format that never leaves its bytes, allocates or recurses. */
+#ifndef APN_WIRE_H
+#define APN_WIRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What is left of a message. All readers of one file share `damaged`: the first fault sets it and
+ * ends them all, so a caller may check it once, after its loop. */
+typedef struct apn_wire {
+    const uint8_t *at, *end;
+    bool *damaged;
+} apn_wire;
+
+typedef enum apn_wire_kind {
+    APN_WIRE_VARINT = 0,
+    APN_WIRE_FIXED64 = 1,
+    APN_WIRE_BYTES = 2,
+    APN_WIRE_FIXED32 = 5
+} apn_wire_kind;
+
+typedef struct apn_field {
+    uint32_t number;
+    apn_wire_kind kind;
+    uint64_t value; /* of a number; 0 for bytes */
+    apn_wire bytes; /* of a string, a message or a packed list; empty for a number */
+} apn_field;
+
+static inline size_t apn_wire_size(apn_wire wire)
+{
+    return wire.at == wire.end ? 0 : (size_t)(wire.end - wire.at);
+}
+
+/* These return false at the end, or at a fault. */
+bool apn_wire_next(apn_wire *message, apn_field *field);
+bool apn_wire_next_of(apn_wire *message, uint32_t number, apn_field *field);
+
+/* The last field of that number, which is the one that counts. Without one, it is all zeros. */
+apn_field apn_wire_find(apn_wire message, uint32_t number);
+size_t apn_wire_count(apn_wire message, uint32_t number);
+bool apn_wire_equals(apn_wire bytes, const char *text);
+
+/* The numbers of a repeated field, whether they are packed or not. */
+typedef struct apn_numbers {
+    apn_wire message;
+    uint32_t number;
+    apn_wire_kind kind;
+} apn_numbers;
+
+apn_numbers apn_numbers_of(apn_wire message, uint32_t number, apn_wire_kind kind);
+size_t apn_numbers_count(apn_numbers numbers);
+
+/* Stores the low `width` bytes of each number. There must be room for all of them. */
+void apn_numbers_read(apn_numbers numbers, void *target, size_t width);
+
+#endif

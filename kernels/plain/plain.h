@@ -1,0 +1,80 @@
+/* The float32 loops behind the plain-layout operators, compiled once for each vector width.
+ *
+ * They never allocate, thread or fail, touch nothing outside the stated elements, and need no
+ * alignment. An output may be one of the inputs, but may not overlap one in any other way. */
+#ifndef APN_PLAIN_H
+#define APN_PLAIN_H
+
+#include <stddef.h>
+
+typedef enum apn_map_kind {
+    APN_MAP_NONE,
+    APN_MAP_AFFINE, /* alpha x + beta */
+    APN_MAP_CLAMP,  /* to [alpha, beta] */
+    APN_MAP_ABS,
+    APN_MAP_SQRT,
+    APN_MAP_ROUND,
+    APN_MAP_FLOOR,
+    APN_MAP_LEAKY_RELU,
+    APN_MAP_HARD_SIGMOID,
+    APN_MAP_HARD_SWISH,
+    APN_MAP_EXP,
+    APN_MAP_SIGMOID,
+    APN_MAP_SWISH,
+    APN_MAP_TANH,
+    APN_MAP_ELU, /* beta (x < 0 ? alpha (exp(x) - 1) : x) */
+    APN_MAP_MISH,
+    APN_MAP_ERF,
+    APN_MAP_GELU,
+    APN_MAP_GELU_TANH
+} apn_map_kind;
+
+/* MIN and MAX pass a NaN on. */
+typedef enum apn_combine_kind {
+    APN_COMBINE_ADD,
+    APN_COMBINE_SUBTRACT,
+    APN_COMBINE_MULTIPLY,
+    APN_COMBINE_DIVIDE,
+    APN_COMBINE_MIN,
+    APN_COMBINE_MAX,
+    APN_COMBINE_PRELU,
+    APN_COMBINE_ADD_SQUARE, /* a + b b */
+    APN_COMBINE_KINDS
+} apn_combine_kind;
+
+/* Element (row, column) is data[row * row_step + column * column_step]. */
+typedef struct apn_matrix_view {
+    const float *data;
+    ptrdiff_t row_step, column_step;
+} apn_matrix_view;
+
+/* output += alpha left right, where left is rows by depth and right is depth by columns. */
+typedef struct apn_product {
+    size_t rows, columns, depth;
+    apn_matrix_view left, right;
+    float alpha;
+    float *output;
+    ptrdiff_t output_step; /* between rows */
+} apn_product;
+
+typedef struct apn_plain_kernels {
+    void (*map)(apn_map_kind kind, float alpha, float beta, float *output, const float *input,
+                size_t count);
+
+    /* A step is 1, or 0 to repeat one element. */
+    void (*combine)(apn_combine_kind kind, float *output, const float *a, ptrdiff_t a_step,
+                    const float *b, ptrdiff_t b_step, size_t count);
+
+    /* Combines all elements into one, by ADD, MIN, MAX or ADD_SQUARE. */
+    float (*fold)(apn_combine_kind kind, const float *input, size_t count);
+
+    /* output += weight input */
+    void (*accumulate)(float *output, const float *input, float weight, size_t count);
+
+    void (*multiply)(const apn_product *product);
+} apn_plain_kernels;
+
+/* The first is built with the compiler's default flags; the others exist on x86-64 only. */
+extern const apn_plain_kernels apn_plain_baseline, apn_plain_avx2, apn_plain_avx512;
+
+#endif
