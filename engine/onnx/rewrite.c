@@ -49,11 +49,11 @@ static apunn_status add_node(apn_graph *graph, const char *name, const char *op,
 /* Adds a node in its newest form, and gives its output. */
 static int emit(builder *build, const char *op, const int *inputs, int count)
 {
-    size_t room = strlen(build->source->name) + 16;
+    size_t room = strnlen(build->source->name, 200) + 16;
     char *name = allocate(build, room, 1);
     int output = APN_ABSENT;
     if (name) {
-        snprintf(name, room, "%s/%d", build->source->name, build->count++);
+        snprintf(name, room, "%.200s/%d", build->source->name, build->count++);
         build->status = add_node(build->graph, name, op, inputs, count, &output);
     }
     return build->status ? APN_ABSENT : output;
