@@ -36,8 +36,7 @@ struct apn_pool {
     apn_task task;
     void *argument;
     int count;
-    _Alignas(APN_ALIGNMENT) atomic_int unclaimed;
-    _Alignas(APN_ALIGNMENT) atomic_int unfinished;
+    atomic_int unclaimed, unfinished;
 };
 
 static bool has_work(apn_pool *pool)

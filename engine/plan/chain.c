@@ -202,7 +202,7 @@ static apn_division divide_by_rows(const apn_chain *chain, const apn_figures *fi
     }
 
     double units = (double)images * division.bands;
-    double share = ceil(units / threads) * APN_DIVIDE_UP(pieces, division.bands) / pieces / images;
+    double share = ceil(units / threads) * ceil((double)pieces / division.bands) / pieces / images;
     division.threads = (int)APN_MIN(units, threads);
     division.recomputed_us = (division.bands - 1) * chain->sum.cpu_overlap_us;
     division.busiest_us = (chain->sum.cpu_us + division.recomputed_us) * share;
@@ -220,7 +220,7 @@ static apn_division divide_by_channels(const apn_chain *chain, const apn_figures
     const apn_extent *input = &link->geometry.input[0];
     int pieces = APN_DIVIDE_UP(link->layer->channels, link->cpu.channel_step);
     int slices = APN_MIN((int)figures->cpu.threads, pieces);
-    double share = (double)APN_DIVIDE_UP(pieces, slices) / pieces;
+    double share = ceil((double)pieces / slices) / pieces;
     double read = (double)input->images * input->height * input->width * input->channels * 4;
 
     return (apn_division){

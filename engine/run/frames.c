@@ -3,13 +3,10 @@
 
 #include "base/numbers.h"
 #include "frame/declared.h"
-#include "graph/ops/params.h"
+#include "graph/ops/family.h"
 
 #include <math.h>
 #include <string.h>
-
-void apn_store_converted(const apn_tensor *target, size_t to, const apn_tensor *source,
-                         size_t from);
 
 /* Roughly what it takes to read one of a frame's pixels, so that a small network that looks at a
  * large frame is still shared out among the threads. */

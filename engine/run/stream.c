@@ -144,7 +144,7 @@ static void pull(unit *u, int position, int end)
     while (todo->begin < APN_MIN(end, todo->end)) {
         apn_span rows = {todo->begin,
                          todo->begin + APN_MIN(link->call_rows, todo->end - todo->begin)};
-        apn_span needed[APN_LAYER_INPUTS];
+        apn_span needed[APN_LAYER_INPUTS] = {{0}};
         for (int input = 0; input < link->layer->input_count; input++) {
             needed[input] = apn_layer_rows(link->layer, &link->geometry, input, rows);
             if (link->source[input] >= u->step->first && needed[input].begin < needed[input].end) {

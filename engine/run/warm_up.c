@@ -62,7 +62,8 @@ void apn_warm_up_after(apunn_context *context, double run_us)
         return;
     }
 
-    double worked_ms = 1e-3 * (double)(context->worked_us += (long long)run_us + 1);
+    long long added_us = (long long)run_us + 1;
+    double worked_ms = 1e-3 * (double)(atomic_fetch_add(&context->worked_us, added_us) + added_us);
     if (worked_ms >= context->options.warm_up_after_ms && !apn_context_inherited(context)) {
         start(context);
     }
