@@ -15,7 +15,8 @@ static apunn_status run_plain(apunn_runner *runner, int position)
 {
     apn_plan *plan = &runner->plan;
     const apn_call call = {plan->links[position].node, plan->tensors, &plan->temporary,
-                           runner->request.threads > 1 ? runner->context->pool : NULL};
+                           runner->request.threads > 1 ? runner->context->pool : NULL,
+                           runner->context->options.isa};
     double start_us = runner->timed ? apn_now_us() : 0;
 
     apn_region_reset(&plan->temporary);
