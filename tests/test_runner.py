@@ -108,7 +108,7 @@ def test_a_runner_goes_on_after_a_wrong_shape(context):
     for shape in [(1, 3, 4, 4), (1, 5, 20, 31), (3, 20, 31)]:
         with pytest.raises(Error, match=r"^pnet: ") as caught:
             runner.run(np.zeros(shape, np.float32))
-        assert caught.value.status == Status.ERROR_SHAPE
+        assert caught.value.status == Status.SHAPE
         assert_outputs_close(runner.run(good), expected)
 
 
@@ -139,7 +139,7 @@ def test_a_group_gives_each_runner_its_own_result_even_if_one_fails(context):
     with pytest.raises(Error) as caught:
         Runner.run_all(runners)
 
-    assert caught.value.status == Status.ERROR_SHAPE
+    assert caught.value.status == Status.SHAPE
     for runner, data in zip(runners, inputs, strict=True):
         assert_outputs_close(runner.outputs(), reference.run(data) if data.shape[2] > 4 else [])
     with pytest.raises(Error, match="repeated"):
