@@ -67,6 +67,7 @@ LANES_INLINE lanes gelu(lanes x)
     X(APN_MAP_HARD_SIGMOID, clamp((x * alpha) + beta, 0, 1))                                       \
     X(APN_MAP_HARD_SWISH, (x * clamp(x * alpha + beta, 0, 1)))                                     \
     X(APN_MAP_EXP, exponential(x))                                                                 \
+    X(APN_MAP_EXP_UNLESS_ZERO, choose(x == 0.0f, x, exponential(x)))                               \
     X(APN_MAP_SIGMOID, sigmoid(x))                                                                 \
     X(APN_MAP_SWISH, (x * sigmoid(x * alpha)))                                                     \
     X(APN_MAP_TANH, hyperbolic_tangent(x))                                                         \

@@ -19,6 +19,7 @@ typedef enum apn_map_kind {
     APN_MAP_HARD_SIGMOID,
     APN_MAP_HARD_SWISH,
     APN_MAP_EXP,
+    APN_MAP_EXP_UNLESS_ZERO, /* 0 at 0 */
     APN_MAP_SIGMOID,
     APN_MAP_SWISH,
     APN_MAP_TANH,

@@ -254,7 +254,10 @@ bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
     (void)variant;
     const apn_gemm_params *params = node->params;
     dense product;
-    if (params->transpose_a ||
+
+    /* From opset 29 on, the left operand may have any rank. */
+    bool is_matrix = node->opset < 29 || lowering->trial[node->inputs[0]].rank == 2;
+    if (!is_matrix || params->transpose_a ||
         !read_matrix(lowering, node->inputs[1], params->transpose_b, &product) ||
         !find_input(lowering, node->inputs[0], 2, &product)) {
         return false;

@@ -29,13 +29,20 @@ typedef struct softmax_job {
     float *output;
 } softmax_job;
 
+/* `rest` is the sum without the peak's 1, beside which small terms are lost. It is no use where
+ * several elements share the peak. */
+static float log_of_sum(float sum, float rest)
+{
+    return sum < 2 ? log1pf(rest) : logf(sum);
+}
+
 /* Works down `count` neighbouring columns, at most PIECE, whose elements are `step` apart. */
 static void soften_columns(const softmax_job *job, float *output, const float *input, size_t step,
                            size_t count)
 {
     const apn_plain_kernels *floats = job->floats;
     size_t end = job->view.length * step;
-    float peaks[PIECE], sums[PIECE] = {0}, room[PIECE];
+    float peaks[PIECE], sums[PIECE] = {0}, rests[PIECE] = {0}, room[PIECE];
 
     memcpy(peaks, input, count * sizeof(float));
     for (size_t at = step; at < end; at += step) {
@@ -47,10 +54,14 @@ static void soften_columns(const softmax_job *job, float *output, const float *i
         floats->combine(APN_COMBINE_SUBTRACT, output + at, input + at, 1, peaks, 1, count);
         floats->map(APN_MAP_EXP, 0, 0, powers, output + at, count);
         floats->accumulate(sums, powers, 1, count);
+        if (job->kind == LOGARITHMIC) {
+            floats->map(APN_MAP_EXP_UNLESS_ZERO, 0, 0, room, output + at, count);
+            floats->accumulate(rests, room, 1, count);
+        }
     }
 
     for (size_t i = 0; job->kind == LOGARITHMIC && i < count; i++) {
-        sums[i] = logf(sums[i]);
+        sums[i] = log_of_sum(sums[i], rests[i]);
     }
     for (size_t at = 0; at < end; at += step) {
         floats->combine(job->kind == SOFT ? APN_COMBINE_DIVIDE : APN_COMBINE_SUBTRACT, output + at,
@@ -105,10 +116,14 @@ static void soften_long_rows(const void *argument, size_t begin, size_t end)
         float sum = floats->fold(APN_COMBINE_ADD, output, length);
         if (job->kind == SOFT) {
             floats->map(APN_MAP_AFFINE, 1 / sum, 0, output, output, length);
-        } else {
-            floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
-            floats->map(APN_MAP_AFFINE, 1, -logf(sum), output, output, length);
+            continue;
         }
+
+        floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
+        floats->map(APN_MAP_EXP_UNLESS_ZERO, 0, 0, output, output, length);
+        float logarithm = log_of_sum(sum, floats->fold(APN_COMBINE_ADD, output, length));
+        floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
+        floats->map(APN_MAP_AFFINE, 1, -logarithm, output, output, length);
     }
 }
 
