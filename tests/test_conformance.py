@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 import onnx.backend.test.case.node as generated
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from support.operator_list import DOCUMENTED, full_name
-from support.reference import Reference
 from tools.binding import Context, Error, Model, Runner, Status
 
 DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
@@ -29,7 +29,7 @@ LIMITS = re.compile(
 )
 
 
-# These expect what their own graphs do not compute, so onnxruntime's answer stands in. The first
+# These expect what their own graphs do not compute, so ONNX's evaluator answers. The first
 # two are corrected in later releases of ONNX; the others expect log(1 + x) to keep an x below the
 # type's precision.
 CORRECTED_LATER = re.compile(r"test_resize_downsample_scales_(linear|cubic)_align_corners")
@@ -54,7 +54,8 @@ def as_array(value):
 def corrected(case, names):
     if not names.fullmatch(case.name):
         return case
-    return case._replace(outputs=Reference(case.model).run(*map(as_array, case.inputs)))
+    inputs = {case.model.graph.input[i].name: as_array(x) for i, x in enumerate(case.inputs)}
+    return case._replace(outputs=ReferenceEvaluator(case.model).run(None, inputs))
 
 
 def debian_cases():
