@@ -6,15 +6,6 @@ static apunn_status absent(void)
     return apn_fail(APUNN_ERROR_DEVICE, "this build of apunn has no OpenCL support");
 }
 
-static bool choose(const void *prepared, const apn_layer *layer, const apn_geometry *geometry,
-                   apn_choice *choice)
-{
-    (void)prepared, (void)layer, (void)geometry, (void)choice;
-    return false;
-}
-
-const apn_backend apn_gpu_backend = {choose};
-
 apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count)
 {
     (void)options, (void)devices;

@@ -1,0 +1,211 @@
+/* CLBlast, loaded at run time, as a matrix product on the engine's own buffers. */
+#include "opencl/device.h"
+
+#include <dlfcn.h>
+
+/* From CLBlast's C interface, so that building needs none of its files. */
+enum { ROW_MAJOR = 101, NOT_TRANSPOSED = 111 };
+
+typedef int multiply_call(int layout, int a_transpose, int b_transpose, size_t m, size_t n,
+                          size_t k, float alpha, cl_mem a, size_t a_offset, size_t a_stride,
+                          cl_mem b, size_t b_offset, size_t b_stride, float beta, cl_mem c,
+                          size_t c_offset, size_t c_stride, cl_command_queue *queue,
+                          cl_event *event, cl_mem scratch);
+typedef int scratch_call(int layout, int a_transpose, int b_transpose, size_t m, size_t n, size_t k,
+                         size_t a_offset, size_t a_stride, size_t b_offset, size_t b_stride,
+                         size_t c_offset, size_t c_stride, cl_command_queue *queue, size_t *bytes);
+typedef int clear_call(void);
+
+struct apn_clblast {
+    multiply_call *multiply;
+    scratch_call *scratch_bytes;
+    clear_call *clear_cache;
+};
+
+/* CLBlast keeps the programs of every context in one cache, which can only be cleared whole. */
+static atomic_int users;
+
+typedef struct matrix {
+    cl_mem memory;
+    size_t offset, stride;
+} matrix;
+
+/* c = a b, or c += a b if it `adds`, where a is rows by depth and b is depth by columns. */
+typedef struct product {
+    size_t rows, columns, depth;
+    matrix a, b, c;
+    bool adds;
+} product;
+
+static apunn_status multiply(apn_gpu_queue *queue, const apn_clblast *library, const product *p,
+                             int tag)
+{
+    size_t bytes = 0;
+    APN_TRY(apn_cl_check(library->scratch_bytes(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p->rows,
+                                                p->columns, p->depth, p->a.offset, p->a.stride,
+                                                p->b.offset, p->b.stride, p->c.offset, p->c.stride,
+                                                &queue->commands, &bytes),
+                         "CLBlastSGemmTempBufferSize"));
+
+    /* Without this buffer, each large product would allocate its own. */
+    if (bytes > 0) {
+        APN_TRY(apn_gpu_reserve(queue, &queue->gemm_scratch, bytes, false));
+    }
+
+    cl_event *event;
+    APN_TRY(apn_command_begin(queue, &event));
+    cl_int code =
+        library->multiply(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p->rows, p->columns, p->depth,
+                          1, p->a.memory, p->a.offset, p->a.stride, p->b.memory, p->b.offset,
+                          p->b.stride, p->adds ? 1 : 0, p->c.memory, p->c.offset, p->c.stride,
+                          &queue->commands, event, bytes > 0 ? queue->gemm_scratch->memory : NULL);
+    return apn_command_end(queue, code, "CLBlastSgemm", tag, true);
+}
+
+/* ---- Loading ---- */
+
+static apunn_status load(apn_clblast *library)
+{
+    void *handle = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!handle) {
+        return apn_fail(APUNN_ERROR_DEVICE, "CLBlast is not installed: %s", dlerror());
+    }
+
+    library->multiply = (multiply_call *)dlsym(handle, "CLBlastSgemmWithTempBuffer");
+    library->scratch_bytes = (scratch_call *)dlsym(handle, "CLBlastSGemmTempBufferSize");
+    library->clear_cache = (clear_call *)dlsym(handle, "CLBlastClearCache");
+    if (!library->multiply || !library->scratch_bytes || !library->clear_cache) {
+        return apn_fail(APUNN_ERROR_DEVICE, "the installed CLBlast is older than version 1.4");
+    }
+    return APUNN_OK;
+}
+
+/* CLBlast builds its kernels in its first product, and none for later sizes. */
+static apunn_status multiply_once(apn_gpu_queue *queue, const apn_clblast *library)
+{
+    const size_t side = 8;
+    apn_gpu_buffer *buffer = NULL;
+    APN_TRY(apn_gpu_reserve(queue, &buffer, 2 * side * side * sizeof(float), false));
+
+    matrix factor = {buffer->memory, 0, side};
+    product sample = {side, side, side, factor, factor, {buffer->memory, side * side, side}, false};
+    APN_TRY(multiply(queue, library, &sample, APN_UNTAGGED));
+    return apn_gpu_wait(queue, queue->gpu->options.timeout_ms + 3 * APN_COMPILE_ALLOWANCE_MS);
+}
+
+static apunn_status start(apn_gpu *gpu, apn_clblast *library)
+{
+    APN_TRY(load(library));
+    APN_TRY(apn_check_stop(&gpu->options));
+
+    apn_gpu_queue *queue;
+    APN_TRY(apn_gpu_queue_open(gpu, NULL, 0, &queue));
+    apunn_status status = multiply_once(queue, library);
+    apn_gpu_queue_close(queue);
+    return status;
+}
+
+apunn_status apn_clblast_open(apn_gpu *gpu)
+{
+    apunn_status status = APUNN_OK;
+    pthread_mutex_lock(&gpu->building);
+
+    if (!gpu->clblast) {
+        apn_clblast *library = apn_alloc(1, sizeof *library);
+        status = library ? start(gpu, library) : APUNN_ERROR_MEMORY;
+        if (status == APUNN_OK) {
+            gpu->clblast = library;
+            users++;
+        } else {
+            apn_free(library);
+        }
+    }
+
+    pthread_mutex_unlock(&gpu->building);
+    return status;
+}
+
+void apn_clblast_close(apn_gpu *gpu)
+{
+    /* A hung device stays counted, as releasing its programs might block. */
+    if (gpu->clblast && !gpu->hung && --users == 0) {
+        gpu->clblast->clear_cache();
+    }
+    apn_free(gpu->clblast);
+}
+
+/* ---- Bands ---- */
+
+/* CLBlast takes only cl_mem objects. One made over an SVM allocation is that same memory. */
+static apunn_status matrix_of(apn_gpu *gpu, const apn_gpu_tensor *tensor, matrix *result)
+{
+    apn_gpu_buffer *buffer = tensor->buffer;
+    if (!buffer->memory) {
+        APN_TRY(apn_buffer_create(gpu, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, buffer->capacity,
+                                  buffer->svm, &buffer->memory));
+    }
+
+    result->memory = buffer->memory;
+    result->offset = tensor->offset / sizeof(float);
+    return APUNN_OK;
+}
+
+/* Padding lanes may hold NaN, so a window over several padded pixels takes a product for each. */
+static apunn_status multiply_taps(apn_gpu_queue *queue, product part, size_t taps, int tag)
+{
+    size_t pixel = APN_PIXEL_STRIDE(part.depth);
+    if (pixel == part.depth) {
+        part.depth *= taps;
+        taps = 1;
+    }
+
+    for (size_t tap = 0; tap < taps; tap++) {
+        APN_TRY(multiply(queue, queue->gpu->clblast, &part, tag));
+        part.a.offset += pixel;
+        part.b.offset += part.depth * part.b.stride;
+        part.adds = true;
+    }
+    return APUNN_OK;
+}
+
+/* A product's event is that of its last kernel, so a timed band starts with a marker. */
+static apunn_status mark_start(apn_gpu_queue *queue, int tag)
+{
+    cl_event *event;
+    APN_TRY(apn_command_begin(queue, &event));
+    cl_int code = queue->gpu->cl.EnqueueMarkerWithWaitList(queue->commands, 0, NULL, event);
+    return apn_command_end(queue, code, "clEnqueueMarkerWithWaitList", tag, false);
+}
+
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_layer *layer,
+                                  const apn_geometry *geometry, const apn_gpu_band *band)
+{
+    const apn_arguments *fixed = &layer->recipe.arguments;
+    const apn_extent *output = &geometry->output;
+    size_t taps = (size_t)fixed->size.y * (size_t)fixed->size.x;
+
+    product whole = {.columns = (size_t)output->channels, .depth = (size_t)fixed->depth};
+    whole.a.stride = taps * APN_PIXEL_STRIDE(whole.depth);
+    whole.c.stride = APN_PIXEL_STRIDE(whole.columns);
+    whole.b = (matrix){layer->constants, (size_t)fixed->filter_at + whole.c.stride, whole.columns};
+    APN_TRY(matrix_of(queue->gpu, &band->input[0], &whole.a));
+    APN_TRY(matrix_of(queue->gpu, &band->output, &whole.c));
+
+    if (band->tag >= 0) {
+        APN_TRY(mark_start(queue, band->tag));
+    }
+
+    /* Whole images follow each other, and make one matrix. */
+    int rows = band->rows.end - band->rows.begin;
+    int together = rows == output->height ? band->images.end - band->images.begin : 1;
+
+    for (int image = band->images.begin; image < band->images.end; image += together) {
+        size_t first = (size_t)(image * output->height + band->rows.begin) * (size_t)output->width;
+        product part = whole;
+        part.rows = (size_t)together * (size_t)rows * (size_t)output->width;
+        part.a.offset += first * part.a.stride;
+        part.c.offset += first * part.c.stride;
+        APN_TRY(multiply_taps(queue, part, taps, band->tag));
+    }
+    return APUNN_OK;
+}

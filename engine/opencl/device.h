@@ -1,0 +1,139 @@
+/* The OpenCL backend's own types, and the calls between its files. */
+#ifndef APN_DEVICE_H
+#define APN_DEVICE_H
+
+#include "base/memory.h"
+#include "opencl/driver.h"
+#include "opencl/recipe.h"
+
+#include <pthread.h>
+
+/* How the CPU reaches a buffer. The mapped route has two forms, as no flag is zero-copy on every
+ * driver. In order of preference, where costs are equal. */
+typedef enum apn_route {
+    APN_ROUTE_FINE_SVM,
+    APN_ROUTE_MAPPED_DRIVER, /* CL_MEM_ALLOC_HOST_PTR */
+    APN_ROUTE_MAPPED_HOST,   /* CL_MEM_USE_HOST_PTR */
+    APN_ROUTE_COARSE_SVM,
+    APN_ROUTE_COPY,
+    APN_ROUTE_COUNT
+} apn_route;
+
+/* A kernel's arguments are these, then its inputs. */
+enum { APN_SLOT_SIZES, APN_SLOT_CONSTANTS, APN_SLOT_OUTPUT, APN_SLOT_INPUTS };
+
+typedef struct apn_clblast apn_clblast;
+
+struct apn_gpu {
+    apn_gpu_options options;
+    apn_driver cl;
+    apn_device_facts facts;
+    cl_context context;
+
+    /* Settled before apn_gpu_open returns. */
+    apn_route route;
+    apn_style style;
+
+    /* After a timeout, even releasing an object may block, so nothing more is asked of the driver.
+     */
+    atomic_bool hung;
+
+    pthread_mutex_t building; /* guards the rest */
+    struct apn_program *programs;
+    apn_clblast *clblast;
+};
+
+struct apn_gpu_layer {
+    apn_recipe recipe; /* first, for the backend table */
+    apn_gpu *gpu;
+    cl_program programs[APN_STEP_COUNT]; /* the device's */
+    cl_mem constants;
+};
+
+struct apn_gpu_buffer {
+    apn_gpu_buffer *next;
+    uint64_t serial; /* changes with the allocation, whose handle a driver may give out again */
+    size_t capacity;
+    bool shared;
+
+    cl_mem memory; /* over SVM, only for CLBlast */
+    void *svm;
+    void *host; /* the library's own block, for CL_MEM_USE_HOST_PTR or for copies */
+    float *address;
+
+    apn_access access;
+    size_t handed; /* bytes that the CPU has, unless the access is the device's */
+};
+
+struct apn_gpu_queue {
+    apn_gpu *gpu;
+    cl_command_queue commands;
+    bool failed;
+    apn_gpu_queue *next_abandoned;
+
+    struct apn_launcher *launchers;
+    int launcher_count;
+
+    apn_gpu_buffer *buffers;
+    uint64_t serials;
+    apn_gpu_buffer *gemm_scratch;
+
+    apn_buffer pending; /* the commands since the last wait */
+    size_t pending_count;
+    apn_buffer timings;
+    size_t timing_count;
+};
+
+/* ---- program.c ---- */
+
+/* The device's program for a variant, which has been launched once. */
+apunn_status apn_program_get(apn_gpu *gpu, const apn_variant *variant, cl_program *program);
+void apn_programs_release(apn_gpu *gpu);
+
+/* ---- events.c ---- */
+
+enum { APN_UNTAGGED = -1 };
+
+/* Drivers may compile at a kernel's first launch, so that wait is given this much longer. */
+#define APN_COMPILE_ALLOWANCE_MS 20000.0
+
+/* Makes room for the event of the next command, which apn_command_end then records along with the
+ * driver's answer. Consecutive commands are timed as one if all but the first are `joined`. */
+apunn_status apn_command_begin(apn_gpu_queue *queue, cl_event **event);
+apunn_status apn_command_end(apn_gpu_queue *queue, cl_int code, const char *call, int tag,
+                             bool joined);
+
+/* Forgets the pending commands, without blocking. False if some may still be running. */
+bool apn_commands_retire(apn_gpu_queue *queue);
+
+/* ---- buffer.c ---- */
+
+apunn_status apn_buffer_create(apn_gpu *gpu, cl_mem_flags flags, size_t bytes, void *host,
+                               cl_mem *memory);
+void apn_buffers_release(apn_gpu_queue *queue);
+
+/* ---- layer.c ---- */
+
+apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_style *style, const apn_layer *layer,
+                               apn_gpu_layer **prepared);
+
+/* ---- clblast.c ---- */
+
+/* Loads CLBlast and has it build its kernels, unless that is done. */
+apunn_status apn_clblast_open(apn_gpu *gpu);
+void apn_clblast_close(apn_gpu *gpu);
+
+/* Queues the band's product, without bias, residual or activation. */
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_layer *layer,
+                                  const apn_geometry *geometry, const apn_gpu_band *band);
+
+/* ---- routes.c and tune.c ---- */
+
+apunn_status apn_route_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
+apunn_status apn_tiles_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
+
+/* Whether the cache holds an entry of exactly `size` bytes for this device. */
+bool apn_settings_read(const apn_gpu *gpu, const char *kind, void *settings, size_t size);
+void apn_settings_write(const apn_gpu *gpu, const char *kind, const void *settings, size_t size);
+
+#endif

@@ -1,0 +1,314 @@
+/* Loads the OpenCL library and lists its devices. */
+#include "opencl/driver.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_PLATFORMS = 16 };
+
+/* Drivers set themselves up in the first listing, and several cannot do so on two threads. */
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+
+static const char *meaning_of(cl_int code)
+{
+    switch (code) {
+    case CL_DEVICE_NOT_AVAILABLE:
+        return ": the device is not available";
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    case CL_OUT_OF_RESOURCES:
+        return ": the device is out of memory or resources";
+    case CL_OUT_OF_HOST_MEMORY:
+        return ": the driver is out of memory";
+    default:
+        return "";
+    }
+}
+
+apunn_status apn_cl_check(cl_int code, const char *call)
+{
+    if (code == CL_SUCCESS) {
+        return APUNN_OK;
+    }
+    return apn_fail(APUNN_ERROR_DEVICE, "%s failed with OpenCL error %d%s", call, code,
+                    meaning_of(code));
+}
+
+apunn_status apn_check_stop(const apn_gpu_options *options)
+{
+    if (options->stop && atomic_load(options->stop)) {
+        return apn_fail(APUNN_ERROR_CANCELLED, "the GPU's warm-up was stopped");
+    }
+    return APUNN_OK;
+}
+
+/* ---- Loading ---- */
+
+#define ENTRY(name) {"cl" #name, offsetof(apn_driver, name)},
+typedef struct entry {
+    const char *name;
+    size_t offset;
+} entry;
+
+static const entry required[] = {APN_CL_FUNCTIONS(ENTRY)};
+static const entry optional[] = {APN_CL_SVM_FUNCTIONS(ENTRY)};
+
+/* Returns the name of the first function that is missing, or NULL. */
+static const char *resolve(void *library, const entry *entries, size_t count, apn_driver *driver)
+{
+    for (size_t index = 0; index < count; index++) {
+        void *function = dlsym(library, entries[index].name);
+        if (!function) {
+            return entries[index].name;
+        }
+        memcpy((char *)driver + entries[index].offset, &function, sizeof function);
+    }
+    return NULL;
+}
+
+static apunn_status load(const char *path, apn_driver *driver)
+{
+    void *library = dlopen(path ? path : "libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library && !path) {
+        /* The only name under which some Arm vendors ship theirs. */
+        library = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
+    }
+    if (!library) {
+        return apn_fail(APUNN_ERROR_DEVICE, "no OpenCL library: %s", dlerror());
+    }
+
+    *driver = (apn_driver){0};
+    const char *missing = resolve(library, required, APN_COUNT(required), driver);
+    if (missing) {
+        return apn_fail(APUNN_ERROR_DEVICE, "%s is no OpenCL 1.2 library: it lacks %s",
+                        path ? path : "libOpenCL", missing);
+    }
+    if (resolve(library, optional, APN_COUNT(optional), driver)) {
+        driver->SVMAlloc = NULL;
+    }
+    return APUNN_OK;
+}
+
+/* ---- Describing ---- */
+
+typedef struct text {
+    char bytes[1024];
+} text;
+
+/* A query that fails leaves its answer zero, which makes the device unusable if it matters. */
+static void ask(const apn_driver *driver, cl_device_id id, cl_device_info what, void *answer,
+                size_t size)
+{
+    if (driver->GetDeviceInfo(id, what, size, answer, NULL) != CL_SUCCESS) {
+        memset(answer, 0, size);
+    }
+}
+
+static text device_text(const apn_driver *driver, cl_device_id id, cl_device_info what)
+{
+    text answer = {{0}};
+    ask(driver, id, what, answer.bytes, sizeof answer.bytes - 1);
+    return answer;
+}
+
+static text platform_text(const apn_driver *driver, cl_platform_id id, cl_platform_info what)
+{
+    text answer = {{0}};
+    if (driver->GetPlatformInfo(id, what, sizeof answer.bytes - 1, answer.bytes, NULL) !=
+        CL_SUCCESS) {
+        answer.bytes[0] = '\0';
+    }
+    return answer;
+}
+
+static bool is_at_least(const text *version, const char *wanted)
+{
+    return strncmp(version->bytes, "OpenCL ", 7) == 0 &&
+           strncmp(version->bytes + 7, wanted, 3) >= 0;
+}
+
+static bool says_yes(const apn_driver *driver, cl_device_id id, cl_device_info what)
+{
+    cl_bool answer = CL_FALSE;
+    ask(driver, id, what, &answer, sizeof answer);
+    return answer;
+}
+
+static const char *obstacle(const apn_driver *driver, const apn_device_facts *facts,
+                            const text *version)
+{
+    if (!is_at_least(version, "1.2")) {
+        return "its driver is older than OpenCL 1.2";
+    }
+    if (!says_yes(driver, facts->id, CL_DEVICE_AVAILABLE)) {
+        return "its driver says that it is not available";
+    }
+    if (!says_yes(driver, facts->id, CL_DEVICE_COMPILER_AVAILABLE)) {
+        return "its driver has no compiler";
+    }
+    if (says_yes(driver, facts->id, CL_DEVICE_ENDIAN_LITTLE) !=
+        (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)) {
+        return "its byte order is not the CPU's";
+    }
+    if (facts->largest_group == 0 || facts->largest_buffer == 0) {
+        return "its driver does not state its limits";
+    }
+    return NULL;
+}
+
+static void describe_limits(const apn_driver *driver, const text *version, apn_device_facts *facts)
+{
+    cl_device_type type = 0;
+    cl_uint units = 0;
+    cl_uint width = 0;
+    cl_device_svm_capabilities svm = 0;
+
+    ask(driver, facts->id, CL_DEVICE_TYPE, &type, sizeof type);
+    ask(driver, facts->id, CL_DEVICE_MAX_COMPUTE_UNITS, &units, sizeof units);
+    ask(driver, facts->id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, &width, sizeof width);
+    ask(driver, facts->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, &facts->largest_buffer,
+        sizeof facts->largest_buffer);
+    ask(driver, facts->id, CL_DEVICE_MAX_WORK_GROUP_SIZE, &facts->largest_group,
+        sizeof facts->largest_group);
+    if (driver->SVMAlloc && is_at_least(version, "2.0")) {
+        ask(driver, facts->id, CL_DEVICE_SVM_CAPABILITIES, &svm, sizeof svm);
+    }
+
+    facts->report.is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
+    facts->report.compute_units = (int)units;
+    facts->serial = facts->report.is_cpu && width > 1;
+    facts->fine_svm = (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
+    facts->coarse_svm = (svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0;
+}
+
+static void describe(const apn_driver *driver, cl_platform_id platform, cl_device_id id,
+                     apn_device_facts *facts)
+{
+    const text texts[] = {
+        device_text(driver, id, CL_DEVICE_NAME),
+        platform_text(driver, platform, CL_PLATFORM_NAME),
+        device_text(driver, id, CL_DRIVER_VERSION),
+        device_text(driver, id, CL_DEVICE_VERSION),
+        platform_text(driver, platform, CL_PLATFORM_VERSION),
+    };
+
+    *facts = (apn_device_facts){.platform = platform, .id = id, .identity = APN_HASH_START};
+    for (size_t index = 0; index < APN_COUNT(texts); index++) {
+        facts->identity = apn_hash_text(facts->identity, texts[index].bytes);
+    }
+
+    apunn_device *report = &facts->report;
+    *report = (apunn_device){
+        .size = sizeof *report, .zero_copy = -1, .hand_off_us = {-1, -1, -1, -1, -1}};
+    snprintf(report->name, sizeof report->name, "%.127s", texts[0].bytes);
+    snprintf(report->platform, sizeof report->platform, "%.127s", texts[1].bytes);
+    snprintf(report->driver, sizeof report->driver, "%.127s", texts[2].bytes);
+    describe_limits(driver, &texts[3], facts);
+
+    const char *reason = obstacle(driver, facts, &texts[3]);
+    report->usable = !reason;
+    snprintf(report->verdict, sizeof report->verdict, "%s", reason ? reason : "");
+}
+
+/* ---- Listing ---- */
+
+/* Usable devices first, and among them real GPUs. */
+static int compare_devices(const apunn_device *left, const apunn_device *right)
+{
+    int order = right->usable - left->usable;
+    order = order ? order : left->is_cpu - right->is_cpu;
+    order = order ? order : strcmp(left->platform, right->platform);
+    order = order ? order : strcmp(left->name, right->name);
+    return order ? order : strcmp(left->driver, right->driver);
+}
+
+/* Identical devices keep their driver's order, which qsort would not promise. */
+static void insert_device(apn_device_facts *devices, int count, const apn_device_facts *device)
+{
+    for (; count > 0 && compare_devices(&device->report, &devices[count - 1].report) < 0; count--) {
+        devices[count] = devices[count - 1];
+    }
+    devices[count] = *device;
+}
+
+static apunn_status list_platforms(const apn_gpu_options *options, const apn_driver *driver,
+                                   apn_device_facts *devices, int *count)
+{
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint platform_count = 0;
+    if (driver->GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS ||
+        platform_count == 0) {
+        return apn_fail(APUNN_ERROR_DEVICE, "no OpenCL driver is installed");
+    }
+
+    for (cl_uint platform = 0; platform < APN_MIN(platform_count, MAX_PLATFORMS); platform++) {
+        APN_TRY(apn_check_stop(options));
+
+        cl_device_id ids[APN_MAX_DEVICES];
+        cl_uint id_count = 0;
+        if (driver->GetDeviceIDs(platforms[platform], CL_DEVICE_TYPE_ALL, APN_MAX_DEVICES, ids,
+                                 &id_count) != CL_SUCCESS) {
+            continue;
+        }
+
+        for (cl_uint index = 0; index < id_count && *count < APN_MAX_DEVICES; index++) {
+            apn_device_facts device;
+            describe(driver, platforms[platform], ids[index], &device);
+            insert_device(devices, (*count)++, &device);
+        }
+    }
+
+    return *count ? APUNN_OK : apn_fail(APUNN_ERROR_DEVICE, "the OpenCL drivers offer no device");
+}
+
+/* *devices is for apn_free, also on failure. */
+static apunn_status list_devices(const apn_gpu_options *options, apn_driver *driver,
+                                 apn_device_facts **devices, int *count)
+{
+    *count = 0;
+    *devices = apn_alloc(APN_MAX_DEVICES, sizeof **devices);
+    if (!*devices) {
+        return APUNN_ERROR_MEMORY;
+    }
+    APN_TRY(apn_check_stop(options));
+    APN_TRY(load(options->library, driver));
+
+    pthread_mutex_lock(&listing);
+    apunn_status status = list_platforms(options, driver, *devices, count);
+    pthread_mutex_unlock(&listing);
+    return status;
+}
+
+apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count)
+{
+    apn_driver driver;
+    apn_device_facts *found;
+    apunn_status status = list_devices(options, &driver, &found, count);
+
+    for (int index = 0; index < *count; index++) {
+        devices[index] = found[index].report;
+    }
+    apn_free(found);
+    return status;
+}
+
+apunn_status apn_driver_find(const apn_gpu_options *options, int index, apn_driver *driver,
+                             apn_device_facts *facts)
+{
+    apn_device_facts *found;
+    int count;
+    apunn_status status = list_devices(options, driver, &found, &count);
+
+    if (status == APUNN_OK && (index < 0 || index >= count)) {
+        status = apn_fail(APUNN_ERROR_DEVICE, "there is no OpenCL device %d", index);
+    }
+    if (status == APUNN_OK) {
+        *facts = found[index];
+    }
+    apn_free(found);
+    return status;
+}

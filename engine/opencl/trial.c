@@ -1,0 +1,32 @@
+/* Sets up and launches the layers by which routes and tiles are measured. */
+#include "opencl/trial.h"
+
+apunn_status apn_trial_open(apn_gpu *gpu, const apn_style *style, apn_trial *trial)
+{
+    trial->band.images.end = trial->geometry.output.images;
+    trial->band.rows.end = trial->geometry.output.height;
+    trial->band.tag = APN_UNTAGGED;
+
+    APN_TRY(apn_layer_prepare(gpu, style, trial->layer, &trial->prepared));
+    return apn_gpu_queue_open(gpu, &trial->prepared, 1, &trial->queue);
+}
+
+void apn_trial_close(apn_trial *trial)
+{
+    apn_gpu_queue_close(trial->queue);
+    apn_gpu_release(trial->prepared);
+}
+
+apunn_status apn_trial_launch(apn_trial *trial)
+{
+    APN_TRY(apn_check_stop(&trial->queue->gpu->options));
+
+    apn_choice choice;
+    apn_gpu_backend.choose(trial->prepared, trial->layer, &trial->geometry, &choice);
+    return apn_gpu_launch(trial->queue, 0, &trial->geometry, &choice, &trial->band);
+}
+
+apunn_status apn_trial_wait(apn_trial *trial)
+{
+    return apn_gpu_wait(trial->queue, trial->queue->gpu->options.timeout_ms);
+}

@@ -1,0 +1,276 @@
+/* Picks each family's tile, and CLBlast where it wins, by timing a typical layer. */
+#include "opencl/trial.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* A band grows until it takes ENOUGH_US. Tiles can save nothing worth having on a device that needs
+ * HOPELESS_US for a single row, so it keeps the defaults. */
+#define ENOUGH_US 2000.0
+#define HOPELESS_US 20000.0
+
+/* What a challenger must gain, so that noise does not choose. */
+#define MARGIN 1.05
+
+enum { ROUNDS = 5, SAMPLE_WEIGHTS = 256 * 1024 };
+
+typedef struct sample {
+    apn_layer_kind kind;
+    int images, side; /* of the output */
+    int inputs, outputs, groups;
+    int size, stride;
+} sample;
+
+static const sample samples[APN_TUNED_COUNT] = {
+    [APN_TUNED_DENSE] = {APN_LAYER_CONV, 1, 48, 64, 64, 1, 3, 1},
+    [APN_TUNED_POINTWISE] = {APN_LAYER_CONV, 1, 64, 64, 128, 1, 1, 1},
+    [APN_TUNED_STEM] = {APN_LAYER_CONV, 1, 112, 3, 32, 1, 3, 2},
+    [APN_TUNED_DEPTHWISE] = {APN_LAYER_CONV, 1, 80, 64, 64, 64, 3, 1},
+    [APN_TUNED_POOL] = {APN_LAYER_POOL, 1, 56, 32, 32, 1, 3, 2},
+};
+static const sample connected_sample = {APN_LAYER_CONV, 16, 1, 1024, 256, 1, 1, 1};
+
+/* Several styles, timed in turn on the same layer. */
+typedef struct contest {
+    apn_gpu *gpu;
+    const float *weights;
+    apn_style styles[APN_TILE_CHOICES];
+    int count;
+    int winner;
+    bool hopeless;
+} contest;
+
+static void describe(const sample *shape, const float *weights, apn_layer *layer,
+                     apn_geometry *geometry)
+{
+    *layer = (apn_layer){
+        .kind = shape->kind,
+        .input_count = 1,
+        .input_channels = {shape->inputs},
+        .channels = shape->outputs,
+        .window = {{shape->size, shape->size}, {shape->stride, shape->stride}, {1, 1}},
+        .groups = shape->groups,
+        .whole_input = shape->side == 1,
+        .weights = weights,
+    };
+
+    int side = (shape->side - 1) * shape->stride + shape->size;
+    *geometry = (apn_geometry){.input = {{shape->images, side, side, shape->inputs}},
+                               .output = {shape->images, shape->side, shape->side, shape->outputs}};
+}
+
+/* Zeroed, as stray denormals or NaNs could slow one contestant. */
+static apunn_status reserve_zeros(apn_gpu_queue *queue, const apn_extent *extent,
+                                  apn_gpu_buffer **buffer)
+{
+    static const float zero = 0;
+    size_t bytes = sizeof zero * (size_t)(extent->images * extent->height * extent->width *
+                                          APN_PIXEL_STRIDE(extent->channels));
+    APN_TRY(apn_gpu_reserve(queue, buffer, bytes, false));
+
+    cl_event *event;
+    APN_TRY(apn_command_begin(queue, &event));
+    cl_int code = queue->gpu->cl.EnqueueFillBuffer(queue->commands, (*buffer)->memory, &zero,
+                                                   sizeof zero, 0, bytes, 0, NULL, event);
+    APN_TRY(apn_command_end(queue, code, "clEnqueueFillBuffer", APN_UNTAGGED, false));
+    return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
+}
+
+static apunn_status enter(const contest *match, int index, apn_trial *trial)
+{
+    APN_TRY(apn_trial_open(match->gpu, &match->styles[index], trial));
+    APN_TRY(reserve_zeros(trial->queue, &trial->geometry.input[0], &trial->band.input[0].buffer));
+    return reserve_zeros(trial->queue, &trial->geometry.output, &trial->band.output.buffer);
+}
+
+/* By the host's clock, as some drivers keep no times. */
+static apunn_status time_rows(apn_trial *trial, int rows, double *fastest_us)
+{
+    double start = apn_now_us();
+    trial->band.rows.end = rows;
+    APN_TRY(apn_trial_launch(trial));
+    APN_TRY(apn_trial_wait(trial));
+    *fastest_us = fmin(*fastest_us, apn_now_us() - start);
+    return APUNN_OK;
+}
+
+/* The better of two times counts, so that one interruption does not shrink the band. */
+static apunn_status size_band(contest *match, apn_trial *trial, int *rows)
+{
+    for (*rows = 1;; *rows = APN_MIN(4 * *rows, trial->geometry.output.height)) {
+        double time = INFINITY;
+        APN_TRY(time_rows(trial, *rows, &time));
+        if (time >= ENOUGH_US && time < 5 * HOPELESS_US) {
+            APN_TRY(time_rows(trial, *rows, &time));
+        }
+
+        match->hopeless = *rows == 1 && time > HOPELESS_US;
+        if (time >= ENOUGH_US || *rows == trial->geometry.output.height) {
+            return APUNN_OK;
+        }
+    }
+}
+
+static apunn_status race(contest *match, apn_trial *trials)
+{
+    int rows;
+    APN_TRY(enter(match, 0, &trials[0]));
+    APN_TRY(size_band(match, &trials[0], &rows));
+    if (match->hopeless) {
+        return APUNN_OK;
+    }
+
+    double times[APN_TILE_CHOICES] = {INFINITY, INFINITY, INFINITY};
+    for (int index = 1; index < match->count; index++) {
+        APN_TRY(enter(match, index, &trials[index]));
+    }
+
+    double end = apn_now_us() + ROUNDS * APN_TILE_CHOICES * 2 * ENOUGH_US;
+    for (int round = 0; round < ROUNDS && (round < 2 || apn_now_us() < end); round++) {
+        for (int index = 0; index < match->count; index++) {
+            APN_TRY(time_rows(&trials[index], rows, &times[index]));
+        }
+    }
+
+    for (int index = 0; index < match->count; index++) {
+        apn_log(match->gpu->options.logger, APUNN_LOG_DEBUG, "%s: %.0f us for %d rows",
+                trials[index].prepared->recipe.name, times[index], rows);
+        match->winner = times[index] * MARGIN < times[match->winner] ? index : match->winner;
+    }
+    return APUNN_OK;
+}
+
+/* Makes the fastest style the device's. */
+static apunn_status decide(contest *match, const sample *shape)
+{
+    apn_layer layer;
+    apn_trial trials[APN_TILE_CHOICES] = {{0}};
+    for (int index = 0; index < match->count; index++) {
+        describe(shape, match->weights, &layer, &trials[index].geometry);
+        trials[index].layer = &layer;
+    }
+
+    match->winner = 0;
+    apunn_status status = race(match, trials);
+    match->gpu->style = match->styles[match->winner];
+
+    for (int index = 0; index < match->count; index++) {
+        apn_trial_close(&trials[index]);
+    }
+    return status;
+}
+
+static apunn_status tune_tiles(contest *match)
+{
+    for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT && !match->hopeless; tuned++) {
+        const apn_style *style = &match->gpu->style;
+        for (match->count = 0; apn_tile_choice(style, tuned, match->count); match->count++) {
+            match->styles[match->count] = *style;
+            match->styles[match->count].tiles[tuned] = match->count;
+        }
+        APN_TRY(decide(match, &samples[tuned]));
+    }
+    return APUNN_OK;
+}
+
+/* False, with a note in the log, if CLBlast is missing or does not work here. */
+static bool has_clblast(apn_gpu *gpu)
+{
+    if (apn_clblast_open(gpu) == APUNN_OK) {
+        return true;
+    }
+    apn_log(gpu->options.logger, APUNN_LOG_INFO, "going without CLBlast: %s", apunn_last_error());
+    return false;
+}
+
+static apunn_status tune_clblast(contest *match)
+{
+    match->count = 2;
+    match->styles[0] = match->styles[1] = match->gpu->style;
+    match->styles[1].clblast_pointwise = 1;
+    APN_TRY(decide(match, &samples[APN_TUNED_POINTWISE]));
+
+    match->styles[0] = match->styles[1] = match->gpu->style;
+    match->styles[1].clblast_connected = 1;
+    return decide(match, &connected_sample);
+}
+
+static apunn_status tune(apn_gpu *gpu, bool with_clblast)
+{
+    float *weights = apn_alloc(SAMPLE_WEIGHTS, sizeof *weights);
+    if (!weights) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    contest match = {.gpu = gpu, .weights = weights};
+    apunn_status status = tune_tiles(&match);
+    if (status == APUNN_OK && with_clblast && !match.hopeless && has_clblast(gpu)) {
+        status = tune_clblast(&match);
+    }
+    apn_free(weights);
+
+    APN_TRY(status);
+    APN_TRY(apn_check_stop(&gpu->options));
+    apn_settings_write(gpu, "tiles", &gpu->style, sizeof gpu->style);
+    return APUNN_OK;
+}
+
+static bool read_stored(apn_gpu *gpu)
+{
+    apn_style stored;
+    if (!apn_settings_read(gpu, "tiles", &stored, sizeof stored) ||
+        stored.serial != gpu->style.serial || stored.local != gpu->style.local) {
+        return false;
+    }
+
+    for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
+        if (!apn_tile_choice(&stored, tuned, stored.tiles[tuned])) {
+            return false;
+        }
+    }
+    gpu->style = stored;
+    return true;
+}
+
+static apunn_status settle_clblast(apn_gpu *gpu)
+{
+    apn_style *style = &gpu->style;
+    if (gpu->options.gemm == APUNN_GEMM_CLBLAST) {
+        style->clblast_pointwise = style->clblast_connected = 1;
+        return apn_clblast_open(gpu);
+    }
+
+    bool wins = style->clblast_pointwise || style->clblast_connected;
+    if (gpu->options.gemm == APUNN_GEMM_OWN || (wins && !has_clblast(gpu))) {
+        style->clblast_pointwise = style->clblast_connected = 0;
+    }
+    return apn_check_stop(&gpu->options);
+}
+
+static void report(const apn_style *style, apunn_device *device)
+{
+    const char *names[APN_TUNED_COUNT];
+    for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
+        names[tuned] = apn_tile_choice(style, tuned, style->tiles[tuned])->name;
+    }
+
+    snprintf(device->tiles, sizeof device->tiles, "%s, %s, %s, %s, %s%s", names[APN_TUNED_DENSE],
+             style->clblast_pointwise ? "pointwise clblast" : names[APN_TUNED_POINTWISE],
+             names[APN_TUNED_STEM], names[APN_TUNED_DEPTHWISE], names[APN_TUNED_POOL],
+             style->clblast_connected ? ", connected clblast" : "");
+}
+
+apunn_status apn_tiles_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device)
+{
+    bool afresh = tuning == APN_TUNE_AFRESH;
+    if (afresh || (!read_stored(gpu) && tuning == APN_TUNE_IF_NEEDED)) {
+        APN_TRY(tune(gpu, afresh && gpu->options.gemm != APUNN_GEMM_OWN));
+    }
+
+    APN_TRY(settle_clblast(gpu));
+    report(&gpu->style, device);
+    return APUNN_OK;
+}

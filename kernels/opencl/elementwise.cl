@@ -1,0 +1,60 @@
+/* Per-channel scale and bias, then arithmetic with a second input, if any, then the activation.
+ * It also finishes CLBlast's products in place, so its tensors are not `restrict`. */
+#include "common.cl"
+
+INLINE float4 load_broadcast(apn_view view, global const float *pixel, int channel)
+{
+    return view.channels == 1 ? (float4)pixel[0] : load_quad(pixel + channel);
+}
+
+INLINE float4 calculate(int mode, float4 left, float4 right)
+{
+    switch (mode) {
+    case APN_CL_ADD:
+        return left + right;
+    case APN_CL_SUBTRACT:
+        return left - right;
+    case APN_CL_MULTIPLY:
+        return left * right;
+    case APN_CL_DIVIDE:
+        return left / right;
+    case APN_CL_MIN:
+        return right < left ? right : left;
+    default:
+        return right > left ? right : left;
+    }
+}
+
+KERNEL elementwise(const apn_arguments a, global const float *restrict constants,
+                   global float *output, global const float *input, global const float *second)
+{
+    int number = item_number();
+    if (number >= a.count) {
+        return;
+    }
+
+    place at = locate(&a, number);
+    input += address_of(a.input, at.image, at.y, at.x);
+    second += address_of(a.second, at.image, at.y, at.x);
+    output += address_of(a.output, at.image, at.y, at.x);
+
+#pragma unroll 1
+    for (int c = at.channel; c < at.end_channel; c += 4) {
+        float4 x = load_broadcast(a.input, input, c);
+        if (a.scaled) {
+            x = mad(x, load_quad(constants + a.filter_at + c), load_quad(constants + c));
+        }
+        if (a.input_count > 1) {
+            x = calculate(a.mode, x, load_broadcast(a.second, second, c));
+        }
+
+        if (a.activation == APN_CL_CLAMP) {
+            x = LIMIT(x, a.alpha, a.beta);
+        } else if (a.activation == APN_CL_PRELU) {
+            x = x < 0 ? x * load_quad(constants + a.slopes_at + c) : x;
+        } else if (a.activation != APN_CL_NONE) {
+            x = activate_long(&a, x);
+        }
+        store_quad(x, output + c);
+    }
+}

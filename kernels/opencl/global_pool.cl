@@ -1,0 +1,36 @@
+/* Pooling over whole images. A work-group shares out the pixels of four channels. */
+#include "reduce.cl"
+
+/* Sums are taken in stretches of so many terms, which bounds the rounding error on large maps. */
+#define STRETCH 256
+
+KERNEL global_pool(const apn_arguments a, global const float *restrict constants,
+                   global float *restrict output, global const float *restrict input)
+{
+    local vector shared[LOCAL];
+    int image = group_number();
+    if (image >= a.count) {
+        return;
+    }
+
+    int channel = (int)get_group_id(1) * CHANNELS;
+    int pixels = a.input.height * a.input.width;
+    bool largest = a.mode == APN_CL_POOL_MAX;
+    vector empty = largest ? -INFINITY : 0.0f;
+    vector total = empty;
+    input += address_of(a.input, image, 0, 0) + channel;
+
+    for (int start = (int)get_local_id(0); start < pixels; start += STRETCH * LOCAL) {
+        vector part = empty;
+        for (int pixel = start; pixel < min(pixels, start + STRETCH * LOCAL); pixel += LOCAL) {
+            part = combine(part, load_vector(input + pixel * a.input.pixel), largest);
+        }
+        total = combine(total, part, largest);
+    }
+
+    total = reduce_group(total, shared, largest);
+    if (get_local_id(0) == 0) {
+        store_vector(largest ? total : total / pixels,
+                     output + address_of(a.output, image, 0, 0) + channel);
+    }
+}

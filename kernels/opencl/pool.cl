@@ -1,0 +1,77 @@
+/* Max and average pooling. */
+#include "common.cl"
+
+typedef struct taps {
+    int first; /* the input index of the first */
+    int count;
+} taps;
+
+/* The taps of a window at `start` that fall within [low, high). */
+INLINE taps clip_window(int start, int size, int dilation, int low, int high)
+{
+    taps kept = {start, size};
+    for (; kept.count > 0 && kept.first < low; kept.count--) {
+        kept.first += dilation;
+    }
+    while (kept.count > 0 && kept.first + (kept.count - 1) * dilation >= high) {
+        kept.count--;
+    }
+    return kept;
+}
+
+INLINE float4 pool_window(const apn_arguments *a, global const float *corner, int height, int width,
+                          bool largest)
+{
+    float4 result = largest ? -INFINITY : 0.0f;
+
+#pragma unroll 1
+    for (int y = 0; y < height; y++) {
+        global const float *source = corner + y * a->dilation.y * a->input.row;
+
+#pragma unroll 1
+        for (int x = 0; x < width; x++) {
+            float4 value = load_quad(source);
+            result = largest ? (value > result ? value : result) : result + value;
+            source += a->dilation.x * a->input.pixel;
+        }
+    }
+    return result;
+}
+
+KERNEL pool(const apn_arguments a, global const float *restrict constants,
+            global float *restrict output, global const float *restrict input)
+{
+    int number = item_number();
+    if (number >= a.count) {
+        return;
+    }
+
+    place at = locate(&a, number);
+    int top = at.y * a.stride.y - a.pad.y;
+    int left = at.x * a.stride.x - a.pad.x;
+    taps rows = clip_window(top, a.size.y, a.dilation.y, 0, a.input.height);
+    taps columns = clip_window(left, a.size.x, a.dilation.x, 0, a.input.width);
+
+    input += address_of(a.input, at.image, rows.first, columns.first);
+    output += address_of(a.output, at.image, at.y, at.x);
+
+    if (a.mode == APN_CL_POOL_MAX) {
+        for (int c = at.channel; c < at.end_channel; c += 4) {
+            store_quad(pool_window(&a, input + c, rows.count, columns.count, true), output + c);
+        }
+        return;
+    }
+
+    int count = rows.count * columns.count;
+    if (a.mode == APN_CL_POOL_AVERAGE_PADDED) {
+        count =
+            clip_window(top, a.size.y, a.dilation.y, top, a.input.height + a.pad_after.y).count *
+            clip_window(left, a.size.x, a.dilation.x, left, a.input.width + a.pad_after.x).count;
+    }
+
+    float share = 1.0f / max(count, 1);
+    for (int c = at.channel; c < at.end_channel; c += 4) {
+        store_quad(share * pool_window(&a, input + c, rows.count, columns.count, false),
+                   output + c);
+    }
+}
