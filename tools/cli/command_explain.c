@@ -19,6 +19,15 @@ struct explanation {
     double predicted_total_us, run_us;
 };
 
+static bool simulate(struct engine *engine, const struct machine *machine)
+{
+    apunn_status status =
+        apunn_runner_simulate(engine->runner, machine->figures, machine->figure_count);
+
+    return check(status) ||
+           fail_about(status == APUNN_ERROR_ARGUMENT ? engine->options->machine : engine->path);
+}
+
 static bool plan_once(struct explanation *explanation)
 {
     struct engine *engine = &explanation->engine;
@@ -28,9 +37,7 @@ static bool plan_once(struct explanation *explanation)
         return engine_run(engine);
     }
 
-    return engine_set_inputs(engine) &&
-           (check(apunn_runner_simulate(engine->runner, machine->figures, machine->figure_count)) ||
-            fail_about(engine->path));
+    return engine_set_inputs(engine) && simulate(engine, machine);
 }
 
 /* Any pin makes the next run bind afresh, even one that changes nothing. */

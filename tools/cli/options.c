@@ -52,9 +52,16 @@ static void add_operand(const char *word, struct options *options)
     words_add(options->tensors.count && is_tensor ? &options->tensors : &options->operands, word);
 }
 
+/* getopt_long also takes abbreviations, which any new option could break. */
+static bool is_abbreviated(int code, const char *word)
+{
+    return code >= FIRST_ENTRY &&
+           strcspn(word + 2, "=") < strlen(option_table[code - FIRST_ENTRY].name);
+}
+
 static bool take(int code, const char *word, struct options *options)
 {
-    switch (code) {
+    switch (is_abbreviated(code, word) ? '?' : code) {
     case OPERAND:
         add_operand(optarg, options);
         return true;
