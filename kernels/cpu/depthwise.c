@@ -18,18 +18,21 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
         filter[tap] = vec_load(weights + tap * LANES);
     }
 
-    ptrdiff_t offset = start * row->input_stride;
+    APN_OPAQUE(start);
+    ptrdiff_t step = row->input_stride * (ptrdiff_t)sizeof(float);
+    uintptr_t address = (uintptr_t)from + start * step;
     UNROLLED (x, (BLOCK - 1) * stride + taps) {
         if (!edge || is_inside(start + x, row->x.size)) {
-            vec value = vec_load(from + offset);
+            vec value = vec_load((const float *)address);
             UNROLLED (tap, taps) {
                 int output = (x - tap) / stride;
                 if (x >= tap && (x - tap) % stride == 0 && output < BLOCK) {
-                    sums[output] = vec_fma(filter[tap], value, sums[output]);
+                    sums[output] = vec_accumulate(sums[output], filter[tap], value);
                 }
             }
         }
-        offset += row->input_stride;
+        address += step;
+        APN_OPAQUE(address);
     }
 }
 
@@ -46,7 +49,7 @@ APN_INLINE void add_taps(vec *sums, int count, bool edge, const apn_window_row *
                 if (!edge || (i < count && is_inside(first + i * row->x.stride, row->x.size))) {
                     const float *pixel = from + (first + i * row->x.stride) * row->input_stride + k;
                     vec value = lanes ? vec_gather(pixel, lanes) : vec_load(pixel);
-                    sums[i] = vec_fma(weight, value, sums[i]);
+                    sums[i] = vec_accumulate(sums[i], weight, value);
                 }
             }
         }
@@ -57,12 +60,16 @@ APN_INLINE void store_block(vec *sums, int count, const apn_window_row *row,
                             const apn_depthwise *filter, int x, ptrdiff_t channel)
 {
     ptrdiff_t stride = row->output_stride;
+    APN_OPAQUE(stride);
     ptrdiff_t offset = x * stride + channel;
 
     if (filter->residual) {
+        const float *from = filter->residual + offset;
         UNROLLED (i, BLOCK) {
             if (i < count) {
-                sums[i] = vec_add(sums[i], vec_load(filter->residual + offset + i * stride));
+                sums[i] = vec_add(sums[i], vec_load(from));
+                from += stride;
+                APN_OPAQUE(from);
             }
         }
     }
@@ -70,6 +77,14 @@ APN_INLINE void store_block(vec *sums, int count, const apn_window_row *row,
 
     float *to = row->output + offset;
     ptrdiff_t room = row->channels.end - channel;
+    if (count == BLOCK && room >= LANES) {
+        UNROLLED (i, BLOCK) {
+            vec_store(to, sums[i]);
+            to += stride;
+            APN_OPAQUE(to);
+        }
+        return;
+    }
     UNROLLED (i, BLOCK) {
         if (i < count) {
             vec_store_up_to(to + i * stride, sums[i], room);

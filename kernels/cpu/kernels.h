@@ -14,7 +14,7 @@ enum { APN_MAX_LANES = 16, APN_TILE_PIXELS = 10, APN_TILE_VECTORS = 4 };
 /* What a kernel applies to its sums before it stores them. Both arrays go by output channel. */
 typedef struct apn_finish {
     const float *bias;         /* never NULL */
-    apn_activation activation; /* NONE, CLAMP, PRELU or HARD_SWISH */
+    apn_activation activation; /* NONE, CLAMP or PRELU */
 } apn_finish;
 
 /* One axis of a sliding window. Tap j of output i reads input origin + i stride + j dilation, which
@@ -219,11 +219,12 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
 
 #define APN_KERNELS(X)                                                                             \
     X(pack, pack)                                                                                  \
-    X(winograd_input, winograd_input) X(winograd_output, winograd_output)                          \
-        X(winograd_filter, winograd_filter) X(depthwise, depthwise) X(pool, pool)                  \
-            X(global_pool, global_pool) X(combine, combine) X(activate, activate)                  \
-                X(normalize, lrn) X(normalize, softmax) X(from_planes, from_planes)                \
-                    X(to_planes, to_planes) X(move, move) X(resize, resize)
+    X(winograd_input, winograd_input)                                                              \
+    X(winograd_output, winograd_output) X(winograd_filter, winograd_filter)                        \
+        X(depthwise, depthwise) X(pool, pool) X(global_pool, global_pool) X(combine, combine)      \
+            X(activate, activate) X(normalize, lrn) X(normalize, softmax)                          \
+                X(from_planes, from_planes) X(to_planes, to_planes) X(move, move)                  \
+                    X(resize, resize)
 
 #define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *name;
 typedef struct apn_kernels {

@@ -22,7 +22,8 @@ APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *i
     }
     UNROLLED (p, pixels) {
         UNROLLED (v, vectors) {
-            set[p * vectors + v] = vec_fma_scalar(row[v], inputs[p], index, set[p * vectors + v]);
+            vec *sum = &set[p * vectors + v];
+            *sum = vec_accumulate_scalar(*sum, row[v], inputs[p], index);
         }
     }
 }

@@ -9,11 +9,13 @@
  *   vec_gather(p, indices)         lane i is p[indices[i]], each below LANES; may read LANES floats
  *   vec_add, vec_sub, vec_mul, vec_div, vec_sqrt
  *   vec_fma(a, b, c)               a b + c, and vec_fnma c - a b: fused where the tier can
+ *   vec_accumulate(sum, a, b)      vec_fma for inner loops: on x86 it is assembly, because GCC
+ *                                  otherwise reorders and renames a tile's sums until they spill
  *   vec_min, vec_max               a NaN in the second operand comes through
  *   vec_if_less(a, b, yes, no)
  *   vec_from_bits, vec_to_bits     between a float's bit pattern and that integer as a float
- *   scalars_load(p)                four floats, held however suits vec_fma_scalar
- *   vec_fma_scalar(a, s, i, c)     a s[i] + c, for a constant i
+ *   scalars_load(p)                four floats, held however suits the next
+ *   vec_accumulate_scalar(sum, a, s, i)  sum + a s[i], for a constant i
  *   quad_load, quad_store, quad_splat
  *   quad_zip_low, quad_zip_high    a0 b0 a1 b1, and a2 b2 a3 b3
  *   quad_evens                     a0 a2 b0 b2
@@ -33,6 +35,10 @@
 #else
 #define APN_UNROLL _Pragma("GCC unroll 32")
 #endif
+
+/* Hides how a pointer or an offset came about. Compilers otherwise work out all of a tile's
+ * addresses ahead of their loops, which takes more registers than there are. */
+#define APN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 
 #if defined(APN_TIER_avx512)
 #include "simd/avx512.h"
@@ -54,16 +60,6 @@ APN_INLINE vec vec_zero(void)
 APN_INLINE vec vec_clamp(vec value, vec low, vec high)
 {
     return vec_min(high, vec_max(low, value));
-}
-
-/* value < 0 ? value slope : value. Most tiers are slow to select. */
-APN_INLINE vec vec_scale_negative(vec value, vec slope)
-{
-#if defined(APN_TIER_avx512) || defined(APN_TIER_neon)
-    return vec_if_less(value, vec_zero(), vec_mul(value, slope), value);
-#else
-    return vec_fma(vec_min(value, vec_zero()), slope, vec_max(vec_zero(), value));
-#endif
 }
 
 /* These two touch a whole vector or `room` floats, whichever is less. `room` is at least 1. */

@@ -15,6 +15,33 @@ extern apn_product_kernels APN_TIER(apn_products);
 /* A loop whose bound is a constant once its function is inlined. */
 #define UNROLLED(index, count) APN_UNROLL for (int index = 0; (index) < (count); (index)++)
 
+/* A zero that is loaded where it is used, and so holds no register during a tile's loops. */
+APN_INLINE vec late_zero(void)
+{
+    static const float zero = 0;
+    const float *from = &zero;
+    APN_OPAQUE(from);
+    return vec_splat(*from);
+}
+
+/* Compares bits, which leaves the vector unit and its registers to the tile. */
+APN_INLINE bool has_ceiling(const apn_activation *activation)
+{
+    uint32_t bits;
+    memcpy(&bits, &activation->beta, sizeof bits);
+    return bits != 0x7f800000;
+}
+
+/* Most tiers are slow to select. */
+APN_INLINE vec scale_negative(vec value, vec slope, vec zero)
+{
+#if defined(APN_TIER_avx512) || defined(APN_TIER_neon)
+    return vec_if_less(value, zero, vec_mul(value, slope), value);
+#else
+    return vec_fma(vec_min(value, zero), slope, vec_max(zero, value));
+#endif
+}
+
 /* Applies a cheap activation to values[pixel * vectors + vector], which start at `channel`. */
 APN_INLINE void activate_tile(vec *values, int pixels, int vectors,
                               const apn_activation *activation, ptrdiff_t channel)
@@ -28,24 +55,19 @@ APN_INLINE void activate_tile(vec *values, int pixels, int vectors,
         UNROLLED (i, pixels * vectors) {
             values[i] = vec_max(low, values[i]);
         }
-        if (activation->beta < __builtin_inff()) {
+        if (has_ceiling(activation)) {
             vec high = vec_splat(activation->beta);
             UNROLLED (i, pixels * vectors) {
                 values[i] = vec_min(high, values[i]);
             }
         }
-    } else if (activation->kind == APN_ACTIVATION_PRELU) {
+    } else {
+        vec zero = late_zero();
         UNROLLED (v, vectors) {
             vec slope = vec_load(activation->slopes + channel + v * LANES);
             UNROLLED (p, pixels) {
-                values[p * vectors + v] = vec_scale_negative(values[p * vectors + v], slope);
+                values[p * vectors + v] = scale_negative(values[p * vectors + v], slope, zero);
             }
-        }
-    } else {
-        UNROLLED (i, pixels * vectors) {
-            vec gate =
-                vec_fma(values[i], vec_splat(activation->alpha), vec_splat(activation->beta));
-            values[i] = vec_mul(values[i], vec_clamp(gate, vec_zero(), vec_splat(1.0f)));
         }
     }
 }

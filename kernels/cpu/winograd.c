@@ -104,7 +104,9 @@ APN_INLINE void input_vector(const apn_patches *all, const apn_patch *patch, ptr
         }
         transform_input(result, row);
         UNROLLED (x, APN_PATCH) {
-            vec_store(to + (y * APN_PATCH + x) * step, result[x]);
+            vec_store(to, result[x]);
+            to += step;
+            APN_OPAQUE(to);
         }
     }
 }
@@ -152,11 +154,14 @@ APN_INLINE void output_vector(int outputs, const apn_patches *all, const apn_pat
                               const apn_finish *finish)
 {
     vec columns[APN_PATCH][APN_PATCH_OUTPUTS];
+    ptrdiff_t step = all->position_step;
     UNROLLED (x, APN_PATCH) {
         vec column[APN_PATCH];
         UNROLLED (y, APN_PATCH) {
-            column[y] = vec_load(from + (y * APN_PATCH + x) * all->position_step);
+            column[y] = vec_load(from + y * APN_PATCH * step);
         }
+        from += step;
+        APN_OPAQUE(from);
         transform_output(columns[x], column, outputs);
     }
 
@@ -208,6 +213,7 @@ APN_INLINE void filters(int size, float *to, ptrdiff_t position_step, const floa
             transform_filter(columns[x], taps, size);
         }
 
+        float *place = to + i;
         UNROLLED (y, APN_PATCH) {
             vec result[APN_PATCH];
             UNROLLED (x, size) {
@@ -215,7 +221,9 @@ APN_INLINE void filters(int size, float *to, ptrdiff_t position_step, const floa
             }
             transform_filter(result, taps, size);
             UNROLLED (x, APN_PATCH) {
-                vec_store(to + i + (y * APN_PATCH + x) * position_step, result[x]);
+                vec_store(place, result[x]);
+                place += position_step;
+                APN_OPAQUE(place);
             }
         }
     }

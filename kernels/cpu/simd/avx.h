@@ -118,6 +118,16 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 #endif
 }
 
+APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+#ifdef APN_TIER_avx2
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    __asm__ volatile("vaddps %1, %0, %0" : "+x"(sum) : "x"(vec_mul(a, b)));
+#endif
+    return sum;
+}
+
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     vec less = _mm256_cmp_ps(a, b, _CMP_LT_OQ);

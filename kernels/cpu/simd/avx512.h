@@ -14,8 +14,9 @@
 #define PRODUCT_VECTORS 4
 #define PRODUCT_TILES(X)                                                                           \
     X(1, 1)                                                                                        \
-    X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4)        \
-        X(6, 1) X(6, 2) X(6, 3) X(6, 4) X(10, 1)
+    X(1, 2)                                                                                        \
+    X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(6, 1)        \
+        X(6, 2) X(6, 3) X(6, 4) X(10, 1)
 
 typedef __m512 vec;
 
@@ -92,6 +93,12 @@ APN_INLINE vec vec_fma(vec a, vec b, vec c)
 APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 {
     return _mm512_fnmadd_ps(a, b, c);
+}
+
+APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
 }
 
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)

@@ -9,9 +9,9 @@ APN_INLINE scalars scalars_load(const float *from)
     return from;
 }
 
-APN_INLINE vec vec_fma_scalar(vec a, scalars b, int index, vec c)
+APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
 {
-    return vec_fma(a, vec_splat(b[index]), c);
+    return vec_accumulate(sum, a, vec_splat(b[index]));
 }
 
 #endif

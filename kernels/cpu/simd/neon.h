@@ -13,8 +13,9 @@
 #define PRODUCT_VECTORS 4
 #define PRODUCT_TILES(X)                                                                           \
     X(1, 1)                                                                                        \
-    X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4)        \
-        X(8, 1) X(8, 2)
+    X(1, 2)                                                                                        \
+    X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(8, 1)        \
+        X(8, 2)
 #else
 #define PRODUCT_VECTORS 2
 #define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2)
@@ -129,6 +130,11 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 #endif
 }
 
+APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    return vec_fma(a, b, sum);
+}
+
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     return vbslq_f32(vcltq_f32(a, b), yes, no);
@@ -149,29 +155,29 @@ APN_INLINE scalars scalars_load(const float *from)
     return vld1q_f32(from);
 }
 
-APN_INLINE vec vec_fma_scalar(vec a, scalars b, int index, vec c)
+APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
 {
 #ifdef __aarch64__
     switch (index) {
     case 0:
-        return vfmaq_laneq_f32(c, a, b, 0);
+        return vfmaq_laneq_f32(sum, a, b, 0);
     case 1:
-        return vfmaq_laneq_f32(c, a, b, 1);
+        return vfmaq_laneq_f32(sum, a, b, 1);
     case 2:
-        return vfmaq_laneq_f32(c, a, b, 2);
+        return vfmaq_laneq_f32(sum, a, b, 2);
     default:
-        return vfmaq_laneq_f32(c, a, b, 3);
+        return vfmaq_laneq_f32(sum, a, b, 3);
     }
 #else
     switch (index) {
     case 0:
-        return vmlaq_lane_f32(c, a, vget_low_f32(b), 0);
+        return vmlaq_lane_f32(sum, a, vget_low_f32(b), 0);
     case 1:
-        return vmlaq_lane_f32(c, a, vget_low_f32(b), 1);
+        return vmlaq_lane_f32(sum, a, vget_low_f32(b), 1);
     case 2:
-        return vmlaq_lane_f32(c, a, vget_high_f32(b), 0);
+        return vmlaq_lane_f32(sum, a, vget_high_f32(b), 0);
     default:
-        return vmlaq_lane_f32(c, a, vget_high_f32(b), 1);
+        return vmlaq_lane_f32(sum, a, vget_high_f32(b), 1);
     }
 #endif
 }

@@ -93,6 +93,11 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
     return c - a * b;
 }
 
+APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    return vec_fma(a, b, sum);
+}
+
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     return a < b ? yes : no;

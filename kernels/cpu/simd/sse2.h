@@ -90,6 +90,12 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
     return vec_sub(c, vec_mul(a, b));
 }
 
+APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+    __asm__ volatile("addps %1, %0" : "+x"(sum) : "x"(vec_mul(a, b)));
+    return sum;
+}
+
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     vec less = _mm_cmplt_ps(a, b);
