@@ -129,6 +129,7 @@ apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_layer *lay
 
 /* ---- routes.c and tune.c ---- */
 
+bool apn_route_offered(const apn_gpu *gpu, apn_route route);
 apunn_status apn_route_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
 apunn_status apn_tiles_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
 

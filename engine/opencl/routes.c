@@ -31,7 +31,7 @@ static bool is_wanted(const apn_gpu *gpu, apn_route route)
     return gpu->options.memory == APUNN_MEMORY_AUTO || gpu->options.memory == routes[route].memory;
 }
 
-static bool is_offered(const apn_gpu *gpu, apn_route route)
+bool apn_route_offered(const apn_gpu *gpu, apn_route route)
 {
     return route == APN_ROUTE_FINE_SVM ? gpu->facts.fine_svm
                                        : route != APN_ROUTE_COARSE_SVM || gpu->facts.coarse_svm;
@@ -137,7 +137,8 @@ static apunn_status measure_missing(apn_gpu *gpu, apn_tuning tuning, route_cost 
     bool measured = false;
 
     for (apn_route route = 0; route < APN_ROUTE_COUNT; route++) {
-        if (!is_offered(gpu, route) || !(is_wanted(gpu, route) || tuning == APN_TUNE_AFRESH)) {
+        if (!apn_route_offered(gpu, route) ||
+            !(is_wanted(gpu, route) || tuning == APN_TUNE_AFRESH)) {
             continue;
         }
 
@@ -188,7 +189,7 @@ apunn_status apn_route_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *dev
     const route_cost *best = NULL;
     for (apn_route route = 0; route < APN_ROUTE_COUNT; route++) {
         const route_cost *cost = &costs[route];
-        if (!is_offered(gpu, route) || !(cost->hand_off_us > 0)) {
+        if (!apn_route_offered(gpu, route) || !(cost->hand_off_us > 0)) {
             continue;
         }
 
