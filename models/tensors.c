@@ -1,7 +1,8 @@
 /* Reads a model's declared picture size, and its outputs as floats. */
 #include "tensors.h"
 
-#include <math.h>
+#include "base/half.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -35,18 +36,6 @@ size_t apn_output_named(const apunn_model *model, const char *name)
     return SIZE_MAX;
 }
 
-static float apn_half_to_float(uint16_t half)
-{
-    int exponent = (half >> 10) & 31;
-    int fraction = half & 1023;
-    float size = exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
-
-    if (exponent == 31) {
-        size = fraction ? NAN : INFINITY;
-    }
-    return half >> 15 ? -size : size;
-}
-
 static apunn_status convert(const apunn_tensor *output, apn_buffer *converted)
 {
     APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
@@ -58,7 +47,7 @@ static apunn_status convert(const apunn_tensor *output, apn_buffer *converted)
             values[i] = ((const float *)output->data)[i];
             break;
         case APUNN_TYPE_FLOAT16:
-            values[i] = apn_half_to_float(((const uint16_t *)output->data)[i]);
+            values[i] = apn_from_half(((const uint16_t *)output->data)[i]);
             break;
         case APUNN_TYPE_FLOAT64:
             values[i] = (float)((const double *)output->data)[i];

@@ -14,39 +14,6 @@
 
 /* ---- Conversions ----------------------------------------------------------------------------- */
 
-typedef union float_bits {
-    float real;
-    uint32_t bits;
-} float_bits;
-
-/* Neither direction computes with a denormal float, as those may be flushed to zero. */
-static float from_half(uint16_t half)
-{
-    uint32_t size = half & 0x7fffu;
-    float_bits result = {.bits = (size << 13) + (size >= 0x7c00 ? 0x70000000u : 0x38000000u)};
-    if (size < 0x400) {
-        result.real = (float)size * 0x1p-24f;
-    }
-
-    result.bits |= (uint32_t)(half & 0x8000u) << 16;
-    return result.real;
-}
-
-static uint16_t to_half(float value)
-{
-    uint32_t sign = (float_bits){value}.bits >> 16 & 0x8000u;
-    float_bits size = {fabsf(value)};
-    if (!(size.real < 65520.0f)) {
-        return (uint16_t)(sign | (isnan(value) ? 0x7e00u : 0x7c00u));
-    }
-
-    /* Adding 0.5 leaves the multiple of 2^-24 in the low bits, rounded. */
-    if (size.real < 0x1p-14f) {
-        return (uint16_t)(sign | ((float_bits){size.real + 0.5f}.bits & 0x7ffu));
-    }
-    return (uint16_t)(sign | (size.bits - 0x38000000u + 0xfffu + (size.bits >> 13 & 1)) >> 13);
-}
-
 /* C leaves a conversion that is out of range undefined. */
 static int64_t truncate_real(double value)
 {
@@ -79,7 +46,7 @@ double apn_tensor_real(const apn_tensor *tensor, size_t index)
     case APUNN_TYPE_FLOAT64:
         return ((const double *)tensor->data)[index];
     case APUNN_TYPE_FLOAT16:
-        return from_half(((const uint16_t *)tensor->data)[index]);
+        return apn_from_half(((const uint16_t *)tensor->data)[index]);
     case APUNN_TYPE_UINT64:
         return (double)((const uint64_t *)tensor->data)[index];
     default:
@@ -111,7 +78,7 @@ void apn_store_real(const apn_tensor *tensor, size_t index, double value)
     } else if (tensor->type == APUNN_TYPE_FLOAT64) {
         ((double *)tensor->data)[index] = value;
     } else if (tensor->type == APUNN_TYPE_FLOAT16) {
-        ((uint16_t *)tensor->data)[index] = to_half((float)value);
+        ((uint16_t *)tensor->data)[index] = apn_to_half((float)value);
     } else if (tensor->type == APUNN_TYPE_BOOL) {
         ((uint8_t *)tensor->data)[index] = value != 0;
     } else if (tensor->type == APUNN_TYPE_UINT64 && value >= 0x1p63) {
@@ -166,7 +133,7 @@ void apn_read_floats(const apn_tensor *tensor, size_t first, size_t count, float
         i = read_bytes((const uint8_t *)tensor->data + first, sign, count, floats);
     }
     for (; i < count && tensor->type == APUNN_TYPE_FLOAT16; i++) {
-        floats[i] = from_half(((const uint16_t *)tensor->data)[first + i]);
+        floats[i] = apn_from_half(((const uint16_t *)tensor->data)[first + i]);
     }
     for (; i < count && tensor->type == APUNN_TYPE_INT32; i++) {
         floats[i] = (float)((const int32_t *)tensor->data)[first + i];
