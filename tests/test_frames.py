@@ -112,6 +112,12 @@ def test_the_area_filter_is_adaptive_average_pooling(width, height):
     assert difference(pixels, means(means(rgb, height), width)) <= 0.501
 
 
+@pytest.mark.parametrize("height", [257, 258, 1000])
+def test_the_mean_of_many_white_rows_is_white(height):
+    white = np.full((height, 40, 3), 255, np.uint8)
+    assert (Frame(white).render(4, 1, filter="area")[0] == 255).all()
+
+
 def test_a_crop_may_overhang_and_sees_only_the_region():
     rgb = noise(20, 20)
     frame = Frame(rgb, region=(5, 3, 10, 12))

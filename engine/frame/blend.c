@@ -6,31 +6,65 @@
 /* Blending writes whole groups of sixteen floats, and a quad of zeros after the last sample. */
 enum { GROUP = 16, PLANE_SLACK = 2 * GROUP };
 
-APN_SPECIALISED void blend_groups(const uint8_t *bytes, ptrdiff_t stride, const apn_blend *blend,
-                                  int count, int shift, size_t length, float *blended)
+/* The bytes of one plane that are blended in whole groups. Its rows are the frame's >> `shift`. */
+typedef struct strip {
+    const uint8_t *bytes;
+    ptrdiff_t stride;
+    int shift;
+    size_t length;
+} strip;
+
+static inline apn_words load_group(strip source, int row, size_t offset)
 {
-    const float *weights = blend->weights;
-    int top = blend->first;
+    return apn_words_load(source.bytes + (row >> source.shift) * source.stride + offset);
+}
 
-    for (size_t i = 0; i < length; i += GROUP) {
-        apn_sixteen sum = apn_sixteen_load(bytes + (top >> shift) * stride + i);
+static inline apn_sixteen weighted(apn_words words, float weight)
+{
+    apn_sixteen group = apn_words_widen(words);
+    return (apn_sixteen){group.a * weight, group.b * weight, group.c * weight, group.d * weight};
+}
 
-        if (count > 1) {
-            float weight = weights[0];
-            sum = (apn_sixteen){sum.a * weight, sum.b * weight, sum.c * weight, sum.d * weight};
+static inline void store_group(float *floats, apn_sixteen group)
+{
+    apn_quad_store(floats, group.a);
+    apn_quad_store(floats + 4, group.b);
+    apn_quad_store(floats + 8, group.c);
+    apn_quad_store(floats + 12, group.d);
+}
+
+static void copy_groups(strip source, int row, float *blended)
+{
+    for (size_t i = 0; i < source.length; i += GROUP) {
+        store_group(blended + i, apn_words_widen(load_group(source, row, i)));
+    }
+}
+
+/* Rows of equal weight are added as integers, for a quarter of the work. */
+static void average_groups(strip source, apn_blend blend, float *blended)
+{
+    float weight = blend.weights[0];
+
+    for (size_t i = 0; i < source.length; i += GROUP) {
+        apn_words sum = load_group(source, blend.first, i);
+        for (int tap = 1; tap < blend.count; tap++) {
+            apn_words next = load_group(source, blend.first + tap, i);
+            sum = (apn_words){sum.low + next.low, sum.high + next.high};
         }
-        for (int tap = 1; tap < count; tap++) {
-            apn_sixteen next = apn_sixteen_load(bytes + ((top + tap) >> shift) * stride + i);
-            sum.a += next.a * weights[tap];
-            sum.b += next.b * weights[tap];
-            sum.c += next.c * weights[tap];
-            sum.d += next.d * weights[tap];
-        }
+        store_group(blended + i, weighted(sum, weight));
+    }
+}
 
-        apn_quad_store(blended + i, sum.a);
-        apn_quad_store(blended + i + 4, sum.b);
-        apn_quad_store(blended + i + 8, sum.c);
-        apn_quad_store(blended + i + 12, sum.d);
+static void weigh_groups(strip source, apn_blend blend, float *blended)
+{
+    for (size_t i = 0; i < source.length; i += GROUP) {
+        apn_sixteen sum = weighted(load_group(source, blend.first, i), blend.weights[0]);
+        for (int tap = 1; tap < blend.count; tap++) {
+            apn_sixteen next =
+                weighted(load_group(source, blend.first + tap, i), blend.weights[tap]);
+            sum = (apn_sixteen){sum.a + next.a, sum.b + next.b, sum.c + next.c, sum.d + next.d};
+        }
+        store_group(blended + i, sum);
     }
 }
 
@@ -47,13 +81,14 @@ static float *blend_plane(const apn_sampler *sampler, int plane, const apn_blend
     const uint8_t *bytes = sampler->frame.plane[plane] + start;
     ptrdiff_t stride = sampler->frame.stride[plane];
     int shift = plane > 0 ? format->chroma_shift : 0;
+    strip source = {bytes, stride, shift, grouped};
 
     if (blend->count == 1) {
-        blend_groups(bytes, stride, blend, 1, shift, grouped, blended);
-    } else if (shift == 0) {
-        blend_groups(bytes, stride, blend, blend->count, 0, grouped, blended);
+        copy_groups(source, blend->first, blended);
+    } else if (sampler->feed.filter == APUNN_FILTER_AREA && blend->count <= APN_MOST_SUMMED) {
+        average_groups(source, *blend, blended);
     } else {
-        blend_groups(bytes, stride, blend, blend->count, 1, grouped, blended);
+        weigh_groups(source, *blend, blended);
     }
 
     for (size_t i = grouped; i < length; i++) {

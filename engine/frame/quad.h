@@ -18,6 +18,14 @@ typedef struct apn_sixteen {
     apn_quad a, b, c, d;
 } apn_sixteen;
 
+/* The same as 16-bit words, in which up to APN_MOST_SUMMED bytes can be added. */
+typedef uint16_t apn_octet __attribute__((vector_size(16)));
+typedef struct apn_words {
+    apn_octet low, high;
+} apn_words;
+
+enum { APN_MOST_SUMMED = UINT16_MAX / UINT8_MAX };
+
 static inline apn_quad apn_quad_load(const float *source)
 {
     apn_quad quad;
@@ -37,12 +45,19 @@ static inline apn_quad apn_quad_all(float value)
 
 #if defined(__SSE2__)
 
-static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+static inline apn_words apn_words_load(const uint8_t *bytes)
 {
     __m128i zero = _mm_setzero_si128();
     __m128i all = _mm_loadu_si128((const __m128i *)bytes);
-    __m128i low = _mm_unpacklo_epi8(all, zero);
-    __m128i high = _mm_unpackhi_epi8(all, zero);
+    return (apn_words){(apn_octet)_mm_unpacklo_epi8(all, zero),
+                       (apn_octet)_mm_unpackhi_epi8(all, zero)};
+}
+
+static inline apn_sixteen apn_words_widen(apn_words words)
+{
+    __m128i zero = _mm_setzero_si128();
+    __m128i low = (__m128i)words.low;
+    __m128i high = (__m128i)words.high;
 
     return (apn_sixteen){_mm_cvtepi32_ps(_mm_unpacklo_epi16(low, zero)),
                          _mm_cvtepi32_ps(_mm_unpackhi_epi16(low, zero)),
@@ -65,11 +80,17 @@ static inline apn_quad apn_quad_saturate(apn_quad quad)
 
 #elif defined(__ARM_NEON)
 
-static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+static inline apn_words apn_words_load(const uint8_t *bytes)
 {
     uint8x16_t all = vld1q_u8(bytes);
-    uint16x8_t low = vmovl_u8(vget_low_u8(all));
-    uint16x8_t high = vmovl_u8(vget_high_u8(all));
+    return (apn_words){(apn_octet)vmovl_u8(vget_low_u8(all)),
+                       (apn_octet)vmovl_u8(vget_high_u8(all))};
+}
+
+static inline apn_sixteen apn_words_widen(apn_words words)
+{
+    uint16x8_t low = (uint16x8_t)words.low;
+    uint16x8_t high = (uint16x8_t)words.high;
 
     return (apn_sixteen){(apn_quad)vcvtq_f32_u32(vmovl_u16(vget_low_u16(low))),
                          (apn_quad)vcvtq_f32_u32(vmovl_u16(vget_high_u16(low))),
@@ -90,12 +111,25 @@ static inline apn_quad apn_quad_saturate(apn_quad quad)
 
 #else
 
-static inline apn_sixteen apn_sixteen_load(const uint8_t *bytes)
+static inline apn_words apn_words_load(const uint8_t *bytes)
 {
-    return (apn_sixteen){{bytes[0], bytes[1], bytes[2], bytes[3]},
-                         {bytes[4], bytes[5], bytes[6], bytes[7]},
-                         {bytes[8], bytes[9], bytes[10], bytes[11]},
-                         {bytes[12], bytes[13], bytes[14], bytes[15]}};
+    apn_words words = {{0}, {0}};
+    for (int lane = 0; lane < 8; lane++) {
+        words.low[lane] = bytes[lane];
+        words.high[lane] = bytes[8 + lane];
+    }
+    return words;
+}
+
+static inline apn_sixteen apn_words_widen(apn_words words)
+{
+    apn_octet low = words.low;
+    apn_octet high = words.high;
+
+    return (apn_sixteen){{low[0], low[1], low[2], low[3]},
+                         {low[4], low[5], low[6], low[7]},
+                         {high[0], high[1], high[2], high[3]},
+                         {high[4], high[5], high[6], high[7]}};
 }
 
 static inline apn_quad apn_quad_widen(uint32_t bytes)
