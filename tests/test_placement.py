@@ -11,7 +11,17 @@ from tools.binding import ROOT, Context, Error, Model, Runner
 from tools.networks import NETWORKS
 from tools.networks.architectures import Seeded
 
-FAMILIES = "general dense3x3 pointwise stem depthwise connected pool elementwise normalize".split()
+FAMILIES = [
+    "general",
+    "dense3x3",
+    "pointwise",
+    "stem",
+    "depthwise",
+    "connected",
+    "pool",
+    "elementwise",
+    "normalize",
+]
 
 
 def machine(gpu_gflops, threads=1, shared_writes=1, wait_us=50, **others):
@@ -150,6 +160,14 @@ def run_mixed_plans(memory):
             results.append((runner.run(data), {layer.backend for layer in runner.layers()}))
         assert runner.counters().fallbacks == 0
 
+    with Context(
+        backend="auto", device="0", memory=memory, threads=1, memory_budget=600_000
+    ) as context:
+        runner = Runner(context, Model(network.build()))
+        context.wait()
+        context.assume(machine(10000, wait_us=20))
+        results.append((runner.run(data), {layer.backend for layer in runner.layers()}))
+
     return results
 
 
@@ -157,11 +175,11 @@ def run_mixed_plans(memory):
 def test_mixed_plans_give_the_same_outputs(memory):
     network = NETWORKS["yunet"]
     expected = Reference(network.build()).run(network.input((1, 3, 96, 128)))
-    *pinned, fast, even, slow = on_rig("pocl", run_mixed_plans, memory)
+    *pinned, fast, even, slow, cramped = on_rig("pocl", run_mixed_plans, memory)
 
-    for outputs, _ in (*pinned, fast, even, slow):
+    for outputs, _ in (*pinned, fast, even, slow, cramped):
         assert_outputs_close(outputs, expected)
     assert all(used == {"cpu", "gpu", "both"} for _, used in pinned)
     assert {"cpu", "gpu"} <= fast[1]
     assert "both" in even[1]
-    assert slow[1] == {"cpu"}
+    assert slow[1] == cramped[1] == {"cpu"}

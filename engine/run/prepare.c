@@ -126,27 +126,6 @@ static bool has_gpu_pin(const apn_plan *plan)
     return false;
 }
 
-/* Without the GPU the chains are cut by the context's guess, so that such a plan is the very one
- * that the CPU backend makes, and no noisy measurement can spoil it. */
-static apunn_status make_plan(apunn_runner *runner, apn_request request)
-{
-    apn_plan *plan = &runner->plan;
-    apn_figures figures = runner->figures;
-    figures.cpu.threads = request.threads;
-    figures.gpu.shared_writes = runner->shared_writes;
-
-    plan->uses_gpu = false;
-    if (request.backend != APUNN_BACKEND_CPU || has_gpu_pin(plan)) {
-        apn_plan_place(plan, &figures, request.backend);
-    }
-    if (!plan->uses_gpu) {
-        figures = runner->context->guess;
-        figures.cpu.threads = request.threads;
-        apn_plan_place(plan, &figures, APUNN_BACKEND_CPU);
-    }
-    return apn_plan_lay_out(plan, &figures);
-}
-
 static apunn_status check_budget(apunn_runner *runner)
 {
     const apn_plan *plan = &runner->plan;
@@ -162,6 +141,35 @@ static apunn_status check_budget(apunn_runner *runner)
 
     runner->late.limit = budget ? (size_t)(limit - bytes) + 1 : 0;
     return APUNN_OK;
+}
+
+/* Without the GPU the chains are cut by the context's guess, so that such a plan is the very one
+ * that the CPU backend makes, and no noisy measurement can spoil it. */
+static apunn_status make_plan(apunn_runner *runner, apn_request request)
+{
+    apn_plan *plan = &runner->plan;
+    apn_figures figures = runner->figures;
+    figures.cpu.threads = request.threads;
+    figures.gpu.shared_writes = runner->shared_writes;
+
+    plan->uses_gpu = false;
+    if (request.backend != APUNN_BACKEND_CPU || has_gpu_pin(plan)) {
+        apn_plan_place(plan, &figures, request.backend);
+    }
+
+    /* The GPU holds its tensors whole, so a budget may leave room only for the CPU's rings. */
+    if (plan->uses_gpu) {
+        APN_TRY(apn_plan_lay_out(plan, &figures));
+        if (runner->context->options.backend != APUNN_BACKEND_AUTO ||
+            check_budget(runner) == APUNN_OK) {
+            return APUNN_OK;
+        }
+    }
+
+    figures = runner->context->guess;
+    figures.cpu.threads = request.threads;
+    apn_plan_place(plan, &figures, APUNN_BACKEND_CPU);
+    return apn_plan_lay_out(plan, &figures);
 }
 
 static apunn_status reserve_on_device(apunn_runner *runner)

@@ -16,7 +16,11 @@ static void *warm_up_main(void *argument)
     apunn_context *context = argument;
     apn_thread_enter("apunn-warm-up", &context->thread_options);
     apn_float_mode_enter();
-    apn_device_bring_up(context);
+
+    /* In any other state, a probe has already settled what becomes of the device. */
+    if (context->state == APUNN_GPU_WARMING) {
+        apn_device_bring_up(context);
+    }
 
     pthread_mutex_lock(&context->lock);
     while (!context->closing) {
