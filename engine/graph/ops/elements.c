@@ -1,5 +1,6 @@
 /* Single elements of any type. They are computed as int64 or double, so that no operator needs a
  * variant for each type. */
+#include "base/half.h"
 #include "graph/ops/family.h"
 
 #define INTEGER_TYPES(X)                                                                           \
@@ -117,7 +118,7 @@ static size_t write_bytes(uint8_t *restrict bytes, size_t count, const float *re
     size_t done = 0;
     for (; done + GROUP <= count; done += GROUP) {
         for (size_t i = 0; i < GROUP; i++) {
-            float_bits value = {floats[done + i]};
+            apn_float_bits value = {floats[done + i]};
             value.bits &= -(uint32_t)((value.bits & INT32_MAX) < 0x4f000000u); /* below 2^31 */
             bytes[done + i] = (uint8_t)(int32_t)value.real;
         }
