@@ -26,7 +26,7 @@ static const struct {
 
 /* Four waves fit a Kalindi SIMD at 64 registers each, which bounds a tile to about 32 sums. Wide
  * tiles come first, as each channel-last load of a wavefront touches 64 cache lines. */
-static const apn_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
+static const apn_gpu_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
     {TILE("convolve", 2, 16), TILE("convolve", 3, 8), TILE("convolve", 2, 8)},
     {TILE("pointwise", 2, 16), TILE("pointwise", 4, 8), TILE("pointwise", 2, 8)},
     {TILE("stem", 2, 16), TILE("stem", 3, 8)},
@@ -35,7 +35,7 @@ static const apn_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
 };
 
 /* For 32, 16 and 16 SIMD registers of 16, 8 and 4 floats. */
-static const apn_tile serial_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
+static const apn_gpu_tile serial_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
     {TILE("convolve", 8, 16), TILE("convolve", 5, 16), TILE("convolve", 4, 8)},
     {TILE("pointwise", 8, 16), TILE("pointwise", 5, 16), TILE("pointwise", 4, 8)},
     {TILE("stem", 4, 16), TILE("stem", 4, 8)},
@@ -44,8 +44,8 @@ static const apn_tile serial_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
 };
 
 /* For layers whose channels would leave most of a wide tile empty. */
-static const apn_tile narrow_convolve = TILE("convolve", 4, 4);
-static const apn_tile narrow_depthwise = TILE("depthwise", 2, 4);
+static const apn_gpu_tile narrow_convolve = TILE("convolve", 4, 4);
+static const apn_gpu_tile narrow_depthwise = TILE("depthwise", 2, 4);
 
 const char *apn_source_name(apn_source source)
 {
@@ -67,17 +67,17 @@ apn_build_options apn_variant_options(const apn_variant *variant)
     return options;
 }
 
-const apn_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice)
+const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice)
 {
     if (choice < 0 || choice >= APN_TILE_CHOICES) {
         return NULL;
     }
 
-    const apn_tile *tile = &(style->serial ? serial_tiles : lockstep_tiles)[tuned][choice];
+    const apn_gpu_tile *tile = &(style->serial ? serial_tiles : lockstep_tiles)[tuned][choice];
     return tile->name ? tile : NULL;
 }
 
-static const apn_tile *chosen_tile(const apn_style *style, apn_tuned tuned)
+static const apn_gpu_tile *chosen_tile(const apn_style *style, apn_tuned tuned)
 {
     return apn_tile_choice(style, tuned, style->tiles[tuned]);
 }
@@ -155,7 +155,7 @@ static void plan_depthwise(const apn_style *style, const apn_layer *layer, apn_r
 {
     const apn_window *window = &layer->window;
     int stride = APN_PIXEL_STRIDE(layer->channels);
-    const apn_tile *tile = chosen_tile(style, APN_TUNED_DEPTHWISE);
+    const apn_gpu_tile *tile = chosen_tile(style, APN_TUNED_DEPTHWISE);
     if (stride < tile->channels) {
         tile = &narrow_depthwise;
     }
@@ -213,9 +213,9 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
     recipe->family = family_of(layer);
     bool pointwise = recipe->family == APN_FAMILY_POINTWISE;
     bool stem = recipe->family == APN_FAMILY_STEM;
-    const apn_tile *tile = chosen_tile(style, pointwise ? APN_TUNED_POINTWISE
-                                              : stem    ? APN_TUNED_STEM
-                                                        : APN_TUNED_DENSE);
+    const apn_gpu_tile *tile = chosen_tile(style, pointwise ? APN_TUNED_POINTWISE
+                                                  : stem    ? APN_TUNED_STEM
+                                                            : APN_TUNED_DENSE);
 
     /* A narrow tile loads more for each multiply-add, and leaves most of a SIMD register idle. */
     double penalty = style->serial ? tile->channels / 4.0 : 1.5;

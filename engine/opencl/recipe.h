@@ -54,10 +54,10 @@ typedef enum apn_tuned {
 
 enum { APN_TILE_CHOICES = 3, APN_WAVEFRONT = 64 };
 
-typedef struct apn_tile {
+typedef struct apn_gpu_tile {
     const char *name;
     int pixels, channels;
-} apn_tile;
+} apn_gpu_tile;
 
 /* All that recipes depend on in a device. */
 typedef struct apn_style {
@@ -68,7 +68,7 @@ typedef struct apn_style {
 } apn_style;
 
 /* NULL past the last choice. The first is the default. */
-const apn_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice);
+const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice);
 
 /* A layer's programs, of which its size picks one. This is apn_choice's `variant`. */
 typedef enum apn_step {
