@@ -307,7 +307,12 @@ def add_concat(name, layers, counts, after=lambda net, x: x):
 
 add_concat("concat_aligned", "Concat", [(0, 16), (1, 8)])
 add_concat("concat_odd", "Concat", [(0, 3), (1, 1), (2, 7)])
-add_concat("concat_shuffle", "Transpose", [(0, 10), (1, 10)], lambda net, x: net.shuffle(x, 2))
+add_concat(
+    "concat_shuffle",
+    "Transpose PRelu",
+    [(0, 10), (1, 10)],
+    lambda net, x: net.prelu(net.shuffle(x, 2)),
+)
 
 
 @case("Conv Split Split Mul")

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "graph/lowering/lowering.h"
 
-enum { MAX_WIDTH = 1 << 28, TILE = 32 };
+enum { MAX_WIDTH = 1 << 28, MAX_WINDOW = 1 << 24, TILE = 32 };
 
 static const apn_window one_pixel = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
 
@@ -42,15 +42,25 @@ static float *take_transposed_filters(apn_lowering *lowering, int value, const a
 /* Fills in the window and the channels. False if the weights contradict the attributes. */
 static bool describe(const apn_window_params *params, const apn_tensor *weights, apn_layer *layer)
 {
-    if (params->dimensions == 0 || weights->rank != params->dimensions + 2 ||
-        weights->dims[0] % params->groups != 0 ||
-        weights->dims[weights->rank - 1] != params->window.size[APN_X] ||
-        (weights->rank == 4 && weights->dims[2] != params->window.size[APN_Y]) ||
-        weights->dims[0] > MAX_WIDTH || weights->dims[1] > MAX_WIDTH / params->groups) {
+    int dimensions = weights->rank - 2;
+    if (dimensions < 1 || dimensions > 2 ||
+        (params->dimensions != 0 && params->dimensions != dimensions) ||
+        weights->dims[0] % params->groups != 0 || weights->dims[0] > MAX_WIDTH ||
+        weights->dims[1] > MAX_WIDTH / params->groups) {
         return false;
     }
 
     layer->window = params->window;
+    const int64_t sizes[2] = {dimensions == 2 ? weights->dims[2] : 1,
+                              weights->dims[dimensions + 1]};
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        int stated = params->window.size[axis];
+        if (sizes[axis] > MAX_WINDOW || (stated != 0 && stated != sizes[axis])) {
+            return false;
+        }
+        layer->window.size[axis] = (int)sizes[axis];
+    }
+
     layer->groups = params->groups;
     layer->channels = (int)weights->dims[0];
     layer->input_channels[0] = (int)weights->dims[1] * params->groups;

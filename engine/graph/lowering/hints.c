@@ -10,6 +10,7 @@ static apn_hint demand_of_window(const apn_edit *edit, const apn_node *node)
     if (weights && weights->rank > 2) {
         bool transposed = apn_node_is(node, "ConvTranspose");
         int64_t channels = transposed ? weights->dims[0] : weights->dims[1] * params->groups;
+        hint.axis = 1 - weights->rank;
         hint.channels = channels <= APN_MAX_CHANNELS ? (int)channels : 0;
     }
     return hint;
@@ -22,6 +23,13 @@ static apn_hint through_transpose(const apn_transpose_params *params, apn_hint h
     }
     hint.axis = params->order[params->rank + hint.axis] - params->rank;
     return hint;
+}
+
+/* Such as a swap of RGB for BGR. Where it changes their number, the trial contradicts the hint. */
+static bool selects_along_one_axis(const apn_edit *edit, const apn_node *node)
+{
+    const apn_tensor *list = apn_edit_constant(edit, apn_node_input(node, 1));
+    return list && list->rank == 1 && (apn_node_is(node, "Gather") || apn_node_is(node, "Slice"));
 }
 
 static void suggest(apn_lowering *lowering, int value, apn_hint hint)
@@ -75,7 +83,7 @@ static void visit(apn_lowering *lowering, const apn_node *node)
         return;
     } else if (apn_node_is(node, "Transpose")) {
         suggest(lowering, node->inputs[0], through_transpose(node->params, hint));
-    } else if (apn_node_among(node, unary)) {
+    } else if (apn_node_among(node, unary) || selects_along_one_axis(lowering->edit, node)) {
         suggest(lowering, node->inputs[0], hint);
     } else if (apn_node_among(node, binary)) {
         for (int index = 0; index < node->input_count; index++) {

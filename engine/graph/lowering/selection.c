@@ -29,8 +29,8 @@ static int find_channel_axis(const apn_lowering *lowering, const apn_node *node,
                              int *axis)
 {
     const apn_axis_params *params = node->params;
-    *view = lowering->facts[node->inputs[0]].view;
-    bool found = view->rank > 0 && apn_axis_resolve(params->axis, view->rank, axis) == APUNN_OK;
+    bool found = apn_find_view(lowering, node->inputs[0], view) &&
+                 apn_axis_resolve(params->axis, view->rank, axis) == APUNN_OK;
     return found ? channel_axis_size(view, *axis) : 0;
 }
 
@@ -39,6 +39,7 @@ static int find_channel_axis(const apn_lowering *lowering, const apn_node *node,
 static bool pick(apn_lowering *lowering, const apn_node *node, apn_view *view, int axis,
                  apn_slice_range range, const apn_tensor *indices)
 {
+    apn_make_image(lowering, node->inputs[0], view);
     const apn_view old = *view;
     int size = channel_axis_size(&old, axis);
     int inner = apn_view_channels_between(&old, axis + 1, old.rank);
@@ -85,9 +86,14 @@ bool apn_lower_gather(apn_lowering *lowering, const apn_node *node, int variant)
 bool apn_lower_slice(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view view = lowering->facts[node->inputs[0]].view;
+    apn_view view;
+    if (!apn_find_view(lowering, node->inputs[0], &view)) {
+        return false;
+    }
+    apn_make_image(lowering, node->inputs[0], &view);
+
     apn_slice_entry entries[APN_MAX_RANK];
-    int count = view.rank > 0 ? apn_slice_entries(lowering, node, view.rank, entries) : 0;
+    int count = apn_slice_entries(lowering, node, view.rank, entries);
     for (const apn_slice_entry *entry = entries; entry < entries + count; entry++) {
         if (entry->start == 0 && entry->end >= INT32_MAX && entry->step == 1) {
             continue;
@@ -117,6 +123,7 @@ bool apn_lower_split(apn_lowering *lowering, const apn_node *node, int variant)
         return false;
     }
 
+    apn_make_image(lowering, node->inputs[0], &whole);
     apn_view *views = apn_edit_scratch(lowering->edit, (size_t)count, sizeof *views);
     apn_slice_range range = {.step = 1};
     for (int index = 0; views && index < count; index++) {

@@ -1,9 +1,10 @@
 /* Orders the nodes depth first, so that a layer's reader comes next wherever it can. */
 #include "graph/passes/passes.h"
 
-/* Nodes whose inputs are all there. Other nodes wait until no layer can run, so as to part no
- * chain, and a conversion to the plain layout goes first, while its input is in the cache. */
-enum { EXITS, LAYERS, OTHERS, STACKS };
+/* The nodes whose inputs are all there, most urgent first. Shape arithmetic is no part of a run,
+ * and early checks give the clearest errors. A conversion to the plain layout should find its input
+ * in the cache. Plain operators wait until no layer can run, so as to part no chain. */
+enum { SHAPES, EXITS, LAYERS, OTHERS, STACKS };
 
 typedef struct edge {
     int reader;
@@ -22,7 +23,7 @@ typedef struct scheduling {
 static void push(scheduling *state, int node)
 {
     const apn_layer *layer = state->nodes[node].layer;
-    int stack = OTHERS;
+    int stack = state->nodes[node].phase < APN_PHASE_RUN ? SHAPES : OTHERS;
     if (layer) {
         stack = layer->kind == APN_LAYER_TO_PLAIN ? EXITS : LAYERS;
     }
@@ -68,7 +69,8 @@ void apn_schedule(apn_edit *edit)
     }
 
     size_t room = (size_t)graph->node_count + 1;
-    scheduling state = {.nodes = graph->nodes, .top = {APN_ABSENT, APN_ABSENT, APN_ABSENT}};
+    scheduling state = {.nodes = graph->nodes,
+                        .top = {APN_ABSENT, APN_ABSENT, APN_ABSENT, APN_ABSENT}};
     state.edges = apn_edit_scratch(edit, edge_count, sizeof *state.edges);
     state.last_edge = apn_edit_scratch(edit, room, sizeof(int));
     state.waiting = apn_edit_scratch(edit, room, sizeof(int));

@@ -1,0 +1,126 @@
+"""The graph's rewrites: that they happen, and that they hold at sizes they were not made for."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from onnxruntime.capi import onnxruntime_pybind11_state as reference_errors
+
+from support import operator_suite, rewrites
+from support.comparison import check, cpu_context, cpu_runner, summary
+from support.nets import Net
+from support.random_cnn import random_cnn
+from support.reference import Reference, assert_outputs_close
+from tools.binding import Error
+
+REFUSALS = (
+    reference_errors.Fail,
+    reference_errors.InvalidArgument,
+    reference_errors.RuntimeException,
+)
+
+
+@pytest.mark.parametrize("case", rewrites.CASES, ids=str)
+def test_a_rewrite(case):
+    with cpu_context() as context:
+        assert summary(check(context, case)) == sorted(case.layers.split())
+
+
+def other_sizes(inputs, random):
+    """The same inputs with another batch, other sides, or the same pixels in other proportions."""
+    first = inputs[0].shape
+    if len(first) != 4:
+        return
+
+    y, x = (1, 2) if first[3] == 3 else (2, 3)
+    changes = [{0: first[0] + 2}, {y: first[y] + 1, x: 2 * first[x]}, {y: first[x], x: first[y]}]
+    for change in changes:
+        yield [
+            random.choice(array.ravel(), [change.get(*item) for item in enumerate(array.shape)])
+            if array.shape[2:] == first[2:]
+            else array
+            for array in inputs
+        ]
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [rewrites.CASES, operator_suite.CASES, [random_cnn(seed) for seed in range(100)]],
+    ids=["rewrites", "suite", "random"],
+)
+def test_another_size_gets_the_same_answer_or_a_refusal(cases):
+    """A refusal is right where onnxruntime refuses too, or where a Reshape's constants would cut
+    across the pictures."""
+    random = np.random.default_rng(0)
+    answered = 0
+
+    for case in cases:
+        sample = case.sample()
+        reference = Reference(sample.model)
+        reference.session.disable_fallback()
+        with cpu_runner(sample.model) as runner:
+            for inputs in other_sizes(sample.inputs, random):
+                answered += agrees(runner, reference, inputs, case)
+
+    assert answered >= len(cases)
+
+
+def agrees(runner, reference, inputs, case):
+    try:
+        expected = reference.run(*inputs)
+    except REFUSALS:
+        with pytest.raises(Error):
+            runner.run(*inputs)
+        return False
+
+    try:
+        assert_outputs_close(runner.run(*inputs), expected)
+    except Error as error:
+        excuses = ("as the layers after it need", "the weights fit a picture of", "cannot resize")
+        assert any(excuse in str(error) for excuse in excuses), f"{case}: {error}"
+        return False
+    except AssertionError as error:
+        raise AssertionError(f"{case} at {inputs[0].shape}: {error}") from error
+    return True
+
+
+def test_an_input_that_decides_a_size_is_read_at_each_run():
+    net = Net()
+    model = net.model(rewrites.an_input_decides_a_size(net))
+    with cpu_runner(model) as runner:
+        for scales in ([1, 1, 2, 3], [1, 1, 0.5, 1.5]):
+            inputs = net.inputs[0], np.float32(scales)
+            assert_outputs_close(runner.run(*inputs), Reference(model).run(*inputs))
+
+
+def test_an_empty_batch_gives_empty_outputs():
+    net = Net()
+    model = net.model(rewrites.flattening_in_any_order(net))
+    with cpu_runner(model) as runner:
+        assert runner.run(net.inputs[0][:0])[0].shape == (0, 7)
+
+
+def test_a_huge_constant_is_not_computed_at_load():
+    net = Net()
+    huge = net.ConstantOfShape([1 << 18, 1 << 18])
+    with cpu_runner(net.model(net.Add(net.tensor(1), huge))) as runner:
+        assert runner.layers() == []
+
+
+def test_a_chain_as_long_as_the_limit():
+    steps = [("Conv", ["weight"]), ("Transpose", []), ("Relu", []), ("Transpose", [])]
+    count = 100_000
+    nodes = [
+        helper.make_node(operator, [f"{index}", *operands], [f"{index + 1}"])
+        for index, (operator, operands) in enumerate(steps * (count // len(steps)))
+    ]
+    ends = [helper.make_tensor_value_info(f"{end}", 1, [1, 1, 2, 3]) for end in (0, count)]
+    weight = onnx.numpy_helper.from_array(np.ones((1, 1, 1, 1), np.float32), "weight")
+    graph = helper.make_graph(nodes, "chain", ends[:1], ends[1:], [weight])
+    array = np.arange(-3, 3, dtype=np.float32).reshape(1, 1, 2, 3)
+
+    with cpu_runner(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    ) as runner:
+        np.testing.assert_array_equal(runner.run(array)[0], array.clip(0))
+        assert len(runner.layers()) == count // len(steps) + 2
