@@ -29,7 +29,7 @@ APUNN_API size_t apunn_nms(const apunn_box *boxes, const float *scores, size_t c
 
 typedef struct apunn_detector apunn_detector;
 
-/* Right and left are the person's own: the right eye is on the left of an unmirrored picture. */
+/* Right and left are the person's own: the right eye is on the left of the upright picture. */
 typedef enum apunn_landmark {
     APUNN_RIGHT_EYE = 0,
     APUNN_LEFT_EYE = 1,
@@ -73,7 +73,8 @@ APUNN_API void apunn_detector_close(apunn_detector *detector);
 /* "yunet", "mtcnn" or "ultraface"; static. */
 APUNN_API const char *apunn_detector_family(const apunn_detector *detector);
 
-/* Finds the faces in a frame. `options` may be NULL, and may differ from frame to frame. */
+/* Finds the faces in a frame. `options` may be NULL, and may differ from frame to frame. After a
+ * failure there are none. */
 APUNN_API apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
                                     const apunn_detect_options *options, size_t *count);
 
@@ -102,7 +103,7 @@ typedef struct apunn_classify_options {
     float crop_fraction; /* of the shorter side that the centre crop keeps; default 0.875 */
     apunn_order order;
     apunn_axes axes;
-    float mean[3]; /* as in apunn_feed; default: ImageNet's */
+    float mean[3]; /* as in apunn_feed; default: ImageNet's. Not applied to a uint8 input */
     float scale[3];
 } apunn_classify_options;
 
@@ -143,10 +144,11 @@ APUNN_API apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *
                                    size_t *length);
 APUNN_API apunn_runner *apunn_embedder_runner(apunn_embedder *embedder);
 
-/* Writes the aligned face as `side` rows of `side` RGB pixels. */
+/* Writes the aligned face as `side` rows of `side` RGB pixels. `stride` may be 0 for no padding. */
 APUNN_API apunn_status apunn_face_align(const apunn_frame *frame, const apunn_point landmarks[5],
                                         int side, uint8_t *pixels, ptrdiff_t stride);
 
+/* From -1 to 1; 0 if either vector is zero. */
 APUNN_API float apunn_cosine_similarity(const float *a, const float *b, size_t length);
 
 #ifdef __cplusplus

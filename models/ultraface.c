@@ -1,8 +1,18 @@
-/* UltraFace: a network of fixed size whose graph decodes its own boxes, as fractions of the input.
- */
+/* UltraFace: a network of fixed size that scores a list of anchors. Most exports decode the boxes
+ * inside the graph, as corners in fractions of the input; some leave offsets from the anchors. */
+#include "base/numbers.h"
 #include "pyramid.h"
 
-enum { SCORES, CORNERS };
+#include <math.h>
+
+enum { SCORES, BOXES };
+
+/* Each cell of each grid has a square anchor of each side, in pixels. */
+static const struct {
+    int stride;
+    size_t count;
+    float sides[3];
+} grids[] = {{8, 3, {10, 16, 24}}, {16, 2, {32, 48}}, {32, 2, {64, 96}}, {64, 3, {128, 192, 256}}};
 
 static const apn_pyramid pyramid = {.reliable = 24, .largest = 128, .multiple = 1, .stretch = true};
 
@@ -19,9 +29,60 @@ static bool recognise(apunn_model *const *models, size_t outputs[APN_MAX_OUTPUTS
     }
 
     outputs[SCORES] = is_list_of(apunn_model_output(models[0], 0), 2) ? 0 : 1;
-    outputs[CORNERS] = 1 - outputs[SCORES];
+    outputs[BOXES] = 1 - outputs[SCORES];
     return is_list_of(apunn_model_output(models[0], outputs[SCORES]), 2) &&
-           is_list_of(apunn_model_output(models[0], outputs[CORNERS]), 4);
+           is_list_of(apunn_model_output(models[0], outputs[BOXES]), 4);
+}
+
+/* Corners are always in order, and thousands of offsets never are. */
+static bool are_corners(const float *boxes, size_t anchors)
+{
+    for (const float *box = boxes; box < boxes + 4 * anchors; box += 4) {
+        if (box[2] < box[0] || box[3] < box[1]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static apunn_box from_corners(const apn_pass *pass, const float *corners)
+{
+    return (apunn_box){corners[0] * pass->width, corners[1] * pass->height,
+                       (corners[2] - corners[0]) * pass->width,
+                       (corners[3] - corners[1]) * pass->height};
+}
+
+/* Gives an anchor as its centre and size. Returns false if there is none of that number. */
+static bool find_anchor(const apn_pass *pass, size_t index, apunn_box *anchor)
+{
+    for (size_t grid = 0; grid < APN_COUNT(grids); grid++) {
+        size_t columns = APN_DIVIDE_UP(pass->width, grids[grid].stride);
+        size_t rows = APN_DIVIDE_UP(pass->height, grids[grid].stride);
+        size_t cell = index / grids[grid].count;
+        size_t row = cell / columns;
+
+        if (row < rows) {
+            float side = grids[grid].sides[index % grids[grid].count];
+            *anchor = (apunn_box){(cell % columns + 0.5F) * pass->width / columns,
+                                  (row + 0.5F) * pass->height / rows, fminf(side, pass->width),
+                                  fminf(side, pass->height)};
+            return true;
+        }
+        index -= columns * rows * grids[grid].count;
+    }
+    return false;
+}
+
+/* The network was trained with the centre's offsets scaled by 10, and the size's by 5. */
+static apunn_box from_offsets(const apn_pass *pass, size_t index, const float *offsets)
+{
+    apunn_box anchor = {0};
+    find_anchor(pass, index, &anchor);
+
+    float width = anchor.width * expf(offsets[2] / 5);
+    float height = anchor.height * expf(offsets[3] / 5);
+    return (apunn_box){anchor.x + anchor.width * offsets[0] / 10 - width / 2,
+                       anchor.y + anchor.height * offsets[1] / 10 - height / 2, width, height};
 }
 
 static apunn_status decode(const apn_search *search, const apunn_runner *runner,
@@ -31,18 +92,25 @@ static apunn_status decode(const apn_search *search, const apunn_runner *runner,
     size_t anchors = apunn_runner_output(runner, detector->outputs[SCORES])->count / 2;
 
     const float *scores;
-    const float *corners;
+    const float *boxes;
     APN_TRY(apn_detector_output(detector, runner, SCORES, 2 * anchors, &scores));
-    APN_TRY(apn_detector_output(detector, runner, CORNERS, 4 * anchors, &corners));
+    APN_TRY(apn_detector_output(detector, runner, BOXES, 4 * anchors, &boxes));
+
+    apunn_box unused;
+    bool corners = are_corners(boxes, anchors);
+    if (!corners &&
+        (!find_anchor(pass, anchors - 1, &unused) || find_anchor(pass, anchors, &unused))) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model's %zu anchors are not UltraFace's",
+                        anchors);
+    }
 
     for (size_t i = 0; i < anchors; i++) {
-        const float *corner = corners + 4 * i;
         float score = scores[2 * i + 1];
 
         if (score >= search->options.threshold) {
-            apn_candidate face = {.box = {corner[0] * pass->width, corner[1] * pass->height,
-                                          (corner[2] - corner[0]) * pass->width,
-                                          (corner[3] - corner[1]) * pass->height},
+            const float *box = boxes + 4 * i;
+            apn_candidate face = {.box = corners ? from_corners(pass, box)
+                                                 : from_offsets(pass, i, box),
                                   .score = score};
             APN_TRY(apn_pyramid_add(search, pass, &face));
         }

@@ -131,6 +131,18 @@ def test_a_face_that_fills_the_frame_is_found_once(corpus, detector, name, size,
     assert_overlapping_faces(detector("yunet").detect(pixels), expected, 0.6)
 
 
+def test_inside_a_close_up_a_good_face_stays_and_a_weak_one_goes(corpus, photo, detector):
+    pixels, (large,) = close_up(corpus, "grace_hopper.jpg", (900, 900), 1.0)
+    pixels[740:, 90:250] = photo("astronaut.png")[40:200, 145:305]
+    pixels[800:864, 672:736] = photo("jockey.jpg")[32:96, 224:288]
+    (good,) = moved(expected_faces(corpus, "yunet", "astronaut.png"), [[1, 0, -55], [0, 1, 700]])
+    (weak,) = moved(expected_faces(corpus, "yunet", "jockey.jpg"), [[1, 0, 448], [0, 1, 768]])
+    detect = functools.partial(detector("yunet").detect, pixels, threshold=0.6)
+
+    assert best_overlap(weak, detect(native=True)) > 0.6
+    assert_overlapping_faces(detect(), [large, good], 0.6)
+
+
 @pytest.mark.parametrize("height", [170, 190, 215, 240, 255, 270, 300])
 def test_no_size_falls_between_two_levels(corpus, detector, height):
     pixels, expected = close_up(corpus, "grace_hopper.jpg", (320, 320), height / 320)
@@ -189,6 +201,24 @@ def test_native_ultraface_finds_onnxruntimes_faces(corpus, photo, detector, name
 
     assert expected
     assert_same_faces(detector("ultraface").detect(rgb, native=True), expected, 0.05, 0.001)
+
+
+def test_an_ultraface_that_leaves_its_boxes_undecoded(context, corpus, photo, detector):
+    model = onnx.load(corpus / "models" / FILES["ultraface"])
+    makers = {node.output[0]: node for node in model.graph.node}
+    (exponential,) = (node for node in model.graph.node if node.op_type == "Exp")
+    model.graph.output[1].name = makers[makers[exponential.input[0]].input[0]].input[0]
+
+    with Detector(context, [Model(model)]) as undecoded:
+        for name in ("apollo11_crew.jpg", "grace_hopper.jpg", "noface_cat.png"):
+            options = {"native": True, "threshold": 0.1, "nms": 1}
+            expected = detector("ultraface").detect(photo(name), **options)
+            assert_same_faces(undecoded.detect(photo(name), **options), expected, 0.5, 1e-6)
+
+
+def test_ultraface_finds_a_crowd_by_tiles(corpus, photo, detector):
+    found = detector("ultraface").detect(photo("solvay_1927.jpg"), min_face=40)
+    assert_overlapping_faces(found, expected_faces(corpus, "yunet", "solvay_1927.jpg"), 0.5)
 
 
 @pytest.mark.parametrize("family", FILES)
