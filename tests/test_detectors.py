@@ -134,9 +134,9 @@ def test_a_face_that_fills_the_frame_is_found_once(corpus, detector, name, size,
 def test_inside_a_close_up_a_good_face_stays_and_a_weak_one_goes(corpus, photo, detector):
     pixels, (large,) = close_up(corpus, "grace_hopper.jpg", (900, 900), 1.0)
     pixels[740:, 90:250] = photo("astronaut.png")[40:200, 145:305]
-    pixels[800:864, 672:736] = photo("jockey.jpg")[32:96, 224:288]
+    pixels[768:864, 640:736] = photo("astronaut.png", (96, 96))
     (good,) = moved(expected_faces(corpus, "yunet", "astronaut.png"), [[1, 0, -55], [0, 1, 700]])
-    (weak,) = moved(expected_faces(corpus, "yunet", "jockey.jpg"), [[1, 0, 448], [0, 1, 768]])
+    weak = Face((673, 780, 18, 21), 0.72, [])
     detect = functools.partial(detector("yunet").detect, pixels, threshold=0.6)
 
     assert best_overlap(weak, detect(native=True)) > 0.6
