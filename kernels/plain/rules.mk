@@ -6,6 +6,7 @@ PLAIN_FLAGS_avx512 = -mavx512f -mfma
 PLAIN_OBJECTS = $(PLAIN_TIERS:%=$(BUILD)/kernels/plain/%.o)
 LIB_OBJECTS += $(PLAIN_OBJECTS)
 
+# The loops round by adding a large constant, which -ffast-math would remove.
 $(PLAIN_OBJECTS): $(BUILD)/kernels/plain/%.o: kernels/plain/plain.c
 	@mkdir -p $(@D)
-	$(COMPILE) -ffp-contract=fast $(PLAIN_FLAGS_$*) -DPLAIN_TABLE=apn_plain_$* -c $< -o $@
+	$(COMPILE) -ffp-contract=fast -fno-associative-math $(PLAIN_FLAGS_$*) -DPLAIN_TABLE=apn_plain_$* -c $< -o $@

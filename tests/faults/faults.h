@@ -1,0 +1,31 @@
+/* Counts the library's allocations and thread starts, and makes chosen ones fail. A program that
+ * uses this links with FAULT_FLAGS, which route those calls here. */
+#ifndef TEST_FAULTS_H
+#define TEST_FAULTS_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+typedef struct fault_plan {
+    atomic_long calls;       /* so far */
+    atomic_long first, last; /* the calls that fail, counted from 1; none while `last` is 0 */
+} fault_plan;
+
+/* A region seldom needs a new block, so its requests are made to fail on their own. */
+extern fault_plan allocation_faults, region_faults, thread_faults;
+
+extern atomic_long live_blocks;
+extern atomic_long live_threads;
+extern atomic_size_t largest_request;
+
+/* Larger allocations fail, unless this is 0. */
+extern atomic_size_t allocation_limit;
+
+static inline void plan_faults(fault_plan *plan, long first, long last)
+{
+    plan->calls = 0;
+    plan->first = first;
+    plan->last = last;
+}
+
+#endif
