@@ -36,15 +36,15 @@ static const apn_gpu_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
 
 /* For 32, 16 and 16 SIMD registers of 16, 8 and 4 floats. */
 static const apn_gpu_tile serial_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
-    {TILE("convolve", 8, 16), TILE("convolve", 5, 16), TILE("convolve", 4, 8)},
-    {TILE("pointwise", 8, 16), TILE("pointwise", 5, 16), TILE("pointwise", 4, 8)},
+    {TILE("convolve", 6, 16), TILE("convolve", 4, 16), TILE("convolve", 4, 8)},
+    {TILE("pointwise", 6, 16), TILE("pointwise", 4, 16), TILE("pointwise", 4, 8)},
     {TILE("stem", 4, 16), TILE("stem", 4, 8)},
     {TILE("depthwise", 4, 16), TILE("depthwise", 4, 8)},
     {TILE("pool", 1, 256), TILE("pool", 1, 16)},
 };
 
 /* For layers whose channels would leave most of a wide tile empty. */
-static const apn_gpu_tile narrow_convolve = TILE("convolve", 4, 4);
+static const apn_gpu_tile narrow_convolve = TILE("convolve", 3, 4);
 static const apn_gpu_tile narrow_depthwise = TILE("depthwise", 2, 4);
 
 const char *apn_source_name(apn_source source)
@@ -61,9 +61,10 @@ apn_build_options apn_variant_options(const apn_variant *variant)
 {
     apn_build_options options;
     snprintf(options.text, sizeof options.text,
-             "-cl-std=CL1.2 -cl-denorms-are-zero -DLOCAL=%d -DPIXELS=%d -DCHANNELS=%d -DSTEM=%d "
-             "-DSLIDE=%d",
-             variant->local, variant->pixels, variant->channels, variant->stem, variant->slide);
+             "-cl-std=CL1.2 -cl-denorms-are-zero -DSERIAL=%d -DLOCAL=%d -DPIXELS=%d -DCHANNELS=%d "
+             "-DSTEM=%d -DSLIDE=%d",
+             variant->serial, variant->local, variant->pixels, variant->channels, variant->stem,
+             variant->slide);
     return options;
 }
 
@@ -93,8 +94,13 @@ static apn_variant variant_of(const apn_style *style, apn_source source, int pix
 {
     /* Where work-items run in turn, sharing a sum among them gains nothing. */
     bool reduces = source == APN_SOURCE_CONNECTED || source == APN_SOURCE_GLOBAL_POOL;
-    return (apn_variant){source, reduces && style->serial ? 1 : style->local, pixels, channels, 0,
-                         0};
+    return (apn_variant){
+        .source = source,
+        .local = reduces && style->serial ? 1 : style->local,
+        .pixels = pixels,
+        .channels = channels,
+        .serial = style->serial,
+    };
 }
 
 /* The constants are the bias, the slopes, `zeros` floats that stand for padding, and the filter. */

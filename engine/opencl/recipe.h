@@ -34,7 +34,7 @@ typedef struct apn_variant {
     int source;
     int local; /* 0: there is no such program */
     int pixels, channels;
-    int stem, slide;
+    int serial, stem, slide;
 } apn_variant;
 
 typedef struct apn_build_options {

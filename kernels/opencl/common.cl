@@ -1,6 +1,7 @@
 /* What every kernel shares: finding a work-item's place in the band, and the activations.
  *
  * Each program has one kernel, and is specialised by these defines:
+ *   SERIAL    1 where work-items run in turn on a CPU's SIMD registers, 0 on a GPU
  *   LOCAL     work-items in a group
  *   PIXELS    pixels in a work-item's tile
  *   CHANNELS  channels in that tile: 4, 8 or 16 */

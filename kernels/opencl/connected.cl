@@ -7,11 +7,7 @@ KERNEL connected(const apn_arguments a, global const float *restrict constants,
                  global const float *restrict residual)
 {
     local vector shared[LOCAL];
-    int image = group_number();
-    if (image >= a.count) {
-        return;
-    }
-
+    int image = max(min(group_number(), a.count - 1), 0);
     int channel = (int)get_group_id(1) * CHANNELS;
     int taps = a.size.y * a.size.x;
     global const vector *filter =
@@ -39,7 +35,7 @@ KERNEL connected(const apn_arguments a, global const float *restrict constants,
     }
 
     sum = reduce_group(sum, shared, false);
-    if (get_local_id(0) == 0) {
+    if (get_local_id(0) == 0 && group_number() < a.count) {
         sum += load_vector(constants + channel);
         store_run(&a, &sum, image, channel, constants, output, residual);
     }

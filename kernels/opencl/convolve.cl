@@ -2,14 +2,14 @@
  * set, the input has at most four channels, and one load fetches a whole pixel. */
 #include "tile.cl"
 
-INLINE void accumulate_stem(vector *sums, global const float **sources, global const vector *filter,
-                            int depth)
+INLINE void accumulate_stem(vector *sums, global const float **sources, int shift,
+                            global const vector *filter, int depth)
 {
     float4 x[PIXELS];
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
-        x[p] = load_quad(sources[p]);
+        x[p] = load_quad(sources[p] + shift);
         sums[p] = mad(x[p].s0, filter[0], sums[p]);
     }
 
@@ -43,9 +43,15 @@ KERNEL convolve(const apn_arguments a, global const float *restrict constants,
     }
 
     int channel = (int)get_group_id(1) * CHANNELS;
+    apn_pair reach = {(a.size.y - 1) * a.dilation.y, (a.size.x - 1) * a.dilation.x};
+    input += a.input.offset + first_input(&a, channel);
+
+    /* A CPU skips the checks for a tile that meets no padding. A wavefront nearly always does. */
+    bool unpadded = SERIAL;
     int top[PIXELS];
     int left[PIXELS];
     int corner[PIXELS];
+    global const float *sources[PIXELS];
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
@@ -53,32 +59,36 @@ KERNEL convolve(const apn_arguments a, global const float *restrict constants,
         top[p] = at.y * a.stride.y - a.pad.y;
         left[p] = at.x * a.stride.x - a.pad.x;
         corner[p] = offset_of(a.input, at.image, top[p], left[p]);
+        sources[p] = input + corner[p];
+        unpadded &= (top[p] | left[p] | (a.input.height - 1 - reach.y - top[p]) |
+                     (a.input.width - 1 - reach.x - left[p])) >= 0;
     }
 
     vector sums[PIXELS];
     start_tile(sums, constants + channel);
-    input += a.input.offset + first_input(&a, channel);
     global const vector *filter =
         (global const vector *)(constants + a.filter_at + channel * a.size.y * a.size.x * a.depth);
 
 #pragma unroll 1
-    for (int y = 0; y < a.size.y * a.dilation.y; y += a.dilation.y) {
+    for (int y = 0; y <= reach.y; y += a.dilation.y) {
 #pragma unroll 1
-        for (int x = 0; x < a.size.x * a.dilation.x; x += a.dilation.x) {
-            global const float *sources[PIXELS];
+        for (int x = 0; x <= reach.x; x += a.dilation.x) {
+            int shift = offset_of(a.input, 0, y, x);
 
+            if (!unpadded) {
 #pragma unroll
-            for (int p = 0; p < PIXELS; p++) {
-                bool real =
-                    inside(top[p] + y, a.input.height) && inside(left[p] + x, a.input.width);
-                int offset = corner[p] + offset_of(a.input, 0, y, x);
-                sources[p] = real ? input + offset : constants + a.zeros_at;
+                for (int p = 0; p < PIXELS; p++) {
+                    bool real =
+                        inside(top[p] + y, a.input.height) && inside(left[p] + x, a.input.width);
+                    sources[p] = real ? input + (corner[p] + shift) : constants + a.zeros_at;
+                }
+                shift = 0;
             }
 
 #if STEM
-            accumulate_stem(sums, sources, filter, a.depth);
+            accumulate_stem(sums, sources, shift, filter, a.depth);
 #else
-            accumulate(sums, sources, filter, a.depth);
+            accumulate(sums, sources, shift, filter, a.depth);
 #endif
             filter += a.depth;
         }

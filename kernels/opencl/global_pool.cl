@@ -8,11 +8,7 @@ KERNEL global_pool(const apn_arguments a, global const float *restrict constants
                    global float *restrict output, global const float *restrict input)
 {
     local vector shared[LOCAL];
-    int image = group_number();
-    if (image >= a.count) {
-        return;
-    }
-
+    int image = max(min(group_number(), a.count - 1), 0);
     int channel = (int)get_group_id(1) * CHANNELS;
     int pixels = a.input.height * a.input.width;
     bool largest = a.mode == APN_CL_POOL_MAX;
@@ -29,7 +25,7 @@ KERNEL global_pool(const apn_arguments a, global const float *restrict constants
     }
 
     total = reduce_group(total, shared, largest);
-    if (get_local_id(0) == 0) {
+    if (get_local_id(0) == 0 && group_number() < a.count) {
         store_vector(largest ? total : total / pixels,
                      output + address_of(a.output, image, 0, 0) + channel);
     }

@@ -24,7 +24,7 @@ KERNEL pointwise(const apn_arguments a, global const float *restrict constants,
 
     vector sums[PIXELS];
     start_tile(sums, constants + channel);
-    accumulate(sums, sources, (global const vector *)(constants + a.filter_at + channel * a.depth),
-               a.depth);
+    accumulate(sums, sources, 0,
+               (global const vector *)(constants + a.filter_at + channel * a.depth), a.depth);
     store_run(&a, sums, first, channel, constants, output, residual);
 }

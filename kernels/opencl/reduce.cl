@@ -6,7 +6,8 @@ INLINE vector combine(vector left, vector right, bool largest)
     return largest ? (right > left ? right : left) : left + right;
 }
 
-/* Every work-item must call this; only the first gets the result. `shared` holds LOCAL vectors. */
+/* Only the first work-item gets the result. `shared` holds LOCAL vectors. Groups past the band's
+ * end call this too, as PoCL miscompiles a barrier that follows a return. */
 INLINE vector reduce_group(vector value, local vector *shared, bool largest)
 {
 #if LOCAL > 1

@@ -86,31 +86,40 @@ INLINE void start_tile(vector *sums, global const float *bias)
     }
 }
 
-/* Adds `depth` input channels of each source pixel. Padding lanes are never read, as they may hold
- * NaN. The filter's address is the same across a work-group, so a GPU reads it into scalar
- * registers, and the loop is little but multiply-adds. */
-INLINE void accumulate(vector *sums, global const float **sources, global const vector *filter,
-                       int depth)
+/* Adds `depth` input channels of each source pixel, from `shift` floats on. Padding lanes are never
+ * read, as they may hold NaN. The filter's address is the same across a work-group, so a GPU reads
+ * it into scalar registers, and the loop is little but multiply-adds. A CPU does better with one
+ * channel at a time, which it broadcasts as it loads. */
+INLINE void accumulate(vector *sums, global const float **sources, int shift,
+                       global const vector *filter, int depth)
 {
-    size_t c = 0;
+    size_t c = (size_t)shift;
+
+#if !SERIAL
+    /* A narrow tile takes two steps to a turn, to pay for advancing its addresses. */
+    const int steps = CHANNELS == 4 ? 2 : 1;
 
 #pragma unroll 1
-    for (; c < (size_t)(depth & ~3); c += 4) {
+    for (; depth >= 4 * steps; depth -= 4 * steps) {
 #pragma unroll
-        for (int p = 0; p < PIXELS; p++) {
-            float4 x = vload4(0, sources[p] + c);
-            sums[p] = mad(x.s0, filter[c], sums[p]);
-            sums[p] = mad(x.s1, filter[c + 1], sums[p]);
-            sums[p] = mad(x.s2, filter[c + 2], sums[p]);
-            sums[p] = mad(x.s3, filter[c + 3], sums[p]);
+        for (int step = 0; step < steps; step++, c += 4, filter += 4) {
+#pragma unroll
+            for (int p = 0; p < PIXELS; p++) {
+                float4 x = vload4(0, sources[p] + c);
+                sums[p] = mad(x.s0, filter[0], sums[p]);
+                sums[p] = mad(x.s1, filter[1], sums[p]);
+                sums[p] = mad(x.s2, filter[2], sums[p]);
+                sums[p] = mad(x.s3, filter[3], sums[p]);
+            }
         }
     }
+#endif
 
 #pragma unroll 1
-    for (; c < (size_t)depth; c++) {
+    for (; depth > 0; depth--, c++, filter++) {
 #pragma unroll
         for (int p = 0; p < PIXELS; p++) {
-            sums[p] = mad(sources[p][c], filter[c], sums[p]);
+            sums[p] = mad(sources[p][c], filter[0], sums[p]);
         }
     }
 }

@@ -60,7 +60,7 @@ KERNEL transposed(const apn_arguments a, global const float *restrict constants,
                                   : constants + a.zeros_at;
             }
 
-            accumulate(sums, sources, filter + (tap_y * a.size.x + tap_x) * a.depth, a.depth);
+            accumulate(sums, sources, 0, filter + (tap_y * a.size.x + tap_x) * a.depth, a.depth);
         }
     }
 
