@@ -12,7 +12,16 @@ from tools.binding import BUILD
 CHECK = "tests/kernels/check"
 
 KERNELS = {
-    *("pointwise", "dense", "matrix-vector", "stem", "direct", "transposed", "depthwise"),
+    *(
+        "pointwise",
+        "dense",
+        "matrix-vector",
+        "stem",
+        "sliding stem",
+        "direct",
+        "transposed",
+        "depthwise",
+    ),
     *("winograd F(4,3)", "winograd F(2,5)", "max pool", "average pool", "global pool"),
     *("activation", "scale", "binary", "nearest resize", "linear resize", "channels", "pad"),
     *("lrn", "softmax", "from plain", "to plain"),

@@ -138,7 +138,7 @@ static apunn_status prepare_finish(apn_cpu_layer *prepared)
             apn_cpu_floats(prepared, layer->activation.slopes, layer->channels, 0);
         return finish->activation.slopes ? APUNN_OK : APUNN_ERROR_MEMORY;
     }
-    if (kind == APN_ACTIVATION_CLAMP ) {
+    if (kind == APN_ACTIVATION_CLAMP) {
         finish->activation = layer->activation;
     } else {
         prepared->activate_after = kind != APN_ACTIVATION_NONE;

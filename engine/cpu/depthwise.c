@@ -1,4 +1,4 @@
-/* Convolutions whose groups are narrower than a vector, so that each lane has its own input. */
+/* Convolutions that slide along rows: those whose groups are narrower than a vector, and stems. */
 #include "cpu/phase.h"
 #include "cpu/product.h"
 
@@ -13,10 +13,22 @@ static int source_of(const apn_layer *layer, int channel)
     return channel / (layer->channels / layer->groups) * (layer->input_channels[0] / layer->groups);
 }
 
+/* With a stride, few inputs are shared between taps; a product shares them between vectors. */
+static bool is_stem(const apn_layer *layer, const apn_kernels *kernels)
+{
+    const apn_window *window = &layer->window;
+    int most_stride = layer->channels <= kernels->lanes ? 2 : 1;
+
+    return layer->kind == APN_LAYER_CONV && layer->groups == 1 && layer->input_channels[0] <= 4 &&
+           !layer->whole_input && window->size[APN_X] == 3 &&
+           window->size[APN_Y] <= APN_STEM_ROWS && window->dilation[APN_X] == 1 &&
+           window->stride[APN_X] <= most_stride;
+}
+
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels)
 {
     int lanes = kernels->lanes;
-    if (is_one_to_one(layer)) {
+    if (is_one_to_one(layer) || is_stem(layer, kernels)) {
         return true;
     }
     if (layer->groups == 1 || layer->channels / layer->groups > lanes / 2) {
@@ -69,9 +81,13 @@ static apunn_status prepare(apn_cpu_layer *prepared)
                                 APN_MIN(lanes, layer->channels - c), lanes, depth, taps);
     }
 
+    prepared->depth = depth;
     prepared->weights = weights;
     prepared->weight_bytes = length * vectors * lanes * sizeof(float);
-    return is_one_to_one(layer) ? APUNN_OK : prepare_sources(prepared, vectors);
+    prepared->sliding =
+        is_stem(layer, prepared->kernels) ? prepared->kernels->stem : prepared->kernels->depthwise;
+    return is_one_to_one(layer) || layer->groups == 1 ? APUNN_OK
+                                                      : prepare_sources(prepared, vectors);
 }
 
 static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice)
@@ -79,17 +95,17 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     enum { STORE_COST = 4 };
     const apn_layer *layer = prepared->layer;
     const apn_window *window = &layer->window;
-    int depth = layer->input_channels[0] / layer->groups;
+    bool stem = prepared->sliding == prepared->kernels->stem;
 
     /* A stride shares fewer loads between outputs, and gathering doubles the work. */
-    double taps = (double)window->size[APN_Y] * window->size[APN_X] * depth;
+    double taps = (double)window->size[APN_Y] * window->size[APN_X] * prepared->depth;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         taps /= (double)window->stride[APN_Y] * window->stride[APN_X];
     }
-    taps *= prepared->sources ? 2 : window->stride[APN_X] > 1 ? 1.5 : 1;
+    taps *= prepared->sources ? 2 : window->stride[APN_X] > 1 && !stem ? 1.5 : 1;
 
-    choice->kernel = prepared->sources ? "narrow groups" : "depthwise";
-    choice->family = APN_FAMILY_DEPTHWISE;
+    choice->kernel = stem ? "sliding stem" : prepared->sources ? "narrow groups" : "depthwise";
+    choice->family = stem ? APN_FAMILY_STEM : APN_FAMILY_DEPTHWISE;
     choice->operations = 2 * apn_output_lanes(prepared, geometry) * (taps + STORE_COST);
     choice->call_pixels = 1;
     choice->channel_step = APN_MAX_LANES;
@@ -99,7 +115,7 @@ static void run_phase(const apn_cpu_layer *prepared, const apn_band *band,
                       const apn_window_phase *y, const apn_window_phase *x)
 {
     const apn_layer *layer = prepared->layer;
-    int depth = prepared->sources ? layer->input_channels[0] / layer->groups : 1;
+    int depth = prepared->depth;
     ptrdiff_t tap = (ptrdiff_t)depth * prepared->kernels->lanes;
     ptrdiff_t filter_row = tap * layer->window.size[APN_X];
     ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
@@ -130,7 +146,7 @@ static void run_phase(const apn_cpu_layer *prepared, const apn_band *band,
             if (layer->input_count > 1) {
                 filter.residual = apn_row(&band->input[1], image, output_y) + x->first * stride;
             }
-            prepared->kernels->depthwise(&row, &filter);
+            prepared->sliding(&row, &filter);
         }
     }
 }
@@ -140,9 +156,11 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
     const apn_layer *layer = prepared->layer;
 
     for (int i = 0; i < apn_phase_count(layer, geometry, APN_Y); i++) {
-        apn_window_phase y = apn_phase_of(layer, geometry, APN_Y, i);
+        apn_window_phase y;
+        apn_phase_at(&y, layer, geometry, APN_Y, i);
         for (int j = 0; j < apn_phase_count(layer, geometry, APN_X); j++) {
-            apn_window_phase x = apn_phase_of(layer, geometry, APN_X, j);
+            apn_window_phase x;
+            apn_phase_at(&x, layer, geometry, APN_X, j);
             run_phase(prepared, band, &y, &x);
         }
     }

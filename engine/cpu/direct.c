@@ -9,6 +9,7 @@
 enum {
     MOST_TILES = 48,
     USUAL_SEGMENTS = 512,
+    CACHED_BYTES = 64 * 1024, /* larger weights are fetched ahead */
     BLOCK_BYTES = 128 * 1024, /* of input and output, which stay cached from panel to panel */
     LEAST_BLOCK_PIXELS = 192  /* so that large weights are not fetched too often */
 };
@@ -142,13 +143,15 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
                             (USUAL_SEGMENTS + (size_t)tile_segments(layer)) * sizeof(apn_segment);
 }
 
-static void run_panel(const block *work, apn_product *product, int channels)
+static void run_panel(const block *work, apn_product *product, int channels, const char *ahead_end)
 {
     const apn_kernels *kernels = work->prepared->kernels;
     int vectors = apn_vectors_for(kernels, channels);
 
     product->last_lanes = channels - (vectors - 1) * kernels->lanes;
     for (int i = 0; i < work->tile_count; i++) {
+        product->ahead_step =
+            product->ahead < ahead_end ? APN_AHEAD_LINES(kernels->lanes) * APN_CACHE_LINE : 0;
         apn_product_for(kernels, work->tiles[i].height, vectors)(product, &work->tiles[i]);
     }
 }
@@ -160,13 +163,17 @@ static void run_block(block *work)
     int channels = group_channels_of(layer);
     size_t length = (size_t)taps_of(layer) * depth_of(layer);
     size_t group_width = apn_whole_vectors(prepared->kernels, channels);
-    apn_product product = {.depth = depth_of(layer),
-                           .tap_step = work->x.axis.dilation * work->input_stride,
-                           .input_step =
-                               prepared->height * work->input_stride * work->x.axis.stride,
-                           .output_step = prepared->height * work->output_stride * work->x.step,
-                           .residual = work->residual,
-                           .finish = prepared->finish};
+    size_t panel_bytes =
+        prepared->weight_bytes > CACHED_BYTES ? prepared->panel * length * sizeof(float) : 0;
+    const char *weights_end = (const char *)prepared->weights + prepared->weight_bytes;
+    apn_product product = {
+        .depth = depth_of(layer),
+        .aligned_depth = layer->groups == 1 || depth_of(layer) % 4 == 0 ? depth_of(layer) & ~3 : 0,
+        .tap_step = work->x.axis.dilation * work->input_stride,
+        .input_step = prepared->height * work->input_stride * work->x.axis.stride,
+        .output_step = prepared->height * work->output_stride * work->x.step,
+        .residual = work->residual,
+        .finish = prepared->finish};
 
     for (int channel = work->band->channels.begin; channel < work->band->channels.end;) {
         int group = layer->groups == 1 ? 0 : channel / channels;
@@ -176,8 +183,11 @@ static void run_block(block *work)
         product.weights = prepared->weights + (group * group_width + first) * length;
         product.input_offset = group * product.depth;
         product.channel = channel;
+        product.ahead =
+            (const char *)(product.weights + apn_whole_vectors(prepared->kernels, count) * length);
         bool whole_quads = layer->groups == 1 && prepared->kernels->lanes >= 4;
-        run_panel(work, &product, whole_quads ? APN_PIXEL_STRIDE(count) : count);
+        run_panel(work, &product, whole_quads ? APN_PIXEL_STRIDE(count) : count,
+                  product.ahead + APN_MIN(panel_bytes, (size_t)(weights_end - product.ahead)));
         channel += count;
     }
 
@@ -364,21 +374,26 @@ static void run_phase(block *work)
 static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    block work = {.prepared = prepared,
-                  .band = band,
-                  .input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
-                  .output_stride = APN_PIXEL_STRIDE(layer->channels),
-                  .residual = layer->input_count > 1,
-                  .tiles = band->scratch,
-                  .segments = (apn_segment *)((apn_tile *)band->scratch + MOST_TILES)};
+
+    /* Field by field: clearing the whole of it would take as long as a small call's arithmetic. */
+    block work;
+    work.prepared = prepared;
+    work.band = band;
+    work.input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]);
+    work.output_stride = APN_PIXEL_STRIDE(layer->channels);
+    work.residual = layer->input_count > 1;
+    work.tiles = band->scratch;
+    work.segments = (apn_segment *)(work.tiles + MOST_TILES);
+    work.tile_count = work.segment_count = work.pixels = work.gathered_count = 0;
+    work.gathered_padding = false;
 
     int fitting = (int)(BLOCK_BYTES / sizeof(float) / (work.input_stride + work.output_stride));
     work.pixel_limit = APN_MAX(fitting, LEAST_BLOCK_PIXELS + 24);
 
     for (int y = 0; y < apn_phase_count(layer, geometry, APN_Y); y++) {
-        work.y = apn_phase_of(layer, geometry, APN_Y, y);
+        apn_phase_at(&work.y, layer, geometry, APN_Y, y);
         for (int x = 0; x < apn_phase_count(layer, geometry, APN_X); x++) {
-            work.x = apn_phase_of(layer, geometry, APN_X, x);
+            apn_phase_at(&work.x, layer, geometry, APN_X, x);
             run_phase(&work);
         }
     }

@@ -38,6 +38,8 @@ struct apn_cpu_layer {
     int panel, height;
     const float *transformed; /* Winograd's filters; NULL if each call transforms them */
 
+    int depth; /* input channels of a group */
+    apn_depthwise_kernel *sliding;
     const int32_t *sources, *lanes; /* see apn_depthwise */
 
     const struct apn_move *moves;

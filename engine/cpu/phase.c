@@ -6,14 +6,14 @@ static int length_of(const apn_extent *extent, int direction)
     return direction == APN_Y ? extent->height : extent->width;
 }
 
-/* How many of 0, step, 2 step, ... are below `limit`. */
+/* How many of 0, step, 2 step, ... are below `limit`. The usual steps need no division. */
 static int steps_below(int64_t limit, int step)
 {
     if (limit <= 0) {
         return 0;
     }
     int last = (int)APN_MIN(limit, INT32_MAX) - 1;
-    return (step == 1 ? last : last / step) + 1;
+    return (step <= 2 ? last >> (step - 1) : last / step) + 1;
 }
 
 static int common_divisor(int a, int b)
@@ -51,36 +51,30 @@ static apn_window_phase transposed_phase(const apn_axis *forward, int index)
     return phase;
 }
 
-int apn_phase_count(const apn_layer *layer, const apn_geometry *geometry, int direction)
+void apn_phase_at(apn_window_phase *phase, const apn_layer *layer, const apn_geometry *geometry,
+                  int direction, int index)
 {
-    if (layer->kind != APN_LAYER_CONV_TRANSPOSE) {
-        return 1;
-    }
-    return APN_MIN(layer->window.stride[direction], length_of(&geometry->output, direction));
-}
+    apn_axis *axis = &phase->axis;
+    axis->size = length_of(&geometry->input[0], direction);
+    axis->count = length_of(&geometry->output, direction);
+    axis->taps = layer->window.size[direction];
+    axis->origin = -geometry->pad_before[direction];
+    axis->stride = layer->window.stride[direction];
+    axis->dilation = layer->window.dilation[direction];
 
-apn_window_phase apn_phase_of(const apn_layer *layer, const apn_geometry *geometry, int direction,
-                              int index)
-{
-    apn_window_phase phase = {.axis = {.size = length_of(&geometry->input[0], direction),
-                                       .count = length_of(&geometry->output, direction),
-                                       .taps = layer->window.size[direction],
-                                       .origin = -geometry->pad_before[direction],
-                                       .stride = layer->window.stride[direction],
-                                       .dilation = layer->window.dilation[direction]},
-                              .step = 1,
-                              .tap_step = 1};
+    phase->first = 0;
+    phase->step = 1;
+    phase->first_tap = 0;
+    phase->tap_step = 1;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        phase = transposed_phase(&phase.axis, index);
+        *phase = transposed_phase(axis, index);
     }
 
-    apn_axis *axis = &phase.axis;
     int64_t last_tap = axis->origin + (int64_t)(axis->taps - 1) * axis->dilation;
     int begin = steps_below(-axis->origin, axis->stride);
     int end = steps_below(axis->size - last_tap, axis->stride);
     axis->inner.end = APN_MIN(end, axis->count);
     axis->inner.begin = APN_MIN(begin, axis->inner.end);
-    return phase;
 }
 
 apn_span apn_phase_within(const apn_window_phase *phase, apn_span outputs)

@@ -13,9 +13,17 @@ typedef struct apn_window_phase {
 } apn_window_phase;
 
 /* `direction` is APN_Y or APN_X. */
-int apn_phase_count(const apn_layer *layer, const apn_geometry *geometry, int direction);
-apn_window_phase apn_phase_of(const apn_layer *layer, const apn_geometry *geometry, int direction,
-                              int index);
+static inline int apn_phase_count(const apn_layer *layer, const apn_geometry *geometry,
+                                  int direction)
+{
+    int outputs = direction == APN_Y ? geometry->output.height : geometry->output.width;
+    return layer->kind == APN_LAYER_CONV_TRANSPOSE
+               ? APN_MIN(layer->window.stride[direction], outputs)
+               : 1;
+}
+
+void apn_phase_at(apn_window_phase *phase, const apn_layer *layer, const apn_geometry *geometry,
+                  int direction, int index);
 
 /* The phase's outputs that lie among the layer's `outputs`. */
 apn_span apn_phase_within(const apn_window_phase *phase, apn_span outputs);

@@ -37,16 +37,19 @@ static void run_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry
                      const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    apn_window_row row = window_row(layer, band);
-    row.x = apn_phase_of(layer, geometry, APN_X, 0).axis;
+    apn_window_phase down;
+    apn_window_phase across;
+    apn_phase_at(&down, layer, geometry, APN_Y, 0);
+    apn_phase_at(&across, layer, geometry, APN_X, 0);
 
-    apn_axis vertical = apn_phase_of(layer, geometry, APN_Y, 0).axis;
-    apn_axis counted = counted_axis(layer, geometry, APN_Y, vertical);
+    apn_window_row row = window_row(layer, band);
+    row.x = across.axis;
+    apn_axis counted = counted_axis(layer, geometry, APN_Y, down.axis);
     apn_pooling pooling = {.kind = layer->pool.kind,
                            .columns = counted_axis(layer, geometry, APN_X, row.x)};
 
     APN_EACH_ROW (band, image, y) {
-        apn_window_row_at(&row, &band->input[0], image, &vertical, y);
+        apn_window_row_at(&row, &band->input[0], image, &down.axis, y);
         row.output = apn_row(&band->output, image, y);
         pooling.rows = apn_span_length(apn_axis_taps(&counted, y));
         prepared->kernels->pool(&row, &pooling);

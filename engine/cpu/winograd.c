@@ -169,7 +169,7 @@ typedef struct block {
 } block;
 
 /* Multiplies a slice of every patch at all 36 positions, adding to the slices before it. */
-static void multiply_slice(const block *work, const apn_product *product, int width)
+static void multiply_slice(const block *work, apn_product *product, int width)
 {
     const apn_cpu_layer *prepared = work->prepared;
     int vectors = apn_vectors_for(prepared->kernels, width);
@@ -203,10 +203,12 @@ static void multiply_panel(const block *work, int channel, int width)
     apn_product product = {.last_lanes = prepared->kernels->lanes,
                            .input_step = plan->input_step,
                            .output_step = plan->output_step,
-                           .finish = {.bias = prepared->zeros}};
+                           .finish = {.bias = prepared->zeros},
+                           .ahead = (const char *)prepared->zeros};
 
     for (int first = 0; first < depth; first += plan->slice_depth) {
         product.depth = APN_MIN(plan->slice_depth, depth - first);
+        product.aligned_depth = product.depth & ~3;
         product.input_offset = first;
         product.residual = first > 0;
 

@@ -1,13 +1,8 @@
 /* Depthwise and narrowly grouped convolution, with one output channel in each lane. */
-#include "kernels/cpu/tier.h"
+#include "kernels/cpu/sliding.h"
 
 /* Outputs that are summed together: enough to hide the latency of adding. */
 enum { BLOCK = 8, WIDEST = 7 };
-
-APN_INLINE bool is_inside(int x, int size)
-{
-    return (unsigned)x < (unsigned)size;
-}
 
 /* Loads each input under the block once, and adds it to every output that sees it. */
 APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const apn_window_row *row,
@@ -25,8 +20,8 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
         if (!edge || is_inside(start + x, row->x.size)) {
             vec value = vec_load((const float *)address);
             UNROLLED (tap, taps) {
-                int output = (x - tap) / stride;
-                if (x >= tap && (x - tap) % stride == 0 && output < BLOCK) {
+                int output = output_meeting(x, tap, stride, BLOCK);
+                if (output >= 0) {
                     sums[output] = vec_accumulate(sums[output], filter[tap], value);
                 }
             }
@@ -52,42 +47,6 @@ APN_INLINE void add_taps(vec *sums, int count, bool edge, const apn_window_row *
                     sums[i] = vec_accumulate(sums[i], weight, value);
                 }
             }
-        }
-    }
-}
-
-APN_INLINE void store_block(vec *sums, int count, const apn_window_row *row,
-                            const apn_depthwise *filter, int x, ptrdiff_t channel)
-{
-    ptrdiff_t stride = row->output_stride;
-    APN_OPAQUE(stride);
-    ptrdiff_t offset = x * stride + channel;
-
-    if (filter->residual) {
-        const float *from = filter->residual + offset;
-        UNROLLED (i, BLOCK) {
-            if (i < count) {
-                sums[i] = vec_add(sums[i], vec_load(from));
-                from += stride;
-                APN_OPAQUE(from);
-            }
-        }
-    }
-    activate_tile(sums, BLOCK, 1, &filter->finish.activation, channel);
-
-    float *to = row->output + offset;
-    ptrdiff_t room = row->channels.end - channel;
-    if (count == BLOCK && room >= LANES) {
-        UNROLLED (i, BLOCK) {
-            vec_store(to, sums[i]);
-            to += stride;
-            APN_OPAQUE(to);
-        }
-        return;
-    }
-    UNROLLED (i, BLOCK) {
-        if (i < count) {
-            vec_store_up_to(to + i * stride, sums[i], room);
         }
     }
 }
@@ -123,7 +82,7 @@ APN_INLINE void convolve_block(shape form, bool edge, const apn_window_row *row,
                 add_taps(sums, count, edge, row, filter, from + c, start, weights, NULL);
             }
         }
-        store_block(sums, count, row, filter, x, c);
+        store_block(sums, BLOCK, count, row, filter, x, c);
     }
 }
 

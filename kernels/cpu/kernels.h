@@ -62,17 +62,26 @@ typedef struct apn_tile {
 
 /* A panel of output channels, and what else is the same for many tiles. */
 typedef struct apn_product {
-    const float *weights;            /* [tap][depth][the kernel's vectors] */
-    int depth;                       /* input channels */
-    int last_lanes;                  /* stored from the last vector */
-    ptrdiff_t tap_step;              /* from a tap's input to the next one's within a span */
+    const float *weights; /* [tap][depth][the kernel's vectors] */
+    int depth;            /* input channels */
+    int aligned_depth;    /* how many of them come in quads that are aligned to 16 bytes */
+    int last_lanes;       /* stored from the last vector */
+    ptrdiff_t tap_step;   /* from a tap's input to the next one's within a span */
     ptrdiff_t input_offset, channel; /* added to the input pointers, and to the others */
     ptrdiff_t input_step, output_step, weight_step; /* from one repeat to the next */
     bool residual;                                  /* may be the output itself */
     apn_finish finish;
+
+    /* Memory to bring into the cache meanwhile, at any address. The kernel advances it, by 0 or by
+     * APN_AHEAD_LINES for each four input channels. */
+    const char *ahead;
+    ptrdiff_t ahead_step; /* in bytes */
 } apn_product;
 
-typedef void apn_product_kernel(const apn_product *product, const apn_tile *tile);
+enum { APN_CACHE_LINE = 64 };
+#define APN_AHEAD_LINES(lanes) ((lanes) > 8 ? 2 : 1)
+
+typedef void apn_product_kernel(apn_product *product, const apn_tile *tile);
 typedef apn_product_kernel *const apn_product_kernels[APN_TILE_PIXELS][APN_TILE_VECTORS];
 
 /* Reorders [channels][depth][taps] to [taps][depth][width], with zeros past `channels`. It reads
@@ -136,6 +145,11 @@ typedef struct apn_depthwise {
     apn_finish finish;
 } apn_depthwise;
 
+enum { APN_STEM_ROWS = 7 };
+
+/* The stem kernel has the same form. There, every output reads all `depth` channels, up to four;
+ * the filter is three wide and at most APN_STEM_ROWS high, with a stride of 1 or 2 and no dilation
+ * across. */
 typedef void apn_depthwise_kernel(const apn_window_row *row, const apn_depthwise *filter);
 
 /* An average divides by `rows` times the taps of `columns` that are inside it. */
@@ -220,11 +234,11 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
 #define APN_KERNELS(X)                                                                             \
     X(pack, pack)                                                                                  \
     X(winograd_input, winograd_input)                                                              \
-    X(winograd_output, winograd_output) X(winograd_filter, winograd_filter)                        \
-        X(depthwise, depthwise) X(pool, pool) X(global_pool, global_pool) X(combine, combine)      \
-            X(activate, activate) X(normalize, lrn) X(normalize, softmax)                          \
-                X(from_planes, from_planes) X(to_planes, to_planes) X(move, move)                  \
-                    X(resize, resize)
+    X(winograd_output, winograd_output)                                                            \
+    X(winograd_filter, winograd_filter)                                                            \
+    X(depthwise, depthwise) X(depthwise, stem) X(pool, pool) X(global_pool, global_pool)           \
+        X(combine, combine) X(activate, activate) X(normalize, lrn) X(normalize, softmax)          \
+            X(from_planes, from_planes) X(to_planes, to_planes) X(move, move) X(resize, resize)
 
 #define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *name;
 typedef struct apn_kernels {

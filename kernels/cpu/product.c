@@ -1,7 +1,7 @@
 /* The register-tiled product under convolutions, dense layers and Winograd's method. */
 #include "kernels/cpu/tier.h"
 
-enum { MOST_SUMS = 24 };
+enum { MOST_SUMS = 24, AHEAD_LINES = APN_AHEAD_LINES(LANES) };
 
 /* A lone pixel has too few sums to hide the latency of adding, so it keeps a second set for the
  * odd input channels. */
@@ -28,28 +28,37 @@ APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *i
     }
 }
 
-/* Adds `count` input channels, 1 to 4, from `offset` on. */
+/* Adds input channels from `offset` on: an aligned four, or else `count` of them up to three. */
 APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *const *from,
-                             ptrdiff_t offset, int count, const float *weights)
+                             ptrdiff_t offset, int count, bool aligned, const float *weights)
 {
     scalars inputs[APN_TILE_PIXELS];
     UNROLLED (p, pixels) {
-        inputs[p] = scalars_load(from[p] + offset);
+        inputs[p] = scalars_load(from[p] + offset, aligned, vectors > 1);
     }
 
     UNROLLED (index, 4) {
-        if (index < count) {
+        if (index == 0 || (index < count && (aligned || index < 3))) {
             add_channel(sums, pixels, vectors, inputs, index, weights);
         }
     }
 }
 
+/* Asks for the next panel's weights, a little for each four channels of this one. */
+APN_INLINE void fetch_ahead(int pixels, int vectors, const apn_product *product, const char **ahead)
+{
+    if (pixels > 2 && vectors > 1) {
+        UNROLLED (line, AHEAD_LINES) {
+            __builtin_prefetch(*ahead + line * APN_CACHE_LINE, 0, 2);
+        }
+        *ahead += product->ahead_step;
+    }
+}
+
 APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_product *product,
                             const apn_segment *segment, int span, ptrdiff_t offset,
-                            const float *weights)
+                            const float *weights, const char **ahead)
 {
-    ptrdiff_t whole = product->depth & ~3;
-    int rest = product->depth & 3;
     const float *from[APN_TILE_PIXELS];
     UNROLLED (p, pixels) {
         from[p] = segment->pixels[p];
@@ -57,13 +66,15 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
 
     weights += segment->tap * product->depth * vectors * LANES;
     do {
-        for (ptrdiff_t k = offset; k != offset + whole; k += 4) {
-            add_channels(sums, pixels, vectors, from, k, 4, weights);
+        ptrdiff_t k = offset;
+        for (ptrdiff_t end = offset + product->aligned_depth; k != end; k += 4) {
+            add_channels(sums, pixels, vectors, from, k, 4, true, weights);
+            fetch_ahead(pixels, vectors, product, ahead);
             weights += 4 * vectors * LANES;
         }
-        if (rest) {
-            add_channels(sums, pixels, vectors, from, offset + whole, rest, weights);
-            weights += rest * vectors * LANES;
+        for (int rest = product->depth - product->aligned_depth; rest > 0; rest -= 3, k += 3) {
+            add_channels(sums, pixels, vectors, from, k, rest, false, weights);
+            weights += APN_MIN(rest, 3) * vectors * LANES;
         }
         offset += product->tap_step;
     } while (--span);
@@ -92,10 +103,11 @@ APN_INLINE void store_sums(vec *sums, int pixels, int vectors, const apn_product
     }
 }
 
-APN_INLINE void multiply(int pixels, int vectors, const apn_product *product, const apn_tile *tile)
+APN_INLINE void multiply(int pixels, int vectors, apn_product *product, const apn_tile *tile)
 {
     ptrdiff_t input_offset = product->input_offset;
     ptrdiff_t output_offset = product->channel;
+    const char *ahead = product->ahead;
 
     for (int repeat = 0; repeat < tile->repeats; repeat++) {
         const float *weights = product->weights + repeat * product->weight_step;
@@ -109,7 +121,8 @@ APN_INLINE void multiply(int pixels, int vectors, const apn_product *product, co
 
         const apn_segment *end = tile->segments + tile->segment_count;
         for (const apn_segment *segment = tile->segments; segment < end; segment++) {
-            add_segment(sums, pixels, vectors, product, segment, tile->span, input_offset, weights);
+            add_segment(sums, pixels, vectors, product, segment, tile->span, input_offset, weights,
+                        &ahead);
         }
         UNROLLED (v, (sets_of(pixels) - 1) * vectors) {
             sums[v] = vec_add(sums[v], sums[vectors + v]);
@@ -119,10 +132,11 @@ APN_INLINE void multiply(int pixels, int vectors, const apn_product *product, co
         input_offset += product->input_step;
         output_offset += product->output_step;
     }
+    product->ahead = ahead;
 }
 
 #define DEFINE(pixels, vectors)                                                                    \
-    static void product_##pixels##x##vectors(const apn_product *product, const apn_tile *tile)     \
+    static void product_##pixels##x##vectors(apn_product *product, const apn_tile *tile)           \
     {                                                                                              \
         multiply(pixels, vectors, product, tile);                                                  \
     }

@@ -14,16 +14,19 @@
  *   vec_min, vec_max               a NaN in the second operand comes through
  *   vec_if_less(a, b, yes, no)
  *   vec_from_bits, vec_to_bits     between a float's bit pattern and that integer as a float
- *   scalars_load(p)                four floats, held however suits the next
+ *   scalars_load(p, aligned, shared)  four floats, held however suits the next; the constants say
+ *                                  whether p is 16-byte aligned, and each float is used repeatedly
  *   vec_accumulate_scalar(sum, a, s, i)  sum + a s[i], for a constant i
  *   quad_load, quad_store, quad_splat
  *   quad_zip_low, quad_zip_high    a0 b0 a1 b1, and a2 b2 a3 b3
  *   quad_evens                     a0 a2 b0 b2
  *   PRODUCT_TILES(X)               the register tiles, as X(pixels, vectors), fewest pixels first
- *   PRODUCT_VECTORS                the widest of them; each narrower width has the same heights */
+ *   PRODUCT_VECTORS                the widest of them; each narrower width has the same heights
+ *   STEM_PIXELS                    the outputs that the stem sums together */
 #ifndef APN_SIMD_H
 #define APN_SIMD_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

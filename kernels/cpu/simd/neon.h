@@ -10,13 +10,14 @@
 
 /* Beside its sums, a tile holds four scalars for each pixel and a row of weights. */
 #ifdef __aarch64__
+#define STEM_PIXELS 10
 #define PRODUCT_VECTORS 4
 #define PRODUCT_TILES(X)                                                                           \
     X(1, 1)                                                                                        \
     X(1, 2)                                                                                        \
-    X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(8, 1)        \
-        X(8, 2)
+    X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(8, 1) X(8, 2)
 #else
+#define STEM_PIXELS 4
 #define PRODUCT_VECTORS 2
 #define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2)
 #endif
@@ -150,8 +151,10 @@ APN_INLINE vec vec_to_bits(vec value)
     return vcvtq_f32_s32(vreinterpretq_s32_f32(value));
 }
 
-APN_INLINE scalars scalars_load(const float *from)
+APN_INLINE scalars scalars_load(const float *from, bool aligned, bool shared)
 {
+    (void)aligned;
+    (void)shared;
     return vld1q_f32(from);
 }
 

@@ -8,6 +8,7 @@
 #define LANES 1
 
 /* Eight sums and their operands fit in sixteen registers. */
+#define STEM_PIXELS 6
 #define PRODUCT_VECTORS 4
 #define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4)
 

@@ -8,6 +8,7 @@
 #define LANES 4
 
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
+#define STEM_PIXELS 8
 #define PRODUCT_VECTORS 2
 #define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2) X(6, 1) X(6, 2)
 
@@ -110,6 +111,25 @@ APN_INLINE vec vec_from_bits(vec integer)
 APN_INLINE vec vec_to_bits(vec value)
 {
     return _mm_cvtepi32_ps(_mm_castps_si128(value));
+}
+
+#define SPLAT_LANE(pattern)                                                                        \
+    __asm__("pshufd $" #pattern ", %1, %0" : "=x"(result) : "m"(*(const vec *)from))
+
+/* One instruction loads and broadcasts, but only from an aligned address. */
+APN_INLINE vec splat_aligned(const float *from, int index)
+{
+    vec result;
+    if (index == 0) {
+        SPLAT_LANE(0x00);
+    } else if (index == 1) {
+        SPLAT_LANE(0x55);
+    } else if (index == 2) {
+        SPLAT_LANE(0xaa);
+    } else {
+        SPLAT_LANE(0xff);
+    }
+    return result;
 }
 
 #include "memory_scalars.h"
