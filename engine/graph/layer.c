@@ -137,25 +137,47 @@ static apunn_status bind_window(const apn_layer *layer, apn_geometry *geometry)
     return match_output(layer, geometry, 1);
 }
 
-static apunn_status bind_pad(const apn_layer *layer, apn_geometry *geometry)
+static apunn_status read_pads(const apn_call *call, apn_geometry *geometry)
 {
-    const int sizes[2] = {geometry->input[0].height, geometry->input[0].width};
-    int padded[2];
-    for (int axis = APN_Y; axis <= APN_X; axis++) {
-        int before = layer->window.pad_before[axis];
-        int after = layer->window.pad_after[axis];
-        if (layer->pad.mode == APN_PAD_REFLECT && APN_MAX(before, after) >= sizes[axis]) {
-            return apn_fail(APUNN_ERROR_SHAPE, "cannot reflect %d pixels of %d",
-                            APN_MAX(before, after), sizes[axis]);
-        }
+    int64_t before[APN_MAX_RANK];
+    int64_t after[APN_MAX_RANK];
+    APN_TRY(apn_pad_amounts(4, apn_input(call, 1), apn_input(call, 3), before, after));
 
-        geometry->pad_before[axis] = before;
-        geometry->pad_after[axis] = after;
-        padded[axis] = sizes[axis] + before + after;
+    for (int axis = 0; axis < 4; axis++) {
+        int64_t most = axis < 2 ? 0 : APN_MAX_PAD;
+        if (APN_MIN(before[axis], after[axis]) < -most ||
+            APN_MAX(before[axis], after[axis]) > most) {
+            return apn_fail(APUNN_ERROR_SHAPE, "cannot pad axis %d by %lld and %lld", axis,
+                            (long long)before[axis], (long long)after[axis]);
+        }
     }
 
-    geometry->output.height = padded[APN_Y];
-    geometry->output.width = padded[APN_X];
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        geometry->pad_before[axis] = (int)before[2 + axis];
+        geometry->pad_after[axis] = (int)after[2 + axis];
+    }
+    return APUNN_OK;
+}
+
+static apunn_status bind_pad(const apn_call *call, apn_geometry *geometry)
+{
+    const apn_layer *layer = call->node->layer;
+    if (layer->pad.at_bind) {
+        APN_TRY(read_pads(call, geometry));
+    } else {
+        memcpy(geometry->pad_before, layer->window.pad_before, sizeof geometry->pad_before);
+        memcpy(geometry->pad_after, layer->window.pad_after, sizeof geometry->pad_after);
+    }
+
+    int *sizes[2] = {&geometry->output.height, &geometry->output.width};
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        int widest = APN_MAX(geometry->pad_before[axis], geometry->pad_after[axis]);
+        if (layer->pad.mode == APN_PAD_REFLECT && widest >= *sizes[axis]) {
+            return apn_fail(APUNN_ERROR_SHAPE, "cannot reflect %d pixels of %d", widest,
+                            *sizes[axis]);
+        }
+        *sizes[axis] += geometry->pad_before[axis] + geometry->pad_after[axis];
+    }
     return APUNN_OK;
 }
 
@@ -197,7 +219,7 @@ static apunn_status bind_output(const apn_call *call, apn_geometry *geometry)
     case APN_LAYER_CHANNELS:
         return match_output(layer, geometry, 0);
     case APN_LAYER_PAD:
-        return bind_pad(layer, geometry);
+        return bind_pad(call, geometry);
     default:
         return APUNN_OK;
     }

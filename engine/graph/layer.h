@@ -7,6 +7,9 @@
 /* A layer reads at most this many tensors, its first inputs, and writes one. */
 enum { APN_LAYER_INPUTS = 8 };
 
+/* The most that a PAD layer adds to a side, or crops from it. */
+enum { APN_MAX_PAD = 1 << 20 };
+
 typedef enum apn_layer_kind {
     APN_LAYER_FROM_PLAIN,     /* plain float32 to image; CPU only */
     APN_LAYER_TO_PLAIN,       /* some channels of an image to plain float32; CPU only */
@@ -111,6 +114,7 @@ typedef struct apn_layer {
         struct {
             apn_pad_mode mode;
             float value;
+            bool at_bind; /* the node has the inputs of a Pad, whose pads replace the window's */
         } pad;
         struct {
             int size;

@@ -23,9 +23,12 @@ def cpu_context(isa="auto", threads=1):
 
 @contextlib.contextmanager
 def cpu_runner(model, isa="auto", threads=1):
-    with cpu_context(isa, threads) as context, Model(model) as loaded:
-        with Runner(context, loaded) as runner:
-            yield runner
+    with (
+        cpu_context(isa, threads) as context,
+        Model(model) as loaded,
+        Runner(context, loaded) as runner,
+    ):
+        yield runner
 
 
 def check(context, case, scale=1):

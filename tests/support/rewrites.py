@@ -114,6 +114,15 @@ def a_pad_folds_into_each_reader(net):
     return [net.conv(x, 16, 3, 2, pads=[0] * 4), net.depthwise(x)]
 
 
+@case("Conv Pad Conv")
+def pads_computed_from_a_shape(net):
+    x = features(net)
+    sides = net.Shape(x, start=2)
+    odd = net.Sub(sides, net.Mul(net.Div(sides, 3), 3))
+    padded = net.Pad(x, net.Concat([0, 0, -1, 1, 0, 0], odd, axis=0), shape=(1, 8, 9, 12))
+    return net.conv(padded, 5, 3, 2)
+
+
 @case("Conv Pad")
 def a_pad_of_ones_stays(net):
     return net.conv(net.pad(net.image(4), 1, 1, 1, 1, 1.0), 5, 3)
@@ -258,12 +267,31 @@ def a_shuffle_computed_from_a_shape(net):
     return net.depthwise(net.Reshape(mixed, target, shape=net.shape(x)))
 
 
-@case("Conv GlobalAveragePool Gemm Gemm Expand Mul")
-def squeeze_excite_with_dense_layers(net):
-    x = features(net)
+def excitation(net, x):
     squeezed = net.Squeeze(net.GlobalAveragePool(x), [2, 3])
     gate = net.Sigmoid(net.dense(net.Relu(net.dense(squeezed, 3)), 8))
-    return net.Mul(x, net.Expand(net.Reshape(gate, [-1, 8, 1, 1]), net.Shape(x)))
+    return net.Reshape(gate, [-1, 8, 1, 1])
+
+
+@case("Conv GlobalAveragePool Gemm Gemm Mul")
+def a_gate_expanded_as_its_partner(net):
+    x = features(net)
+    return net.Mul(x, net.Expand(excitation(net, x), net.Shape(x)))
+
+
+@case("Conv GlobalAveragePool Gemm Gemm Expand Mul")
+def a_gate_expanded_to_a_fixed_shape(net):
+    x = features(net)
+    return net.Mul(x, net.Expand(excitation(net, x), net.shape(x)))
+
+
+@case("Conv Conv Concat Conv Conv Conv")
+def an_order_passes_through_a_depthwise_layer(net):
+    x = net.image(6)
+    joined = net.Concat(net.depthwise(x), net.Relu(net.conv(x, 6)), axis=1)
+    x = net.Concat(net.shuffle(joined, 2), x, axis=1)
+    inner = net.prelu(net.batch_norm(net.depthwise(net.pad(x, 1, 1, 1, 1), 3, 2)))
+    return [net.conv(inner, 5), net.conv(x, 4, 3)]
 
 
 @case("Conv Gemm")

@@ -53,6 +53,7 @@ static const struct {
     {"Resize", apn_lower_resize, 0},
     {"Expand", apn_lower_expand, 0},
     {"Pad", apn_lower_pad, 0},
+    {"Pad", apn_lower_computed_pad, 0},
 
     {"Identity", apn_lower_identity, false},
     {"Cast", apn_lower_identity, true},

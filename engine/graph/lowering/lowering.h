@@ -130,7 +130,7 @@ apn_rule apn_lower_conv, apn_lower_gemm, apn_lower_matmul;
 
 /* spatial.c */
 apn_rule apn_lower_pool, apn_lower_global_pool, apn_lower_reduce, apn_lower_resize,
-    apn_lower_expand, apn_lower_pad, apn_lower_crop;
+    apn_lower_expand, apn_lower_pad, apn_lower_computed_pad, apn_lower_crop;
 
 /* activations.c and gates.c */
 apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_dequantize,

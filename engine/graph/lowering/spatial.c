@@ -1,8 +1,6 @@
 /* Lowers pools, reductions, resizing, padding and cropping. */
 #include "graph/lowering/lowering.h"
 
-enum { MAX_PAD = 1 << 20 };
-
 /* The first input's view, if it has ONNX's own order: the channels, then the spatial axes. */
 static bool find_channels_first(const apn_lowering *lowering, const apn_node *node, apn_view *view,
                                 apn_form *form)
@@ -105,20 +103,20 @@ static bool keeps_batch_and_channels(const apn_lowering *lowering, const apn_nod
            input->dims[1] == output->dims[1] && apn_tensor_count(output) > 0;
 }
 
-static bool add_resize(apn_lowering *lowering, const apn_node *node, apn_view *view,
-                       const apn_resize_params *params, int scales, int sizes)
+/* Appends a layer whose size follows at bind from the operands at a node's inputs 1 to 3. */
+static bool add_sized_layer(apn_lowering *lowering, const apn_node *node, apn_view *view,
+                            apn_layer *layer, const void *params, const int operands[3])
 {
-    apn_layer layer = {.kind = APN_LAYER_RESIZE, .linear = params->mode == APN_RESIZE_LINEAR};
-    apn_read_plain(lowering, scales);
-    apn_read_plain(lowering, sizes);
-    int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], view);
+    for (int index = 0; index < 3; index++) {
+        apn_read_plain(lowering, operands[index]);
+    }
+
+    int image = apn_add_unary_layer(lowering, node, layer, node->inputs[0], view);
     apn_node *added = apn_edit_producer(lowering->edit, image);
     if (added) {
         added->params = params;
         added->input_count = 4;
-        added->inputs[1] = APN_ABSENT;
-        added->inputs[2] = scales;
-        added->inputs[3] = sizes;
+        memcpy(added->inputs + 1, operands, 3 * sizeof *operands);
     }
 
     apn_form form = apn_form_standard(4, false);
@@ -143,8 +141,10 @@ bool apn_lower_resize(apn_lowering *lowering, const apn_node *node, int variant)
     if (is_tried ? !keeps_batch_and_channels(lowering, node) : view.image == APN_ABSENT) {
         return false;
     }
-    return add_resize(lowering, node, &view, params, apn_node_input(node, 2),
-                      apn_node_input(node, 3));
+
+    apn_layer layer = {.kind = APN_LAYER_RESIZE, .linear = params->mode == APN_RESIZE_LINEAR};
+    const int operands[] = {APN_ABSENT, apn_node_input(node, 2), apn_node_input(node, 3)};
+    return add_sized_layer(lowering, node, &view, &layer, params, operands);
 }
 
 /* One pixel expanded to a whole shape, as by PyTorch's expand_as, is resized to it. */
@@ -169,7 +169,10 @@ bool apn_lower_expand(apn_lowering *lowering, const apn_node *node, int variant)
             return false;
         }
     }
-    return add_resize(lowering, node, &view, &nearest, APN_ABSENT, node->inputs[1]);
+
+    apn_layer layer = {.kind = APN_LAYER_RESIZE};
+    const int operands[] = {APN_ABSENT, APN_ABSENT, node->inputs[1]};
+    return add_sized_layer(lowering, node, &view, &layer, &nearest, operands);
 }
 
 /* The pads of each part. False unless they are constant, modest, and leave the batch alone. */
@@ -186,14 +189,14 @@ static bool read_pads(const apn_lowering *lowering, const apn_node *node, const 
     }
 
     const apn_pad_params *params = node->params;
-    int least = params->mode == APN_PAD_CONSTANT ? -MAX_PAD : 0;
+    int least = params->mode == APN_PAD_CONSTANT ? -APN_MAX_PAD : 0;
     for (int part = 0; part < APN_PARTS; part++) {
         int axis = form->axis[part];
         if (axis == APN_ABSENT) {
             continue;
         }
-        if (first[axis] < least || first[axis] > MAX_PAD || last[axis] < least ||
-            last[axis] > MAX_PAD) {
+        if (first[axis] < least || first[axis] > APN_MAX_PAD || last[axis] < least ||
+            last[axis] > APN_MAX_PAD) {
             return false;
         }
         before[part] = (int)first[axis];
@@ -259,11 +262,33 @@ bool apn_lower_pad(apn_lowering *lowering, const apn_node *node, int variant)
     return apn_write_image(lowering, node, image, view.channels, parts, &form);
 }
 
+/* Pads computed from shapes, as for TensorFlow's "same" padding in PyTorch. */
+bool apn_lower_computed_pad(apn_lowering *lowering, const apn_node *node, int variant)
+{
+    (void)variant;
+    const apn_pad_params *params = node->params;
+    apn_layer layer = {.kind = APN_LAYER_PAD, .pad = {.mode = params->mode, .at_bind = true}};
+    apn_view view;
+    apn_form form;
+    int value = apn_node_input(node, 2);
+    if (params->mode != APN_PAD_CONSTANT || params->wrap ||
+        apn_edit_constant(lowering->edit, node->inputs[1]) ||
+        !find_channels_first(lowering, node, &view, &form) ||
+        !keeps_batch_and_channels(lowering, node) ||
+        (value != APN_ABSENT && !apn_edit_scalar(lowering->edit, value, &layer.pad.value))) {
+        return false;
+    }
+
+    const int operands[] = {node->inputs[1], APN_ABSENT, apn_node_input(node, 3)};
+    return add_sized_layer(lowering, node, &view, &layer, NULL, operands);
+}
+
 /* Only bounds that count from their own end mean the same at every size. */
 static bool describe_crop(const apn_slice_entry *entry, int axis, apn_layer *crop, apn_layer *skip)
 {
-    if (entry->start < 0 || entry->start > MAX_PAD || entry->step < 1 || entry->step > MAX_PAD ||
-        entry->end < -MAX_PAD || (entry->end >= 0 && entry->end < INT32_MAX)) {
+    if (entry->start < 0 || entry->start > APN_MAX_PAD || entry->step < 1 ||
+        entry->step > APN_MAX_PAD || entry->end < -APN_MAX_PAD ||
+        (entry->end >= 0 && entry->end < INT32_MAX)) {
         return false;
     }
     crop->window.pad_before[axis] = (int)-entry->start;

@@ -1,4 +1,4 @@
-/* Composes CHANNELS layers with each other, and folds them into the weights of convolutions. */
+/* Composes CHANNELS layers with each other, and folds them into the convolutions before them. */
 #include "graph/passes/passes.h"
 
 typedef struct input_list {
@@ -138,33 +138,4 @@ void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels)
     select_rows(edit, layer->activation.slopes, 1, channels->layer);
     layer->channels = channels->layer->channels;
     apn_edit_bypass(edit, channels, input);
-}
-
-/* Only a permutation: a weight of zero would not hide a NaN in a channel that was left out. */
-void apn_fold_channels_into_reader(apn_edit *edit, apn_node *conv)
-{
-    apn_layer *layer = conv->layer;
-    const apn_node *channels = apn_edit_layer(edit, conv->inputs[0], APN_LAYER_CHANNELS);
-    if (!channels || layer->groups != 1 || edit->uses[conv->inputs[0]].readers != 1 ||
-        channels->layer->channels != channels->layer->input_channels[0] ||
-        !selects_once(edit, channels->layer)) {
-        return;
-    }
-
-    size_t taps = apn_taps(layer);
-    size_t length = apn_filter_size(layer);
-    float *old = apn_edit_scratch(edit, length, sizeof *old);
-    if (!old) {
-        return;
-    }
-
-    for (int output = 0; output < layer->channels; output++) {
-        float *filter = apn_writable(layer->weights) + (size_t)output * length;
-        memcpy(old, filter, length * sizeof *old);
-        for (int input = 0; input < layer->input_channels[0]; input++) {
-            memcpy(filter + (size_t)channels->layer->sources[input].channel * taps,
-                   old + (size_t)input * taps, taps * sizeof *old);
-        }
-    }
-    conv->inputs[0] = channels->inputs[0];
 }

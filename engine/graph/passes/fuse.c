@@ -1,8 +1,6 @@
 /* Fuses layers in one sweep. Padding and residuals are here; scales.c and channels.c have more. */
 #include "graph/passes/passes.h"
 
-enum { MAX_PAD = 1 << 20 };
-
 const char apn_same_extents = 0;
 
 /* Whether zeros around a pool's input count as its own padding would. */
@@ -33,7 +31,7 @@ static bool pool_takes_zeros(const apn_edit *edit, const apn_layer *pool, const 
 
 static bool can_widen(int own, int added)
 {
-    return added >= 0 && own + added <= MAX_PAD;
+    return added >= 0 && own + added <= APN_MAX_PAD;
 }
 
 static void fold_pad(apn_edit *edit, apn_node *node)
@@ -41,8 +39,8 @@ static void fold_pad(apn_edit *edit, apn_node *node)
     apn_layer *layer = node->layer;
     apn_window *window = &layer->window;
     const apn_node *pad = apn_edit_layer(edit, node->inputs[0], APN_LAYER_PAD);
-    if (!pad || pad->layer->pad.mode != APN_PAD_CONSTANT || pad->layer->pad.value != 0 ||
-        window->padding != APN_PAD_EXPLICIT || layer->whole_input) {
+    if (!pad || pad->layer->pad.at_bind || pad->layer->pad.mode != APN_PAD_CONSTANT ||
+        pad->layer->pad.value != 0 || window->padding != APN_PAD_EXPLICIT || layer->whole_input) {
         return;
     }
 
@@ -108,7 +106,6 @@ static void fuse_layer(apn_edit *edit, apn_node *node)
         apn_fold_scale_into_reader(edit, node);
         fold_pad(edit, node);
         apn_fold_scale_into_reader(edit, node);
-        apn_fold_channels_into_reader(edit, node);
         break;
     case APN_LAYER_POOL:
         fold_pad(edit, node);

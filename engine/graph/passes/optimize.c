@@ -6,11 +6,33 @@
 enum { FOLD_BUDGET = 64 << 20 };
 
 static void (*const passes[])(apn_edit *) = {
-    apn_bypass_identities, apn_fold_constants,         apn_hoist_elementwise,
-    apn_dequantize_early,  apn_assign_phases,          apn_lower,
-    apn_compose_channels,  apn_redirect_shape_readers, apn_fuse,
-    apn_order_pools,       apn_fuse_outputs,           apn_merge_siblings,
-    apn_fuse_outputs,      apn_redirect_shape_readers, apn_assign_phases,
+    /* Simplify the model's own operators. */
+    apn_bypass_identities,
+    apn_fold_constants,
+    apn_bypass_expands,
+    apn_hoist_elementwise,
+    apn_dequantize_early,
+
+    /* Turn them into layers, except where a shape is known too late. */
+    apn_assign_phases,
+    apn_lower,
+
+    /* Move as few channels as possible. Sorting leaves some layers with nothing to do. */
+    apn_compose_channels,
+    apn_redirect_shape_readers,
+    apn_sort_channels,
+    apn_compose_channels,
+
+    /* Fuse. Heads merge only once their activations have left them, and then leave slices. */
+    apn_fuse,
+    apn_order_pools,
+    apn_fuse_outputs,
+    apn_merge_siblings,
+    apn_fuse_outputs,
+
+    /* Settle what runs when. */
+    apn_redirect_shape_readers,
+    apn_assign_phases,
     apn_schedule,
 };
 

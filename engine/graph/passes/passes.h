@@ -7,6 +7,7 @@
 /* On ONNX's operators: */
 void apn_bypass_identities(apn_edit *edit);
 void apn_fold_constants(apn_edit *edit);
+void apn_bypass_expands(apn_edit *edit);
 void apn_hoist_elementwise(apn_edit *edit);
 void apn_dequantize_early(apn_edit *edit);
 void apn_assign_phases(apn_edit *edit);
@@ -14,6 +15,7 @@ void apn_lower(apn_edit *edit);
 
 /* On layers: */
 void apn_compose_channels(apn_edit *edit);
+void apn_sort_channels(apn_edit *edit);
 void apn_fuse(apn_edit *edit);
 void apn_order_pools(apn_edit *edit);
 void apn_fuse_outputs(apn_edit *edit);
@@ -30,11 +32,8 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node);
 bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
                        apn_activation *activation);
 
-/* The steps of apn_fuse that involve a CHANNELS layer. */
+/* Steps of apn_fuse. */
 void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels);
-void apn_fold_channels_into_reader(apn_edit *edit, apn_node *conv);
-
-/* The steps of apn_fuse that involve a SCALE layer. */
 void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale);
 void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv);
 
