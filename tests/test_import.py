@@ -49,7 +49,9 @@ def field(number, contents):
 # ---- Good files ---------------------------------------------------------------------------------
 
 
-@pytest.mark.parametrize("kind", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize(
+    "kind", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
+)
 @pytest.mark.parametrize("raw", [False, True])
 def test_a_constant_of_each_type_in_each_encoding(kind, raw):
     values = np.int64([0, 1, -3, 100]).astype(kind)

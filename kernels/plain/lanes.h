@@ -3,20 +3,40 @@
 #define APN_LANES_H
 
 #include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+/* ZIP lists the lanes that interleave two vectors from lane `n` of each on. */
+#define ZIP_4(n) (n), (n) + LANES, (n) + 1, (n) + 1 + LANES
 #if defined(__AVX512F__)
 #define LANES 16
+#define ZIP(n) ZIP_4(n), ZIP_4((n) + 2), ZIP_4((n) + 4), ZIP_4((n) + 6)
+#define X86(name) _mm512_##name##_ps
 #elif defined(__AVX2__)
 #define LANES 8
+#define ZIP(n) ZIP_4(n), ZIP_4((n) + 2)
+#define X86(name) _mm256_##name##_ps
 #else
 #define LANES 4
+#define ZIP(n) ZIP_4(n)
+#define X86(name) _mm_##name##_ps
+#endif
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (lane_mask){__VA_ARGS__})
 #endif
 
 typedef float lanes __attribute__((vector_size(4 * LANES)));
 typedef int32_t lane_mask __attribute__((vector_size(4 * LANES)));
 typedef uint32_t lane_bits __attribute__((vector_size(4 * LANES)));
+typedef int8_t lane_bytes __attribute__((vector_size(LANES)));
 
 #define LANES_INLINE static inline __attribute__((always_inline))
 
@@ -52,11 +72,58 @@ LANES_INLINE lanes with_sign(lanes positive, lanes sign)
     return (lanes)((lane_mask)positive | ((lane_mask)sign & INT32_MIN));
 }
 
+/* These two give `b` if either is a NaN. Compilers do not find x86's instructions for them. */
+LANES_INLINE lanes larger(lanes a, lanes b)
+{
+#if defined(__SSE2__)
+    return X86(max)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+LANES_INLINE lanes smaller(lanes a, lanes b)
+{
+#if defined(__SSE2__)
+    return X86(min)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
 /* A NaN stays one, and `high` wins where the bounds cross. */
 LANES_INLINE lanes clamp(lanes x, float low, float high)
 {
-    x = choose(x < low, splat(low), x);
-    return choose(x > high, splat(high), x);
+    return smaller(splat(high), larger(splat(low), x));
+}
+
+/* A square of LANES rows. Interleaving its halves log2(LANES) times turns it. */
+LANES_INLINE void transpose_square(float *target, ptrdiff_t target_step, const float *source,
+                                   ptrdiff_t source_step)
+{
+    lanes rows[LANES], next[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) {
+        rows[i] = load(source + i * source_step);
+    }
+
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES / 2; i++) {
+            next[2 * i] = SHUFFLE(rows[i], rows[i + LANES / 2], ZIP(0));
+            next[2 * i + 1] = SHUFFLE(rows[i], rows[i + LANES / 2], ZIP(LANES / 2));
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) {
+            rows[i] = next[i];
+        }
+    }
+
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) {
+        store(target + i * target_step, rows[i]);
+    }
 }
 
 /* To nearest, ties to even: from 2^23 on, a float has no fraction bits. */

@@ -4,8 +4,6 @@
 #include "base/numbers.h"
 #include "kernels/plain/lanes.h"
 
-#include <stdbool.h>
-
 #ifndef PLAIN_TABLE
 #define PLAIN_TABLE apn_plain_baseline
 #endif
@@ -123,9 +121,9 @@ LANES_INLINE lanes pair(apn_combine_kind kind, lanes a, lanes b)
     case APN_COMBINE_DIVIDE:
         return a / b;
     case APN_COMBINE_MIN:
-        return choose((b < a) | (b != b), b, a);
+        return choose(b != b, b, smaller(b, a));
     case APN_COMBINE_MAX:
-        return choose((b > a) | (b != b), b, a);
+        return choose(b != b, b, larger(b, a));
     case APN_COMBINE_PRELU:
         return choose(a < 0.0f, a * b, a);
     default:
@@ -172,17 +170,32 @@ static void combine(apn_combine_kind kind, float *output, const float *a, ptrdif
     }
 }
 
+static void compare(apn_comparison wanted, uint8_t *output, const float *a, ptrdiff_t a_step,
+                    const float *b, ptrdiff_t b_step, size_t count)
+{
+    int32_t less = wanted.less, equal = wanted.equal, greater = wanted.greater;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        lanes x = a_step ? load(a + i) : splat(*a);
+        lanes y = b_step ? load(b + i) : splat(*b);
+        lane_mask result = ((x < y) & less) | ((x == y) & equal) | ((x > y) & greater);
+        lane_bytes bytes = __builtin_convertvector(result, lane_bytes);
+        memcpy(output + i, &bytes, sizeof bytes);
+    }
+
+    for (; i < count; i++) {
+        float x = a[i * a_step];
+        float y = b[i * b_step];
+        output[i] = x < y ? wanted.less : x > y ? wanted.greater : x == y && wanted.equal;
+    }
+}
+
 /* Combines the lanes with each other, in halves. */
 LANES_INLINE float across(apn_combine_kind kind, lanes x)
 {
 #pragma GCC unroll 4
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        lanes other = x;
-#pragma GCC unroll 16
-        for (int lane = 0; lane < LANES; lane++) {
-            other[lane] = x[lane ^ half];
-        }
-        x = pair(kind, x, other);
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        x = pair(kind, SHUFFLE(x, x, ZIP(0)), SHUFFLE(x, x, ZIP(LANES / 2)));
     }
     return x[0];
 }
@@ -191,7 +204,7 @@ LANES_INLINE float across(apn_combine_kind kind, lanes x)
 LANES_INLINE float fold_as(apn_combine_kind kind, apn_combine_kind merge, float start,
                            const float *input, size_t count)
 {
-    lanes even = splat(start);
+    lanes even = splat(merge == APN_COMBINE_ADD ? 0 : start);
     lanes odd = even;
 
     size_t i = 0;
@@ -204,30 +217,31 @@ LANES_INLINE float fold_as(apn_combine_kind kind, apn_combine_kind merge, float 
         i += LANES;
     }
 
-    lanes result = splat(i ? across(merge, pair(merge, even, odd)) : start);
+    lanes result =
+        splat(across(merge, pair(merge, even, odd)) + (merge == APN_COMBINE_ADD ? start : -0.0f));
     for (; i < count; i++) {
         result = pair(kind, result, splat(input[i]));
     }
     return result[0];
 }
 
-static float fold(apn_combine_kind kind, const float *input, size_t count)
+static float fold(apn_combine_kind kind, float start, const float *input, size_t count)
 {
     /* Summing by halves keeps the rounding error of a long row from growing with its length. */
     if (count > 4096 && kind != APN_COMBINE_MIN && kind != APN_COMBINE_MAX) {
         size_t half = count / 2 / LANES * LANES;
-        return fold(kind, input, half) + fold(kind, input + half, count - half);
+        return fold(kind, start, input, half) + fold(kind, 0, input + half, count - half);
     }
 
     switch (kind) {
     case APN_COMBINE_MIN:
-        return fold_as(APN_COMBINE_MIN, APN_COMBINE_MIN, INFINITY, input, count);
+        return fold_as(APN_COMBINE_MIN, APN_COMBINE_MIN, start, input, count);
     case APN_COMBINE_MAX:
-        return fold_as(APN_COMBINE_MAX, APN_COMBINE_MAX, -INFINITY, input, count);
+        return fold_as(APN_COMBINE_MAX, APN_COMBINE_MAX, start, input, count);
     case APN_COMBINE_ADD_SQUARE:
-        return fold_as(APN_COMBINE_ADD_SQUARE, APN_COMBINE_ADD, 0, input, count);
+        return fold_as(APN_COMBINE_ADD_SQUARE, APN_COMBINE_ADD, start, input, count);
     default:
-        return fold_as(APN_COMBINE_ADD, APN_COMBINE_ADD, 0, input, count);
+        return fold_as(APN_COMBINE_ADD, APN_COMBINE_ADD, start, input, count);
     }
 }
 
@@ -239,6 +253,30 @@ static void accumulate(float *output, const float *input, float weight, size_t c
     }
     for (; i < count; i++) {
         output[i] += input[i] * weight;
+    }
+}
+
+/* The last square of a row or column overlaps the one before. Strips of the source's rows use up
+ * each cache line that they read. */
+static void transpose(float *target, ptrdiff_t target_step, const float *source,
+                      ptrdiff_t source_step, size_t rows, size_t columns)
+{
+    enum { STRIP = 128 };
+    if (LANES > 4 && (rows < LANES || columns < LANES)) {
+        apn_plain_baseline.transpose(target, target_step, source, source_step, rows, columns);
+        return;
+    }
+
+    for (size_t strip = 0; strip < columns; strip += STRIP) {
+        size_t strip_end = APN_MIN(strip + STRIP, columns);
+        for (size_t row = 0; row < rows; row += LANES) {
+            ptrdiff_t y = (ptrdiff_t)APN_MIN(row, rows - LANES);
+            for (size_t column = strip; column < strip_end; column += LANES) {
+                ptrdiff_t x = (ptrdiff_t)APN_MIN(column, columns - LANES);
+                transpose_square(target + y * target_step + x, target_step,
+                                 source + x * source_step + y, source_step);
+            }
+        }
     }
 }
 
@@ -261,9 +299,16 @@ typedef struct panel {
 
 static void pack_panel(const apn_matrix_view *right, panel *part)
 {
+    const float *first =
+        right->data + part->first_depth * right->row_step + part->first_column * right->column_step;
+    if (right->row_step == 1 && part->columns == TILE_COLUMNS && part->depth >= 4) {
+        transpose(part->data[0], TILE_COLUMNS, first, right->column_step, part->depth,
+                  TILE_COLUMNS);
+        return;
+    }
+
     for (size_t k = 0; k < part->depth; k++) {
-        const float *source = right->data + (part->first_depth + k) * right->row_step +
-                              part->first_column * right->column_step;
+        const float *source = first + k * right->row_step;
         if (right->column_step == 1 && part->columns == TILE_COLUMNS) {
             memcpy(part->data[k], source, sizeof part->data[k]);
             continue;
@@ -374,4 +419,5 @@ static void multiply(const apn_product *product)
     }
 }
 
-const apn_plain_kernels PLAIN_TABLE = {map, combine, fold, accumulate, multiply};
+const apn_plain_kernels PLAIN_TABLE = {map,        combine,  compare,  fold,
+                                       accumulate, multiply, transpose};

@@ -5,7 +5,9 @@
 #ifndef APN_PLAIN_H
 #define APN_PLAIN_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef enum apn_map_kind {
     APN_MAP_NONE,
@@ -43,6 +45,11 @@ typedef enum apn_combine_kind {
     APN_COMBINE_KINDS
 } apn_combine_kind;
 
+/* The outcomes for which a comparison is true. */
+typedef struct apn_comparison {
+    bool less, equal, greater;
+} apn_comparison;
+
 /* Element (row, column) is data[row * row_step + column * column_step]. */
 typedef struct apn_matrix_view {
     const float *data;
@@ -66,13 +73,22 @@ typedef struct apn_plain_kernels {
     void (*combine)(apn_combine_kind kind, float *output, const float *a, ptrdiff_t a_step,
                     const float *b, ptrdiff_t b_step, size_t count);
 
-    /* Combines all elements into one, by ADD, MIN, MAX or ADD_SQUARE. */
-    float (*fold)(apn_combine_kind kind, const float *input, size_t count);
+    /* Writes 1 or 0. The steps are as for `combine`. */
+    void (*compare)(apn_comparison wanted, uint8_t *output, const float *a, ptrdiff_t a_step,
+                    const float *b, ptrdiff_t b_step, size_t count);
+
+    /* Combines `start` with each element in turn, by ADD, MIN, MAX or ADD_SQUARE. */
+    float (*fold)(apn_combine_kind kind, float start, const float *input, size_t count);
 
     /* output += weight input */
     void (*accumulate)(float *output, const float *input, float weight, size_t count);
 
     void (*multiply)(const apn_product *product);
+
+    /* target[row * target_step + column] = source[column * source_step + row], bit for bit. There
+     * are at least 4 rows and 4 columns. */
+    void (*transpose)(float *target, ptrdiff_t target_step, const float *source,
+                      ptrdiff_t source_step, size_t rows, size_t columns);
 } apn_plain_kernels;
 
 /* The first is built with the compiler's default flags; the others exist on x86-64 only. */

@@ -44,27 +44,38 @@ static void combine_strided(const combine_job *job, float *target, const float *
 
 static void fold_strided(const combine_job *job, float *target, const float *b, const apn_loop *run)
 {
-    int merge = job->operation == APN_COMBINE_ADD_SQUARE ? APN_COMBINE_ADD : job->operation;
     size_t piece = run->step[2] == 1 ? run->size : PIECE;
     float room[PIECE];
     for (size_t done = 0; done < run->size; done += piece) {
         size_t count = APN_MIN(run->size - done, piece);
         const float *part = contiguous(b + done * run->step[2], run->step[2], count, room);
-        float folded = job->floats->fold(job->operation, part, count);
-        job->floats->combine(merge, target, target, 0, &folded, 0, 1);
+        *target = job->floats->fold(job->operation, *target, part, count);
     }
 }
 
-static void compare_floats(int operation, uint8_t *target, const float *a, const float *b,
-                           apn_loop run)
+static void compare_strided(const combine_job *job, uint8_t *target, const float *a, const float *b,
+                            const apn_loop *run)
 {
-    bool less = operation == APN_LESS || operation == APN_LESS_OR_EQUAL;
-    bool greater = operation == APN_GREATER || operation == APN_GREATER_OR_EQUAL;
-    bool equal = operation != APN_LESS && operation != APN_GREATER;
-    for (size_t i = 0; i < run.size; i++) {
-        float x = a[i * run.step[1]];
-        float y = b[i * run.step[2]];
-        target[i * run.step[0]] = (less & (x < y)) | (greater & (x > y)) | (equal & (x == y));
+    int operation = job->operation;
+    apn_comparison wanted = {
+        .less = operation == APN_LESS || operation == APN_LESS_OR_EQUAL,
+        .equal = operation != APN_LESS && operation != APN_GREATER,
+        .greater = operation == APN_GREATER || operation == APN_GREATER_OR_EQUAL,
+    };
+
+    const ptrdiff_t *step = run->step;
+    float room[2][PIECE];
+    uint8_t results[PIECE];
+    for (size_t done = 0; done < run->size; done += PIECE) {
+        size_t count = APN_MIN(run->size - done, PIECE);
+        const float *x = contiguous(a + done * step[1], step[1], count, room[0]);
+        const float *y = contiguous(b + done * step[2], step[2], count, room[1]);
+        uint8_t *result = step[0] == 1 ? target + done : results;
+        job->floats->compare(wanted, result, x, step[1] != 0, y, step[2] != 0, count);
+
+        for (size_t i = 0; step[0] != 1 && i < count; i++) {
+            target[(done + i) * step[0]] = result[i];
+        }
     }
 }
 
@@ -75,7 +86,7 @@ static bool combine_floats(const combine_job *job, const ptrdiff_t at[3], const 
     const float *a = (const float *)job->a->data + at[1];
     const float *b = (const float *)job->b->data + at[2];
     if (operation >= APN_EQUAL) {
-        compare_floats(operation, (uint8_t *)job->target->data + at[0], a, b, *run);
+        compare_strided(job, (uint8_t *)job->target->data + at[0], a, b, run);
         return true;
     }
     if (operation >= APN_COMBINE_KINDS) {

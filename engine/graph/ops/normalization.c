@@ -84,11 +84,12 @@ static statistics centre_row(const rows_job *job, size_t row)
 
     float mean = 0;
     if (call->node->op->variant != ROOT_MEAN_SQUARE) {
-        mean = floats->fold(APN_COMBINE_ADD, input, job->length) / (float)job->length;
+        mean = floats->fold(APN_COMBINE_ADD, 0, input, job->length) / (float)job->length;
     }
     floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &mean, 0, job->length);
 
-    float variance = floats->fold(APN_COMBINE_ADD_SQUARE, output, job->length) / (float)job->length;
+    float variance =
+        floats->fold(APN_COMBINE_ADD_SQUARE, 0, output, job->length) / (float)job->length;
     return (statistics){mean, 1 / sqrtf(variance + params->epsilon)};
 }
 

@@ -156,8 +156,8 @@ static apunn_status run_dynamic(const apn_call *call)
 {
     const apn_tensor *input = apn_input(call, 0);
     size_t count = apn_tensor_count(input);
-    float low = fminf(apn_floats(call)->fold(APN_COMBINE_MIN, input->data, count), 0);
-    float high = fmaxf(apn_floats(call)->fold(APN_COMBINE_MAX, input->data, count), 0);
+    float low = apn_floats(call)->fold(APN_COMBINE_MIN, 0, input->data, count);
+    float high = apn_floats(call)->fold(APN_COMBINE_MAX, 0, input->data, count);
     float factors[2] = {high > low ? (high - low) / 255 : 1};
     factors[1] = nearbyintf(fminf(-low / factors[0], 255));
 

@@ -22,7 +22,10 @@ static inline uint64_t sort_key(const apn_tensor *tensor, size_t index)
         uint64_t bits;
     } value = {tensor->type == APUNN_TYPE_FLOAT32 ? ((const float *)tensor->data)[index]
                                                   : apn_tensor_real(tensor, index)};
-    return isnan(value.real) ? UINT64_MAX : value.bits & sign ? -value.bits : value.bits | sign;
+
+    /* Without a branch on the sign, which would be mispredicted half the time. */
+    uint64_t negative = -(value.bits >> 63);
+    return isnan(value.real) ? UINT64_MAX : (value.bits ^ (negative | sign)) - negative;
 }
 
 static bool ranks_before(entry a, entry b)
@@ -179,6 +182,34 @@ static apunn_status infer_top(const apn_call *call)
     return APUNN_OK;
 }
 
+/* A key that at least `wanted` elements reach, so that the many below it need no sorting: the least
+ * of the best keys of that many runs. */
+static uint64_t cut_off(const entry *entries, size_t count, size_t wanted)
+{
+    size_t run = count / wanted;
+    uint64_t least = UINT64_MAX;
+    for (size_t first = 0; first < run * wanted; first += run) {
+        uint64_t best = 0;
+        for (size_t i = first; i < first + run; i++) {
+            best = APN_MAX(best, entries[i].key);
+        }
+        least = APN_MIN(least, best);
+    }
+    return least;
+}
+
+static size_t keep_contenders(entry *entries, size_t count, size_t wanted)
+{
+    uint64_t least = cut_off(entries, count, wanted);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        entry next = entries[i];
+        entries[kept] = next;
+        kept += next.key >= least;
+    }
+    return kept;
+}
+
 static apunn_status run_top(const apn_call *call)
 {
     const apn_tensor *input = apn_input(call, 0);
@@ -201,6 +232,7 @@ static apunn_status run_top(const apn_call *call)
         for (size_t i = 0; i < count; i++) {
             heap[i] = (entry){sort_key(input, first + i * view.inner) ^ flip, i};
         }
+        count = keep_contenders(heap, count, kept.length);
         build_heap(heap, count);
 
         for (size_t i = 0, to = line_start(kept, line); i < kept.length; i++, to += view.inner) {

@@ -109,11 +109,11 @@ static void soften_long_rows(const void *argument, size_t begin, size_t end)
     for (size_t row = begin; row < end; row++) {
         const float *input = job->input + row * length;
         float *output = job->output + row * length;
-        float peak = floats->fold(APN_COMBINE_MAX, input, length);
+        float peak = floats->fold(APN_COMBINE_MAX, -INFINITY, input, length);
         floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
         floats->map(APN_MAP_EXP, 0, 0, output, output, length);
 
-        float sum = floats->fold(APN_COMBINE_ADD, output, length);
+        float sum = floats->fold(APN_COMBINE_ADD, 0, output, length);
         if (job->kind == SOFT) {
             floats->map(APN_MAP_AFFINE, 1 / sum, 0, output, output, length);
             continue;
@@ -121,7 +121,7 @@ static void soften_long_rows(const void *argument, size_t begin, size_t end)
 
         floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
         floats->map(APN_MAP_EXP_UNLESS_ZERO, 0, 0, output, output, length);
-        float logarithm = log_of_sum(sum, floats->fold(APN_COMBINE_ADD, output, length));
+        float logarithm = log_of_sum(sum, floats->fold(APN_COMBINE_ADD, 0, output, length));
         floats->combine(APN_COMBINE_SUBTRACT, output, input, 1, &peak, 0, length);
         floats->map(APN_MAP_AFFINE, 1, -logarithm, output, output, length);
     }
