@@ -5,7 +5,6 @@
 FUZZ_SECONDS ?= 60
 FUZZ_CC ?= clang-14
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_CFLAGS = -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=60 -print_final_stats=1
 
 .PHONY: fuzz fuzz-programs fuzz-runs
@@ -14,18 +13,24 @@ fuzz:
 	@$(PACKAGES) build test lint
 	@sh tools/setup/venv.sh $(VENV) test
 	@$(MAKE) $(PARALLEL) --silent lib
-	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) OPENCL=0 CFLAGS='$(FUZZ_CFLAGS)' \
-	    FUZZ_COVERAGE=-fsanitize=fuzzer-no-link fuzz-programs
+	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) OPENCL=0 FUZZ_BUILD=1 \
+	    CFLAGS='-O1 -g1 -fsanitize=address' fuzz-programs
 	@$(MAKE) $(PARALLEL) --silent --keep-going fuzz-runs
 
-# Counting the branches of the arithmetic loops would halve the speed and guide nothing.
-OWN_CFLAGS += $(if $(findstring /kernels/,$@),,$(FUZZ_COVERAGE))
+# The layers' unrolled kernels get the address checks alone, as calls: with the rest, each file
+# takes minutes to compile.
+ifdef FUZZ_BUILD
+FUZZ_KERNEL_FLAGS = -mllvm -asan-instrumentation-with-call-threshold=0
+FUZZ_OTHER_FLAGS = -fsanitize=undefined,fuzzer-no-link -fno-sanitize-recover=all
+OWN_CFLAGS += $(if $(findstring /kernels/cpu/,$@),$(FUZZ_KERNEL_FLAGS),$(FUZZ_OTHER_FLAGS))
+endif
 
 fuzz-programs: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 
 # The library's targets link with the fault hooks, and the others with the command's parts.
 FUZZ_LIBRARY = $(addprefix $(BUILD)/tests/fuzz/fuzz_,onnx cache)
-FUZZ_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer $(filter %.o,$^) $(BUILD)/libapunn.a
+FUZZ_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=undefined,fuzzer $(filter %.o,$^) \
+    $(BUILD)/libapunn.a
 
 $(FUZZ_LIBRARY): %: %.o $(FAULT_OBJECTS) $(BUILD)/libapunn.a
 	$(FUZZ_LINK) $(FAULT_FLAGS) $(LIB_LIBS) -o $@
