@@ -85,6 +85,7 @@ def test_draw_never_overwrites_an_input(detect, tmp_path):
 
     for target in ("in/a.png", "./in/../in/a.png", "soft.png", "hard.png"):
         assert "will not overwrite" in complaint(detect("--draw", target, "in/a.png", status=2))
+    detect("--draw", "new/../in/a.png", "in/a.png", status=1)
     with open(tmp_path / "in/a.png") as redirected:
         detect("--draw", "in/a.png", "-", stdin=redirected, status=2)
     assert detect("--draw", "in", "in", status=1).stderr.count("will not overwrite") == 2

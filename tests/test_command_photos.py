@@ -164,7 +164,7 @@ def test_a_jpeg_decoded_small_reports_full_size_pixels(apunn, corpus, yunet, tmp
     (tmp_path / "a").write_bytes(photo_forms.oriented(photo, orientation, "JPEG", quality=95))
     photo.save(tmp_path / "b", "PPM")
 
-    reduced, full = lines(apunn(*yunet, "--min-face", 96, "a", "b", cwd=tmp_path))
+    reduced, full = lines(apunn(*yunet, "--min-face", 128, "a", "b", cwd=tmp_path))
     assert len(full["faces"]) == 3
     assert_same_faces(reduced, full, 0.85)
 

@@ -57,6 +57,7 @@ def test_classify_normalises_as_asked(classify, words, logits):
         'red, "warm"\ngrün\nblue',
         '\ufeffred, "warm"\r\ngrün\r\nblue\r\n\r\n \r\n',
         'red, "warm"\rgrün\rblue\r',
+        '\nred, "warm"\n\ngrün\r\r\nblue\n',
         ' red, "warm" \ngrün\t\nblue\n\n\n',
     ],
 )

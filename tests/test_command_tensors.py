@@ -8,6 +8,7 @@ from onnx import helper
 
 from support.command import complaint, lines, write_model
 from support.reference import Reference, assert_outputs_close
+from tools.rigs import RIGS
 
 CPU = ("--backend", "cpu")
 VALUES = np.arange(24).reshape(2, 3, 4)
@@ -259,3 +260,37 @@ def test_without_opencl_auto_goes_on_and_gpu_fails(apunn, network_file):
     assert {layer["backend"] for layer in lines(apunn(*arguments))[0]["layers"]} == {"cpu"}
     assert "OpenCL" in complaint(apunn(*arguments, "--backend", "gpu", status=1))
     assert "OpenCL" in complaint(apunn(*arguments, env={"APUNN_BACKEND": "gpu"}, status=1))
+
+
+@pytest.mark.slow
+def test_probe_makes_a_cache_that_later_runs_need_not_add_to(
+    apunn, network_file, cache_dir, tmp_path
+):
+    rig = RIGS["stand-in"]
+    if reason := rig.lacking():
+        pytest.skip(reason)
+
+    def on_device(*words):
+        common = ["--json", "--device", 0, "--threads", 1, "--cache-dir", cache_dir]
+        return lines(apunn(*words, *common, env=rig.environment))[0]
+
+    model = network_file("pnet")
+    on_device("probe", "--no-store")
+    assert not list(cache_dir.iterdir())
+
+    profile = on_device("probe", "-m", model)
+    (device,) = profile["devices"]
+    assert (profile["device"], device["usable"], device["zero_copy"]) == (0, True, True)
+    assert profile["figures"]["gpu.pointwise.gflops"] > 0
+
+    ready = {path: path.stat().st_mtime_ns for path in cache_dir.iterdir()}
+    trace = tmp_path / "trace.json"
+    timed = on_device(
+        "bench", model, "--backend", "gpu", "--shape", "1x3x40x50", "--runs", 3, "--trace", trace
+    )
+
+    assert (timed["gpu_runs"], timed["fallbacks"]) == (3, 0)
+    assert {path: path.stat().st_mtime_ns for path in cache_dir.iterdir()} == ready
+    assert any(
+        e["ph"] == "X" and e["tid"] == 0 for e in json.loads(trace.read_text())["traceEvents"]
+    )

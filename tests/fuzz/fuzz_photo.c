@@ -10,7 +10,7 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void);
 
 const char *__asan_default_options(void)
 {
-    return "allocator_may_return_null=1:max_allocation_size_mb=8";
+    return "allocator_may_return_null=1:max_allocation_size_mb=32";
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

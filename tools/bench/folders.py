@@ -37,7 +37,7 @@ def time_command(*words: object) -> float:
 
 def large_photos(model: Path, source: Path, folder: Path) -> None:
     megabytes = write_photos(source, folder)
-    sizes = {"every size": 0, "48 (1/2 scale)": 48, "96 (1/4 scale)": 96, "192 (1/8 scale)": 192}
+    sizes = {"every size": 0, "64 (1/2 scale)": 64, "128 (1/4 scale)": 128, "256 (1/8 scale)": 256}
     common = ("-m", model, "--backend", "cpu", folder)
     turns = {
         (size, threads): functools.partial(

@@ -53,26 +53,21 @@ static bool open_classifier(struct engine *engine, struct task *task)
     return true;
 }
 
-/* One line too many or too few, such as a title or a background class, shifts every name. */
-static bool check_label_count(struct engine *engine, const struct words *names)
+static size_t class_count(const struct engine *engine)
 {
-    size_t classes = apunn_runner_output(apunn_classifier_runner(engine->classifier), 0)->count;
-
-    return !names->count || names->count == classes ||
-           fail("%s has %zu labels, but the model has %zu classes", engine->options->labels,
-                names->count, classes);
+    return apunn_runner_output(apunn_classifier_runner(engine->classifier), 0)->count;
 }
 
 static bool find_classes(struct engine *engine, struct task *task, const struct image *image,
                          cJSON *line)
 {
-    const struct classification *classification = task->user;
+    struct classification *classification = task->user;
     const struct words *names = &classification->labels.names;
     size_t count;
 
     if (!check(
             apunn_classify(engine->classifier, &image->frame, &classification->settings, &count)) ||
-        !check_label_count(engine, names)) {
+        (names->count && !labels_fit(&classification->labels, class_count(engine)))) {
         return false;
     }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A JPEG is reduced only while the smallest face that was asked for keeps this many pixels. */
-enum { RELIABLE_FACE = 24, LANDMARKS = 5 };
+enum { RELIABLE_FACE = 32, LANDMARKS = 5 };
 
 static bool open_detector(struct engine *engine, struct task *task)
 {

@@ -240,9 +240,10 @@ bool drawing_write(struct drawing *drawing, const struct input *input, int64_t f
         return fail("%s: --draw takes a folder for a video", drawing->target);
     }
 
+    /* The folders come first: a path through one that is missing could still reach an input. */
     struct canvas canvas = {0};
     char *path = choose_path(drawing, input, frame);
-    bool ok = (check_not_input(drawing, path) && make_parent(path) &&
+    bool ok = (make_parent(path) && check_not_input(drawing, path) &&
                render(image, faces, &canvas) && save(&canvas, path)) ||
               fail_about(path);
 

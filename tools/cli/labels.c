@@ -1,5 +1,5 @@
-/* Reads the names of a classifier's classes. A blank line is a class without a name, unless only
- * blank lines follow it. */
+/* Reads the names of a classifier's classes. A blank line is a class without a name only where the
+ * model has a class for it. */
 #include "labels.h"
 
 #include "json.h"
@@ -54,8 +54,34 @@ static bool split_lines(struct labels *labels)
 
 bool labels_read(const char *path, struct labels *labels)
 {
+    labels->path = path;
     return (read_file(path, FILE_LIMIT_MIB, &labels->file) && split_lines(labels)) ||
            fail_about(path);
+}
+
+bool labels_fit(struct labels *labels, size_t classes)
+{
+    struct words *names = &labels->names;
+    size_t named = 0;
+
+    if (names->count == classes) {
+        return true;
+    }
+
+    for (size_t i = 0; i < names->count; i++) {
+        named += names->items[i][0] != 0;
+    }
+    if (named != classes) {
+        return fail("%s has %zu labels, but the model has %zu classes", labels->path, named,
+                    classes);
+    }
+
+    for (size_t from = 0, to = 0; to < classes; from++) {
+        names->items[to] = names->items[from];
+        to += names->items[to][0] != 0;
+    }
+    names->count = classes;
+    return true;
 }
 
 void labels_free(struct labels *labels)
