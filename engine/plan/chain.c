@@ -8,8 +8,11 @@
 /* Recomputed work also costs power and memory traffic, so it counts for more than its time. */
 #define RECOMPUTING_WEIGHT 1.5
 
-/* A tensor that fits the cache is written and read back about this much faster. */
+/* Data that fits a thread's cache moves about this much faster than the figures' bandwidth says.
+ * Data many times that size has left any last-level cache too, and moves more slowly. */
 #define CACHE_SPEED_UP 4.0
+#define LAST_LEVEL_CACHES 16.0
+#define MEMORY_SLOW_DOWN 3.0
 
 /* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
  * extra work, as long as each still takes so long. */
@@ -166,6 +169,15 @@ static int greatest_common_divisor(int a, int b)
     return b ? greatest_common_divisor(b, a % b) : a;
 }
 
+/* The relative cost of moving a byte that is one of so many. */
+static double distance(double footprint, double cache)
+{
+    if (footprint <= cache) {
+        return 1 / CACHE_SPEED_UP;
+    }
+    return footprint <= LAST_LEVEL_CACHES * cache ? 1 : MEMORY_SLOW_DOWN;
+}
+
 /* The time that one thread spends moving tensors and weights to and from beyond its cache. */
 static double traffic_us(const apn_chain *chain, const apn_figures *figures, int group,
                          double share)
@@ -176,13 +188,14 @@ static double traffic_us(const apn_chain *chain, const apn_figures *figures, int
     double images = output->images * share;
 
     double stored = (double)exit->row_bytes * output->height * images;
-    double bytes = 2 * stored / (2 * stored <= cache ? CACHE_SPEED_UP : 1);
+    double bytes = 2 * stored * distance(2 * stored, cache);
 
     double held = chain->sum.weight_bytes +
                   (group > 1 ? group * chain->sum.inner_bytes : chain->sum.ring_bytes);
     if (chain->first < chain->last && held > cache) {
         double weights = group > 1 ? chain->sum.weight_bytes / group : chain->sum.weight_traffic;
-        bytes += (2 * chain->sum.inner_bytes + weights) * images * (1 - cache / held);
+        bytes += (2 * chain->sum.inner_bytes + weights) * images * (1 - cache / held) *
+                 distance(held, cache);
     }
     return bytes / (1e3 * figures->cpu.bandwidth_gbs);
 }
