@@ -17,8 +17,12 @@ static void *warm_up_main(void *argument)
     apn_thread_enter("apunn-warm-up", &context->thread_options);
     apn_float_mode_enter();
 
-    /* In any other state, a probe has already settled what becomes of the device. */
-    if (context->state == APUNN_GPU_WARMING) {
+    /* The starter holds the lock until it has set the state. In any other state, a probe has
+     * already settled what becomes of the device. */
+    pthread_mutex_lock(&context->lock);
+    bool warming = context->state == APUNN_GPU_WARMING;
+    pthread_mutex_unlock(&context->lock);
+    if (warming) {
         apn_device_bring_up(context);
     }
 
