@@ -96,7 +96,10 @@ static apunn_status reallocate(apn_gpu_queue *queue, apn_gpu_buffer *buffer, siz
         return apn_fail(APUNN_ERROR_DEVICE, "the GPU cannot hold a buffer of %zu bytes", bytes);
     }
 
-    size_t wanted = APN_MAX(bytes + APN_SLACK, buffer->capacity + buffer->capacity / 2);
+    size_t needed = bytes + APN_SLACK;
+    size_t wanted = needed <= buffer->capacity
+                        ? buffer->capacity
+                        : APN_MAX(needed, buffer->capacity + buffer->capacity / 2);
     size_t capacity = (size_t)APN_MIN(APN_ROUND_UP(wanted, PAGE_BYTES), limit);
 
     APN_TRY(apn_gpu_hand_over(queue, buffer, 0, APN_ACCESS_DEVICE));

@@ -52,6 +52,13 @@ static apunn_status multiply(apn_gpu_queue *queue, const apn_clblast *library, c
         APN_TRY(apn_gpu_reserve(queue, &queue->gemm_scratch, bytes, false));
     }
 
+    /* A larger product than any before may take kernels that have not been launched yet. */
+    double size = (double)p->rows * (double)p->columns * (double)p->depth;
+    if (size > queue->largest_product) {
+        queue->largest_product = size;
+        queue->may_compile = true;
+    }
+
     cl_event *event;
     APN_TRY(apn_command_begin(queue, &event));
     cl_int code =
@@ -90,7 +97,7 @@ static apunn_status multiply_once(apn_gpu_queue *queue, const apn_clblast *libra
     matrix factor = {buffer->memory, 0, side};
     product sample = {side, side, side, factor, factor, {buffer->memory, side * side, side}, false};
     APN_TRY(multiply(queue, library, &sample, APN_UNTAGGED));
-    return apn_gpu_wait(queue, queue->gpu->options.timeout_ms + 3 * APN_COMPILE_ALLOWANCE_MS);
+    return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
 }
 
 static apunn_status start(apn_gpu *gpu, apn_clblast *library)

@@ -77,6 +77,8 @@ struct apn_gpu_queue {
     apn_gpu_buffer *buffers;
     uint64_t serials;
     apn_gpu_buffer *gemm_scratch;
+    double largest_product; /* in multiply-adds, of those given to CLBlast */
+    bool may_compile;       /* a pending command may be a kernel's first launch */
 
     apn_buffer pending; /* the commands since the last wait */
     size_t pending_count;
@@ -93,9 +95,6 @@ void apn_programs_release(apn_gpu *gpu);
 /* ---- events.c ---- */
 
 enum { APN_UNTAGGED = -1 };
-
-/* Drivers may compile at a kernel's first launch, so that wait is given this much longer. */
-#define APN_COMPILE_ALLOWANCE_MS 20000.0
 
 /* Makes room for the event of the next command, which apn_command_end then records along with the
  * driver's answer. Consecutive commands are timed as one if all but the first are `joined`. */

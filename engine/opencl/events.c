@@ -14,6 +14,9 @@ typedef struct command {
 /* A driver may call back late or not at all, so a sleeper also looks for itself this often. */
 #define POLL_US 2000.0
 
+/* Drivers may compile at a kernel's first launch, so that wait is given this much longer. */
+#define COMPILE_ALLOWANCE_MS 30000.0
+
 /* One bell serves the process, so a callback needs nothing that a closed queue could have freed.
  * Sleepers that it wakes for another queue's sake just look and sleep again. */
 static struct {
@@ -199,6 +202,8 @@ apunn_status apn_gpu_flush(apn_gpu_queue *queue)
 static apunn_status finish(apn_gpu_queue *queue, double timeout_ms)
 {
     const command *commands = queue->pending.data;
+    timeout_ms += queue->may_compile ? COMPILE_ALLOWANCE_MS : 0;
+    queue->may_compile = false;
     APN_TRY(await(queue->gpu, commands[queue->pending_count - 1].event, timeout_ms));
 
     /* A driver need not pass a command's failure on to the next. */

@@ -57,7 +57,8 @@ static apunn_status launch_empty(build *job, apn_gpu_queue *queue, cl_kernel ker
     APN_TRY(apn_command_begin(queue, &event));
     code = cl->EnqueueNDRangeKernel(queue->commands, kernel, 3, NULL, group, group, 0, NULL, event);
     APN_TRY(apn_command_end(queue, code, "clEnqueueNDRangeKernel", APN_UNTAGGED, false));
-    return apn_gpu_wait(queue, job->gpu->options.timeout_ms + APN_COMPILE_ALLOWANCE_MS);
+    queue->may_compile = true;
+    return apn_gpu_wait(queue, job->gpu->options.timeout_ms);
 }
 
 /* Some drivers finish compiling only here. A program has one group size, so once is enough. */
