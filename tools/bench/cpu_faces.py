@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from .. import binding
+from ..fetch.torch_weights import TorchWeights
 from ..networks import NETWORKS
 from . import inputs, tables, timing
 from .race import progress, take_turns
@@ -48,8 +50,17 @@ def open_facenet(job: Job, _setting: None) -> Session:
     import facenet_pytorch
     import torch
 
+    def load(path: str) -> dict[str, Any]:
+        weights = TorchWeights(Path(path).read_bytes())
+        return {
+            name: torch.tensor(np.frombuffer(weights(name, view.shape), "<f4").reshape(view.shape))
+            for name, view in weights.views.items()
+        }
+
+    # PyTorch's own safe loader no longer reads the old format of the package's weights.
+    with mock.patch("torch.load", load):
+        detector = facenet_pytorch.MTCNN(device="cpu")
     torch.set_num_threads(job.threads)
-    detector = facenet_pytorch.MTCNN(device="cpu")
 
     def run() -> Any:
         return detector.detect(job.inputs["rgb"], landmarks=True)[0]
