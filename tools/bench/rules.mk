@@ -2,11 +2,15 @@
 
 .PHONY: bench bench-programs
 
-BENCH_PROGRAMS += $(BUILD)/bench/peak.so
+BENCH_PROGRAMS += $(BUILD)/bench/peak.so $(BUILD)/bench/choose
 
 $(BUILD)/bench/peak.so: tools/bench/peak.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -march=native -ffp-contract=fast $(WARNINGS) -fPIC -shared $< -o $@
+
+$(BUILD)/bench/choose: $(BUILD)/tools/bench/choose.o $(BUILD)/libapunn.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIB_LIBS) -o $@
 
 .SECONDEXPANSION:
 bench-programs: all $$(BENCH_PROGRAMS) $$(TEST_PROGRAMS)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from ..binding import BUILD
 from .catalogue import Rig
 
 Result = TypeVar("Result")
@@ -21,6 +22,7 @@ class RigError(Exception):
 
 def serve(rig: Rig, connection: Connection, errors_path: str) -> None:
     os.environ.update(rig.environment)
+    os.environ.setdefault("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))
     os.dup2(os.open(errors_path, os.O_WRONLY | os.O_APPEND), 2)
     faulthandler.enable()
 

@@ -1,0 +1,73 @@
+"""What the tests on the OpenCL rigs share: a small network, and the checks of a run."""
+
+import contextlib
+import functools
+
+from support.reference import Reference, assert_outputs_close
+from tools.binding import Model, Runner
+from tools.networks import NETWORKS
+from tools.networks.architectures import Seeded
+from tools.rigs import open_context
+
+ZERO_COPY_ROUTES = ("fine-svm", "coarse-svm", "mapped")
+ROUTES = (*ZERO_COPY_ROUTES, "copy")
+
+HEAVY_OPS = {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "GlobalAveragePool"}
+
+
+def small_network():
+    """The first layers of YuNet, so that it needs no programs of its own."""
+    graph = Seeded("small")
+    trunk = graph.conv(graph.relu(graph.conv("input", 16, 3, 2)), 16, 1)
+    graph.node("Relu", graph.conv(trunk, 0, 3), output="output")
+    return graph.model({"input": ("n", 3, "h", "w")}, {"output": ("n", 16, "rows", "columns")})
+
+
+class Subject:
+    """A network with inputs and their right outputs. Successive frames differ, so that what an
+    earlier run left behind cannot pass for a result."""
+
+    def __init__(self, name, shape):
+        self.source = small_network() if name == "small" else NETWORKS[name].build()
+        self.model = Model(self.source, name)
+        reference = Reference(self.source)
+
+        first = NETWORKS.get(name, NETWORKS["pnet"]).input(shape)
+        self.frames = [(frame, reference.run(frame)) for frame in (first, first[..., ::-1].copy())]
+
+    def check(self, runner):
+        self.frames.reverse()
+        frame, expected = self.frames[0]
+        assert_outputs_close(runner.run(frame), expected)
+
+    @contextlib.contextmanager
+    def opened(self, **options):
+        with open_context(**options) as context, Runner(context, self.model) as runner:
+            yield context, runner
+
+
+@functools.cache
+def subject(name="small", shape=(1, 3, 64, 48)):
+    return Subject(name, shape)
+
+
+def assert_no_fallback(context, runner):
+    state = context.state()
+    assert (runner.counters().fallbacks, state.gpu) == (0, "ready"), (state, context.log)
+
+
+def assert_heavy_layers_on(runner, *backends):
+    heavy = [layer for layer in runner.layers() if layer.op in HEAVY_OPS]
+    strays = [(layer.name, layer.reason) for layer in heavy if layer.backend not in backends]
+    assert not strays, strays
+
+
+def favour_gpu(context):
+    """Makes `auto` take the GPU for a hundred times what it measured, and hand-offs for free."""
+    figures = context.figures()
+    for name in figures:
+        if name.startswith("gpu.") and name.endswith("gflops"):
+            figures[name] *= 100
+        elif name.startswith("gpu.") and name.endswith("_us"):
+            figures[name] = 0.001
+    context.assume(figures)
