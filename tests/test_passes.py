@@ -1,5 +1,7 @@
 """The graph's rewrites: that they happen, and that they hold at sizes they were not made for."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -10,9 +12,11 @@ from support import operator_suite, rewrites
 from support.comparison import check, cpu_context, cpu_runner, summary
 from support.nets import Net
 from support.random_cnn import random_cnn
+from support.random_views import random_views
 from support.reference import Reference, assert_outputs_close
 from tools.binding import Error
 
+EXCUSES = "as the layers after it need|the weights fit a picture of|cannot resize|is empty"
 REFUSALS = (
     reference_errors.Fail,
     reference_errors.InvalidArgument,
@@ -43,29 +47,42 @@ def other_sizes(inputs, random):
         ]
 
 
-@pytest.mark.parametrize(
-    "cases",
-    [rewrites.CASES, operator_suite.CASES, [random_cnn(seed) for seed in range(100)]],
-    ids=["rewrites", "suite", "random"],
-)
-def test_another_size_gets_the_same_answer_or_a_refusal(cases):
-    """A refusal is right where onnxruntime refuses too, or where a Reshape's constants would cut
-    across the pictures."""
+def count_answers(cases):
+    """Checks each case at its own size and at others, and counts the answers at those."""
     random = np.random.default_rng(0)
-    answered = 0
+    answers = 0
 
     for case in cases:
         sample = case.sample()
         reference = Reference(sample.model)
         reference.session.disable_fallback()
         with cpu_runner(sample.model) as runner:
+            assert_outputs_close(runner.run(*sample.inputs), reference.run(*sample.inputs))
             for inputs in other_sizes(sample.inputs, random):
-                answered += agrees(runner, reference, inputs, case)
+                answers += agrees(runner, reference, inputs, case)
 
-    assert answered >= len(cases)
+    return answers
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        pytest.param(rewrites.CASES, id="rewrites"),
+        pytest.param(operator_suite.CASES, id="suite"),
+        pytest.param([random_cnn(seed) for seed in range(60)], id="cnns"),
+        pytest.param([random_views(seed) for seed in (*range(500), 1010, 2268)], id="views"),
+        pytest.param(
+            [random_views(seed) for seed in range(500, 5000)], id="more", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_another_size_gets_the_same_answer_or_a_refusal(cases):
+    assert count_answers(cases) >= len(cases)
 
 
 def agrees(runner, reference, inputs, case):
+    """A refusal is right where onnxruntime refuses too, where a model's constants would cut across
+    the pictures, and where nothing is left of a picture."""
     try:
         expected = reference.run(*inputs)
     except REFUSALS:
@@ -76,8 +93,7 @@ def agrees(runner, reference, inputs, case):
     try:
         assert_outputs_close(runner.run(*inputs), expected)
     except Error as error:
-        excuses = ("as the layers after it need", "the weights fit a picture of", "cannot resize")
-        assert any(excuse in str(error) for excuse in excuses), f"{case}: {error}"
+        assert re.search(EXCUSES, str(error)), f"{case}: {error}"
         return False
     except AssertionError as error:
         raise AssertionError(f"{case} at {inputs[0].shape}: {error}") from error

@@ -34,7 +34,7 @@ class Reference:
     def __init__(self, model):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 3
+        options.log_severity_level = 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.session = onnxruntime.InferenceSession(
             resizable(model).SerializeToString(), options, providers=["CPUExecutionProvider"]

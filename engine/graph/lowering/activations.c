@@ -88,7 +88,7 @@ bool apn_lower_softmax(apn_lowering *lowering, const apn_node *node, int variant
 
     apn_layer layer = {.kind = APN_LAYER_SOFTMAX};
     unsigned axes = params->flatten ? ~0U << axis : 1U << axis;
-    return apn_view_parts(&view, axes) == 1 << APN_PART_CHANNELS &&
+    return apn_view_parts(&view, axes) == APN_CHANNELS &&
            apn_lower_pointwise(lowering, node, &layer, node->inputs[0], &view, &form);
 }
 

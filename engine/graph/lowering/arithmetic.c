@@ -80,9 +80,11 @@ static bool find_operand(const apn_lowering *lowering, int value, const apn_form
         return view->channels == channels || view->channels == 1 || channels == 1;
     }
 
-    const apn_tensor *trial = &lowering->trial[value];
-    int64_t own = trial->rank == form->rank ? trial->dims[form->axis[APN_PART_CHANNELS]] : 0;
-    return (own == channels || own == 1) && apn_demand_view(lowering, value, form, (int)own, view);
+    /* An axis of 1 in a short shape is not known to be the channels, and may grow with the size. */
+    int own = apn_trial_channels(lowering, value, form);
+    bool is_certain = channels > 1 || form->rank == 4;
+    return is_certain && (own == channels || own == 1) &&
+           apn_demand_view(lowering, value, form, own, view);
 }
 
 /* Finds a view for every operand, in the form of the one numbered `leader`. */

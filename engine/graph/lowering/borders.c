@@ -61,6 +61,15 @@ bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *fo
     return true;
 }
 
+int apn_trial_channels(const apn_lowering *lowering, int value, const apn_form *form)
+{
+    const apn_tensor *trial = &lowering->trial[value];
+    int axis = form->axis[APN_PART_CHANNELS];
+    bool varies = apn_view_parts(&lowering->facts[value].view, 1U << axis) & ~APN_CHANNELS;
+    bool usable = !varies && trial->rank == form->rank && trial->dims[axis] <= APN_MAX_CHANNELS;
+    return usable ? (int)trial->dims[axis] : 0;
+}
+
 void apn_make_image(apn_lowering *lowering, int value, apn_view *view)
 {
     if (view->image != APN_ABSENT) {

@@ -238,7 +238,7 @@ static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *produ
                       const float *weights, const float *bias)
 {
     unsigned parts = apn_view_all_parts(&product->view);
-    parts &= product->form.rank == 2 ? ~(unsigned)APN_SPACE : ~0U;
+    parts &= product->form.rank == 2 ? ~APN_SPACE : ~0U;
     apn_layer layer = {.kind = APN_LAYER_CONV,
                        .channels = product->outputs,
                        .window = one_pixel,

@@ -25,7 +25,8 @@ static apn_hint through_transpose(const apn_transpose_params *params, apn_hint h
     return hint;
 }
 
-/* Such as a swap of RGB for BGR. Where it changes their number, the trial contradicts the hint. */
+/* Such as a swap of RGB for BGR. Where it changes their number, the trial contradicts the hint.
+ * This counts only before the first convolution: later, such an axis may once have been a side. */
 static bool selects_along_one_axis(const apn_edit *edit, const apn_node *node)
 {
     const apn_tensor *list = apn_edit_constant(edit, apn_node_input(node, 1));
@@ -39,7 +40,7 @@ static void suggest(apn_lowering *lowering, int value, apn_hint hint)
     }
 }
 
-static void visit(apn_lowering *lowering, const apn_node *node)
+static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
 {
     static const char *const windows[] = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", NULL};
     static const char *const binary[] = {"Add", "Sub", "Mul", "Div", "Sum", "Min", "Max", NULL};
@@ -83,7 +84,8 @@ static void visit(apn_lowering *lowering, const apn_node *node)
         return;
     } else if (apn_node_is(node, "Transpose")) {
         suggest(lowering, node->inputs[0], through_transpose(node->params, hint));
-    } else if (apn_node_among(node, unary) || selects_along_one_axis(lowering->edit, node)) {
+    } else if (apn_node_among(node, unary) ||
+               (is_early && selects_along_one_axis(lowering->edit, node))) {
         suggest(lowering, node->inputs[0], hint);
     } else if (apn_node_among(node, binary)) {
         for (int index = 0; index < node->input_count; index++) {
@@ -95,8 +97,12 @@ static void visit(apn_lowering *lowering, const apn_node *node)
 void apn_spread_hints(apn_lowering *lowering)
 {
     const apn_graph *graph = lowering->edit->graph;
+    int first_conv = 0;
+    while (first_conv < graph->node_count && !apn_node_is(&graph->nodes[first_conv], "Conv")) {
+        first_conv++;
+    }
     for (int index = graph->node_count - 1; index >= 0; index--) {
-        visit(lowering, &graph->nodes[index]);
+        visit(lowering, &graph->nodes[index], index < first_conv);
     }
 
     /* A lone operator has nothing to go by, and is taken to have ONNX's own order. */

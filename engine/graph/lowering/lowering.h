@@ -52,6 +52,10 @@ bool apn_find_form(const apn_lowering *lowering, int value, apn_view *view, apn_
 bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *form, int channels,
                      apn_view *view);
 
+/* The channels that the value had in the trial, if read in this form. 0 if that is not known, or if
+ * they are known to depend on the size. */
+int apn_trial_channels(const apn_lowering *lowering, int value, const apn_form *form);
+
 /* Converts the value if the view has no image yet. */
 void apn_make_image(apn_lowering *lowering, int value, apn_view *view);
 

@@ -20,7 +20,7 @@ int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_vi
 /* The length of an axis that holds nothing but channels, or else 0. */
 static int channel_axis_size(const apn_view *view, int axis)
 {
-    bool only_channels = !(apn_view_parts(view, 1U << axis) & ~(1U << APN_PART_CHANNELS));
+    bool only_channels = !(apn_view_parts(view, 1U << axis) & ~APN_CHANNELS);
     return only_channels ? apn_view_channels_between(view, axis, axis + 1) : 0;
 }
 
@@ -178,11 +178,8 @@ static int find_concat_views(const apn_lowering *lowering, const apn_node *node,
     for (int index = 0; index < node->input_count; index++) {
         int value = node->inputs[index];
         if (!apn_find_view(lowering, value, &views[index]) || !apn_view_fits(&views[index], form)) {
-            const apn_tensor *trial = &lowering->trial[value];
-            int64_t own =
-                trial->rank == form->rank ? trial->dims[form->axis[APN_PART_CHANNELS]] : 0;
-            if (own < 1 || own > APN_MAX_CHANNELS ||
-                !apn_demand_view(lowering, value, form, (int)own, &views[index])) {
+            int own = apn_trial_channels(lowering, value, form);
+            if (own == 0 || !apn_demand_view(lowering, value, form, own, &views[index])) {
                 return 0;
             }
             is_guessed = true;

@@ -32,8 +32,7 @@ static formula formula_of(const apn_view *view, int first, int end)
     formula result = {.rank = end - first};
     for (int axis = first; axis < end; axis++) {
         result.dims[axis - first].constant = apn_view_channels_between(view, axis, axis + 1);
-        result.dims[axis - first].parts =
-            apn_view_parts(view, 1U << axis) & ~(1U << APN_PART_CHANNELS);
+        result.dims[axis - first].parts = apn_view_parts(view, 1U << axis) & ~APN_CHANNELS;
     }
     return result;
 }

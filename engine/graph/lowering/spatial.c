@@ -40,7 +40,7 @@ bool apn_lower_global_pool(apn_lowering *lowering, const apn_node *node, int var
     apn_layer layer = {.kind = APN_LAYER_GLOBAL_POOL, .pool.kind = (apn_pool_kind)variant};
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
     return apn_write_image(lowering, node, image, view.channels,
-                           apn_view_all_parts(&view) & ~(unsigned)APN_SPACE, &form);
+                           apn_view_all_parts(&view) & ~APN_SPACE, &form);
 }
 
 /* Across all of the height and width it is a global pool, and across the channels a convolution. */
@@ -49,11 +49,11 @@ static bool describe_reduction(apn_lowering *lowering, const apn_view *view, uns
 {
     unsigned reduced = apn_view_parts(view, axes);
     unsigned kept = apn_view_parts(view, ~axes);
-    if (!(reduced & ~(unsigned)APN_SPACE) && !(kept & APN_SPACE) && variant != APN_REDUCE_SUM) {
+    if (!(reduced & ~APN_SPACE) && !(kept & APN_SPACE) && variant != APN_REDUCE_SUM) {
         *layer = (apn_layer){.kind = APN_LAYER_GLOBAL_POOL, .pool.kind = (apn_pool_kind)variant};
         return true;
     }
-    if (reduced != 1 << APN_PART_CHANNELS || (kept & reduced) || variant == APN_REDUCE_MAX) {
+    if (reduced != APN_CHANNELS || (kept & reduced) || variant == APN_REDUCE_MAX) {
         return false;
     }
 

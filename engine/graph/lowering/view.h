@@ -16,7 +16,10 @@ typedef enum apn_part {
 } apn_part;
 
 /* Sets of parts have bit n for part n. */
-enum { APN_SPACE = 1 << APN_PART_HEIGHT | 1 << APN_PART_WIDTH, APN_MAX_FACTORS = 8 };
+#define APN_CHANNELS (1U << APN_PART_CHANNELS)
+#define APN_SPACE (1U << APN_PART_HEIGHT | 1U << APN_PART_WIDTH)
+
+enum { APN_MAX_FACTORS = 8 };
 
 typedef struct apn_factor {
     int size; /* exact for channels; otherwise as in the trial, or 0 if that gave none */

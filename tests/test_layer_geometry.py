@@ -1,0 +1,125 @@
+"""Sweeps of the parameters that decide which pixels a layer reads, against onnxruntime."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+
+from support.comparison import cpu_runner, summary
+from support.nets import Net
+from support.reference import Reference, assert_close
+
+COORDINATES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+)
+ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+SCALES = (0.25, 1 / 3, 0.5, 0.6, 2 / 3, 0.75, 1.25, 1.5, 1.7, 2, 2.5, 3, 4, 8)
+SIZES = (1, 2, 3, 7, 9, 12, 13, 19, 21, 24, 25, 75)
+
+
+def compare(net, outputs, sides, rows=lambda *_: slice(None)):
+    """Runs one model with an output for each variant, which must all be layers, at these sides."""
+    model = net.model(list(outputs.values()))
+    reference = Reference(model)
+    with cpu_runner(model, threads=2) as runner:
+        for height, width in sides:
+            array = net.draw(1, net.inputs[0].shape[1], height, width)
+            results = zip(outputs, runner.run(array), reference.run(array), strict=True)
+            for variant, ours, theirs in results:
+                label = f"{variant} at {height}x{width}"
+                assert ours.shape == theirs.shape, label
+                kept = rows(variant, height, ours.shape[2])
+                assert_close(ours[:, :, kept], theirs[:, :, kept], label=label)
+
+        assert not [op for op in summary(runner.layers()) if op.endswith("*")]
+
+
+def picture(net):
+    return net.depthwise(net.image(2, 24, 24), 1)
+
+
+def decided_rows(coordinates, rounding, variant, height, count):
+    """All rows, but for those that lie exactly between two pixels while float32 cannot hold the
+    scale: there the last bit of onnxruntime's division decides, and apunn is exact."""
+    scale = count / height if isinstance(variant, tuple) else variant
+    rows = np.arange(count)
+    symmetric = coordinates == "half_pixel_symmetric"
+    if rounding == "linear" or coordinates == "align_corners":
+        return rows
+    if float(np.float32(scale)) == scale and not symmetric:
+        return rows
+
+    positions = rows / scale if coordinates == "asymmetric" else (rows + 0.5) / scale - 0.5
+    positions += symmetric * (height - count / scale) / 2 + rounding.startswith("round") / 2
+    return rows[np.abs(positions - np.rint(positions)) > 1e-9]
+
+
+@pytest.mark.parametrize("coordinates", COORDINATES)
+@pytest.mark.parametrize("rounding", [*ROUNDINGS, "linear"])
+def test_resizing(coordinates, rounding):
+    net = Net()
+    x = picture(net)
+    options = {"mode": "linear"} if rounding == "linear" else {"nearest_mode": rounding}
+    options["coordinates"] = coordinates
+    outputs = {scale: net.resize(x, (float(scale), 2.0), **options) for scale in SCALES}
+    outputs |= {(size,): net.resize(x, sizes=(size, 6), **options) for size in SIZES}
+    sides = [(side, 3) for side in (4, 5, 6, 7, 12, 13, 30, 38)]
+    compare(net, outputs, sides, functools.partial(decided_rows, coordinates, rounding))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(("operator", "opset"), [("Upsample", 9), ("Resize", 10)])
+def test_resizing_in_old_opsets(operator, opset, mode):
+    net = Net(opset=opset)
+    x = picture(net)
+    scales = [scale for scale in SCALES if scale > 1 or operator == "Resize"]
+    outputs = {scale: net.node(operator, x, [1.0, 1.0, scale, 2], mode=mode) for scale in scales}
+    compare(net, outputs, [(side, 3) for side in range(4, 20)])
+
+
+@pytest.mark.parametrize("kind", ["Max", "Average"])
+def test_pooling(kind):
+    net = Net()
+    x = picture(net)
+    outputs = {}
+    for variant in itertools.product((2, 3, 4), (1, 2, 3), (0, 1), (0, 1), (0, 1), (0, 1)):
+        size, stride, before, after, ceil_mode, counts = variant
+        options = {"pads": [before, after, after, before], "ceil_mode": ceil_mode}
+        if kind == "Average":
+            options["count_include_pad"] = counts
+        outputs[variant] = net.pool(kind, x, size, stride, **options)
+
+    compare(net, outputs, [(4, 9), (5, 8), (6, 7)])
+
+
+def test_transposed_convolutions():
+    net = Net()
+    x = picture(net)
+    outputs = {}
+    for size, stride in itertools.product((1, 2, 3, 4), (1, 2, 3)):
+        variants = [{"pads": [size // 2, 0, 0, size - 1], "output_padding": [stride - 1, 0]}]
+        if size >= stride:
+            variants += [{"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}]
+            variants += [{"output_shape": [5 * stride, 5 * stride - 1]}]
+        for options in variants:
+            outputs[size, stride, str(options)] = net.deconv(x, 3, size, stride, **options)
+
+    compare(net, outputs, [(5, 5), (5, 6)])
+
+
+def test_an_activation_of_extreme_values_matches():
+    net = Net()
+    x = net.feed(np.float32([-1e30, -90, -1e-30, 0, 20, 90, 1e30]).reshape(1, 7, 1, 1))
+    x = net.Conv(x, np.ones((7, 1, 1, 1), np.float32), group=7)
+    model = net.model(
+        [net.node(name, x) for name in ("Sigmoid", "Tanh", "Softplus", "Elu", "Gelu")]
+    )
+    with cpu_runner(model) as runner:
+        results = zip(runner.run(*net.inputs), Reference(model).run(*net.inputs), strict=True)
+        for ours, theirs in results:
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
