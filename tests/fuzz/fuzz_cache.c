@@ -49,9 +49,9 @@ static void set_up(void)
     const void *bytes = tiny_model(&size);
     apunn_context *context;
     apunn_model *model;
-    require(apunn_context_open(&options, &context) == APUNN_OK &&
-            apunn_model_load_memory(bytes, size, NULL, &model) == APUNN_OK &&
-            apunn_runner_open(context, model, &runner) == APUNN_OK);
+    require(apunn_context_open(&options, &context) == APUNN_OK);
+    require(apunn_model_load_memory(bytes, size, NULL, &model) == APUNN_OK);
+    require(apunn_runner_open(context, model, &runner) == APUNN_OK);
     apunn_model_close(model);
     apunn_context_close(context);
 }

@@ -20,7 +20,7 @@ fuzz:
 # The layers' unrolled kernels get the address checks alone, as calls: with the rest, each file
 # takes minutes to compile.
 ifdef FUZZ_BUILD
-FUZZ_KERNEL_FLAGS = -mllvm -asan-instrumentation-with-call-threshold=0
+FUZZ_KERNEL_FLAGS = -mllvm -asan-instrumentation-with-call-threshold=0 -Wno-pass-failed
 FUZZ_OTHER_FLAGS = -fsanitize=undefined,fuzzer-no-link -fno-sanitize-recover=all
 OWN_CFLAGS += $(if $(findstring /kernels/cpu/,$@),$(FUZZ_KERNEL_FLAGS),$(FUZZ_OTHER_FLAGS))
 endif
