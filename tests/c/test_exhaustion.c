@@ -248,6 +248,7 @@ static void without_a_warm_up_thread_the_cpu_goes_on(void **state)
 
 int main(int count, char **arguments)
 {
+    buffers_always_move = count != 3;
     if (count == 3) {
         task = arguments[1];
         model_path = arguments[2];

@@ -6,10 +6,12 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <string.h>
 
 fault_plan allocation_faults, region_faults, thread_faults;
 atomic_long live_blocks, live_threads;
 atomic_size_t largest_request, allocation_limit;
+atomic_bool buffers_always_move;
 
 int real_memalign(void **memory, size_t alignment, size_t size) __asm__("__real_posix_memalign");
 int own_memalign(void **memory, size_t alignment, size_t size) __asm__("__wrap_posix_memalign");
@@ -29,6 +31,10 @@ void *own_raw(apn_region *region, size_t count, size_t size) __asm__("__wrap_apn
 char *real_text(apn_region *region, const char *text,
                 size_t size) __asm__("__real_apn_region_text");
 char *own_text(apn_region *region, const char *text, size_t size) __asm__("__wrap_apn_region_text");
+apunn_status real_grow(apn_buffer *buffer, size_t count,
+                       size_t size) __asm__("__real_apn_buffer_grow");
+apunn_status own_grow(apn_buffer *buffer, size_t count,
+                      size_t size) __asm__("__wrap_apn_buffer_grow");
 
 static bool is_due(fault_plan *plan)
 {
@@ -78,6 +84,21 @@ void *own_raw(apn_region *region, size_t count, size_t size)
 char *own_text(apn_region *region, const char *text, size_t size)
 {
     return region_has_room() ? real_text(region, text, size) : NULL;
+}
+
+apunn_status own_grow(apn_buffer *buffer, size_t count, size_t size)
+{
+    if (buffers_always_move && buffer->data && buffer->capacity < 16 << 10) {
+        void *moved = apn_alloc_raw(buffer->capacity, 1);
+        if (!moved) {
+            return APUNN_ERROR_MEMORY;
+        }
+
+        memcpy(moved, buffer->data, buffer->capacity);
+        apn_free(buffer->data);
+        buffer->data = moved;
+    }
+    return region_has_room() ? real_grow(buffer, count, size) : APUNN_ERROR_MEMORY;
 }
 
 int own_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*entry)(void *),

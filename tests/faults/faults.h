@@ -11,7 +11,7 @@ typedef struct fault_plan {
     atomic_long first, last; /* the calls that fail, counted from 1; none while `last` is 0 */
 } fault_plan;
 
-/* A region seldom needs a new block, so its requests are made to fail on their own. */
+/* Regions and buffers seldom need a new block, so their requests are made to fail on their own. */
 extern fault_plan allocation_faults, region_faults, thread_faults;
 
 extern atomic_long live_blocks;
@@ -20,6 +20,10 @@ extern atomic_size_t largest_request;
 
 /* Larger allocations fail, unless this is 0. */
 extern atomic_size_t allocation_limit;
+
+/* Makes each small apn_buffer move whenever it is asked to grow, so that AddressSanitizer sees
+ * every pointer that is kept across such a call. */
+extern atomic_bool buffers_always_move;
 
 static inline void plan_faults(fault_plan *plan, long first, long last)
 {

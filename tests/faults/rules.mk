@@ -2,7 +2,8 @@
 
 FAULT_OBJECTS = $(BUILD)/tests/faults/faults.o $(BUILD)/tests/faults/tiny_model.o
 FAULT_FLAGS = -Wl,--wrap=posix_memalign,--wrap=free,--wrap=pthread_create,--wrap=pthread_join \
-    -Wl,--wrap=apn_region_alloc,--wrap=apn_region_alloc_raw,--wrap=apn_region_text
+    -Wl,--wrap=apn_region_alloc,--wrap=apn_region_alloc_raw,--wrap=apn_region_text \
+    -Wl,--wrap=apn_buffer_grow
 FAULT_TESTS = $(addprefix $(BUILD)/tests/c/test_,exhaustion staying_up)
 
 $(FAULT_TESTS): $(FAULT_OBJECTS)

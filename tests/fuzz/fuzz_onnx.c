@@ -229,6 +229,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     trial attempt = {.seed = apn_hash(APN_HASH_START, data, size)};
     allocation_limit = 4 * MEMORY_BUDGET;
+    buffers_always_move = true;
     do {
         attempt.isa = draw(&attempt, APUNN_ISA_NEON + 1);
     } while (!context_for(attempt.isa));

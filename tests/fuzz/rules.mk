@@ -35,6 +35,8 @@ FUZZ_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=undefined,fuzzer $(filter %.o,
 $(FUZZ_LIBRARY): %: %.o $(FAULT_OBJECTS) $(BUILD)/libapunn.a
 	$(FUZZ_LINK) $(FAULT_FLAGS) $(LIB_LIBS) -o $@
 
+$(BUILD)/tests/fuzz/fuzz_onnx: $(BUILD)/tests/fuzz/mutate_fields.o
+
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(filter-out %/main.o,$(CLI_OBJECTS)) \
     $(BUILD)/libapunn.a
 	$(FUZZ_LINK) $(CLI_LIBS) $(LIB_LIBS) -o $@

@@ -75,11 +75,13 @@ bool apn_lower_gather(apn_lowering *lowering, const apn_node *node, int variant)
         return false;
     }
 
+    /* Picking adds a value, which may move `indices`. */
+    bool is_scalar = indices->rank == 0;
     apn_slice_range range = {.count = (int64_t)apn_tensor_count(indices)};
     if (!pick(lowering, node, &view, axis, range, indices)) {
         return false;
     }
-    apn_view_squeeze(&view, indices->rank == 0 ? 1U << axis : 0);
+    apn_view_squeeze(&view, is_scalar ? 1U << axis : 0);
     return view.rank > 0 && apn_write_view(lowering, node, node->outputs[0], &view);
 }
 
