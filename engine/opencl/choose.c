@@ -3,6 +3,8 @@
 
 #include "base/numbers.h"
 
+#include <math.h>
+
 /* What a plan assumes of a device that is not present. */
 static const apn_style absent_style = {.local = APN_WAVEFRONT};
 
@@ -17,10 +19,26 @@ static double pixels_of(const apn_extent *extent)
     return (double)extent->images * extent->height * extent->width;
 }
 
-/* Kernels address a tensor with an int, which must also hold a window that overhangs it. */
+/* Kernels address a tensor with an int, which must also hold a window's overhang. */
 static bool is_addressable(const apn_extent *extent)
 {
     return pixels_of(extent) * APN_PIXEL_STRIDE(extent->channels) < 1 << 29;
+}
+
+/* How far from the input, along one axis, a kernel may compute an address that it does not use. */
+static double overhang(const apn_layer *layer, const apn_geometry *geometry, int axis)
+{
+    const apn_window *window = &layer->window;
+    return fabs((double)geometry->pad_before[axis]) + fabs((double)geometry->pad_after[axis]) +
+           (double)window->size[axis] * window->dilation[axis] + 4.0 * window->stride[axis];
+}
+
+static bool is_overhang_addressable(const apn_layer *layer, const apn_geometry *geometry)
+{
+    const apn_extent *input = &geometry->input[0];
+    double pixels =
+        overhang(layer, geometry, APN_Y) * input->width + overhang(layer, geometry, APN_X);
+    return pixels * APN_PIXEL_STRIDE(input->channels) < 1 << 30;
 }
 
 static bool fits_device(const apn_recipe *recipe, const apn_layer *layer,
@@ -39,7 +57,7 @@ static bool fits_device(const apn_recipe *recipe, const apn_layer *layer,
             return false;
         }
     }
-    return is_addressable(&geometry->output);
+    return is_addressable(&geometry->output) && is_overhang_addressable(layer, geometry);
 }
 
 static double rounded_up(double count, int step)

@@ -113,7 +113,7 @@ void apn_buffers_release(apn_gpu_queue *queue);
 
 /* ---- layer.c ---- */
 
-apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_style *style, const apn_layer *layer,
+apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn_layer *layer,
                                apn_gpu_layer **prepared);
 
 /* ---- clblast.c ---- */

@@ -104,7 +104,8 @@ typedef struct apn_gpu_band {
     int tag;               /* for apn_gpu_timings; negative: not timed */
 } apn_gpu_band;
 
-/* Queues layer `index` of those that the queue was opened with. Allocates no memory. */
+/* Queues layer `index` of those that the queue was opened with. A steady frame allocates no memory.
+ */
 apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry *geometry,
                             const apn_choice *choice, const apn_gpu_band *band);
 
@@ -121,7 +122,7 @@ typedef struct apn_gpu_timing {
 } apn_gpu_timing;
 
 /* The tagged launches that were waited for since the last call, in order, valid until the next
- * launch. */
+ * launch or hand-over. A launch for which the driver gives no times is left out. */
 const apn_gpu_timing *apn_gpu_timings(apn_gpu_queue *queue, int *count);
 
 #endif

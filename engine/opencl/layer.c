@@ -37,20 +37,14 @@ static apunn_status complete(apn_gpu_layer *prepared, const apn_layer *layer)
     return upload(prepared, layer);
 }
 
-apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_style *style, const apn_layer *layer,
+apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn_layer *layer,
                                apn_gpu_layer **prepared)
 {
-    apn_recipe recipe;
-    *prepared = NULL;
-    if (!layer || !apn_recipe_make(style, layer, &recipe)) {
-        return APUNN_OK;
-    }
-
     *prepared = apn_alloc(1, sizeof **prepared);
     if (!*prepared) {
         return APUNN_ERROR_MEMORY;
     }
-    (*prepared)->recipe = recipe;
+    (*prepared)->recipe = *recipe;
     (*prepared)->gpu = gpu;
 
     apunn_status status = complete(*prepared, layer);
@@ -66,9 +60,11 @@ apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_layer *const *layers, int c
 {
     apunn_status status = APUNN_OK;
     for (int index = 0; index < count; index++) {
+        apn_recipe recipe;
         prepared[index] = NULL;
-        if (status == APUNN_OK) {
-            status = apn_layer_prepare(gpu, &gpu->style, layers[index], &prepared[index]);
+        if (status == APUNN_OK && layers[index] &&
+            apn_recipe_make(&gpu->style, layers[index], &recipe)) {
+            status = apn_layer_prepare(gpu, &recipe, layers[index], &prepared[index]);
         }
     }
 

@@ -7,7 +7,15 @@ apunn_status apn_trial_open(apn_gpu *gpu, const apn_style *style, apn_trial *tri
     trial->band.rows.end = trial->geometry.output.height;
     trial->band.tag = APN_UNTAGGED;
 
-    APN_TRY(apn_layer_prepare(gpu, style, trial->layer, &trial->prepared));
+    apn_recipe recipe;
+    if (!apn_recipe_make(style, trial->layer, &recipe)) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "the layer has no GPU kernel");
+    }
+    for (int step = APN_STEP_MAIN + 1; trial->main_only && step < APN_STEP_COUNT; step++) {
+        recipe.variants[step].local = 0;
+    }
+
+    APN_TRY(apn_layer_prepare(gpu, &recipe, trial->layer, &trial->prepared));
     return apn_gpu_queue_open(gpu, &trial->prepared, 1, &trial->queue);
 }
 

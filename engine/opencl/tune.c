@@ -97,14 +97,16 @@ static apunn_status time_rows(apn_trial *trial, int rows, double *fastest_us)
     return APUNN_OK;
 }
 
-/* The better of two times counts, so that one interruption does not shrink the band. */
+/* A time that would end the growth is taken again, as it may have been interrupted. */
 static apunn_status size_band(contest *match, apn_trial *trial, int *rows)
 {
     for (*rows = 1;; *rows = APN_MIN(4 * *rows, trial->geometry.output.height)) {
         double time = INFINITY;
-        APN_TRY(time_rows(trial, *rows, &time));
-        if (time >= ENOUGH_US && time < 5 * HOPELESS_US) {
+        for (int round = 0; round < ROUNDS && time >= ENOUGH_US; round++) {
             APN_TRY(time_rows(trial, *rows, &time));
+            if (time * (round + 1) > 2 * HOPELESS_US) {
+                break;
+            }
         }
 
         match->hopeless = *rows == 1 && time > HOPELESS_US;
@@ -151,6 +153,7 @@ static apunn_status decide(contest *match, const sample *shape)
     for (int index = 0; index < match->count; index++) {
         describe(shape, match->weights, &layer, &trials[index].geometry);
         trials[index].layer = &layer;
+        trials[index].main_only = !layer.whole_input;
     }
 
     match->winner = 0;
@@ -214,7 +217,11 @@ static apunn_status tune(apn_gpu *gpu, bool with_clblast)
 
     APN_TRY(status);
     APN_TRY(apn_check_stop(&gpu->options));
-    apn_settings_write(gpu, "tiles", &gpu->style, sizeof gpu->style);
+
+    /* A device may have seemed hopeless only because the machine was busy. */
+    if (!match.hopeless) {
+        apn_settings_write(gpu, "tiles", &gpu->style, sizeof gpu->style);
+    }
     return APUNN_OK;
 }
 

@@ -68,12 +68,30 @@ static void what_kernels_cannot_address_stays_on_the_cpu(void **state)
     assert_string_equal(pointwise_kernel(APN_LAYER_TO_PLAIN, 1, 56), "none");
 }
 
+static void so_does_a_window_that_reaches_too_far(void **state)
+{
+    (void)state;
+    apn_layer layer = {.kind = APN_LAYER_POOL,
+                       .input_count = 1,
+                       .input_channels = {64},
+                       .channels = 64,
+                       .window = {{1, 1}, {2, 1}, {1, 1}}};
+    apn_geometry geometry = {
+        .input = {{1, 1, 56, 64}}, .output = {1, 2, 56, 64}, .pad_before = {2}};
+    apn_choice choice;
+    assert_true(apn_gpu_backend.choose(NULL, &layer, &geometry, &choice));
+
+    layer.window.stride[APN_Y] = geometry.pad_before[APN_Y] = 1 << 20;
+    assert_false(apn_gpu_backend.choose(NULL, &layer, &geometry, &choice));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_divider_is_exact_up_to_the_largest_int),
         cmocka_unit_test(the_size_picks_among_a_layers_programs),
         cmocka_unit_test(what_kernels_cannot_address_stays_on_the_cpu),
+        cmocka_unit_test(so_does_a_window_that_reaches_too_far),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

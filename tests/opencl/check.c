@@ -176,8 +176,7 @@ static bool check_case(apn_gpu *gpu, const apn_style *style, const case_family *
     apn_trial trial = {.layer = &tested.layer, .geometry = tested.geometry};
     apunn_status status = apn_trial_open(gpu, style, &trial);
     if (status == APUNN_OK) {
-        status = trial.prepared ? check_steps(&tested, &trial)
-                                : apn_fail(APUNN_ERROR_DEVICE, "it has no kernel");
+        status = check_steps(&tested, &trial);
     }
     if (status != APUNN_OK) {
         fprintf(stderr, "case %d of %s, by route %d: %s\n", number, family->name, gpu->route,
