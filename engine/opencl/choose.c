@@ -62,7 +62,7 @@ static bool fits_device(const apn_recipe *recipe, const apn_layer *layer,
 
 static double rounded_up(double count, int step)
 {
-    return (double)APN_ROUND_UP((int)count, step);
+    return ceil(count / step) * step;
 }
 
 static apn_step step_for(const apn_recipe *recipe, const apn_geometry *geometry)
@@ -89,12 +89,12 @@ static double convolution_work(const apn_recipe *recipe, apn_step step,
     const apn_variant *variant = &recipe->variants[step];
     const apn_extent *output = &geometry->output;
     double taps = (double)arguments->size.y * arguments->size.x;
-    double channels = APN_ROUND_UP(output->channels, variant->channels);
+    double channels = rounded_up(output->channels, variant->channels);
     double pixels = pixels_of(output);
 
     if (variant->source == APN_SOURCE_DEPTHWISE) {
         pixels =
-            (double)output->images * output->height * APN_ROUND_UP(output->width, variant->pixels);
+            (double)output->images * output->height * rounded_up(output->width, variant->pixels);
         return pixels * channels * (taps * (variant->slide ? 2 : TAP_COST) + STORE_COST / 2.0);
     }
 

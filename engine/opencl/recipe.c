@@ -193,7 +193,8 @@ static int depth_for(const apn_layer *layer, int width)
 
 static double work_for(const apn_layer *layer, int width)
 {
-    return (double)APN_ROUND_UP(layer->channels, width) * depth_for(layer, width);
+    int channels = APN_ROUND_UP(layer->channels, width);
+    return (double)channels * depth_for(layer, width);
 }
 
 static apn_family family_of(const apn_layer *layer)

@@ -39,7 +39,6 @@ typedef struct contest {
     const float *weights;
     apn_style styles[APN_TILE_CHOICES];
     int count;
-    int winner;
     bool hopeless;
 } contest;
 
@@ -137,11 +136,13 @@ static apunn_status race(contest *match, apn_trial *trials)
         }
     }
 
+    int winner = 0;
     for (int index = 0; index < match->count; index++) {
         apn_log(match->gpu->options.logger, APUNN_LOG_DEBUG, "%s: %.0f us for %d rows",
                 trials[index].prepared->recipe.name, times[index], rows);
-        match->winner = times[index] * MARGIN < times[match->winner] ? index : match->winner;
+        winner = times[index] * MARGIN < times[winner] ? index : winner;
     }
+    match->gpu->style = match->styles[winner];
     return APUNN_OK;
 }
 
@@ -156,9 +157,7 @@ static apunn_status decide(contest *match, const sample *shape)
         trials[index].main_only = !layer.whole_input;
     }
 
-    match->winner = 0;
     apunn_status status = race(match, trials);
-    match->gpu->style = match->styles[match->winner];
 
     for (int index = 0; index < match->count; index++) {
         apn_trial_close(&trials[index]);
