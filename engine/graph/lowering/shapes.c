@@ -174,8 +174,7 @@ static bool fix_as_in_trial(apn_lowering *lowering, int value)
 
     memcpy(elements, tensor.data, count * sizeof *elements);
     tensor.data = elements;
-    lowering->edit->graph->values[value].tensor = tensor;
-    lowering->edit->graph->values[value].phase = APN_PHASE_LOAD;
+    apn_edit_fix(lowering->edit, value, &tensor);
     return true;
 }
 

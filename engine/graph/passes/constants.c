@@ -109,9 +109,7 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node)
 
     for (int index = 0; index < node->output_count; index++) {
         if (node->outputs[index] != APN_ABSENT) {
-            apn_value *value = &edit->graph->values[node->outputs[index]];
-            value->tensor = *apn_output(&call, index);
-            value->phase = APN_PHASE_LOAD;
+            apn_edit_fix(edit, node->outputs[index], apn_output(&call, index));
         }
     }
     return true;

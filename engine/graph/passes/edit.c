@@ -155,10 +155,17 @@ bool apn_node_among(const apn_node *node, const char *const *names)
     return false;
 }
 
+void apn_edit_fix(apn_edit *edit, int value, const apn_tensor *tensor)
+{
+    edit->constants[value] = *tensor;
+    edit->graph->values[value].tensor = *tensor;
+    edit->graph->values[value].phase = APN_PHASE_LOAD;
+}
+
 const apn_tensor *apn_edit_constant(const apn_edit *edit, int value)
 {
     bool constant = value != APN_ABSENT && edit->graph->values[value].phase == APN_PHASE_LOAD;
-    return constant ? &edit->graph->values[value].tensor : NULL;
+    return constant ? &edit->constants[value] : NULL;
 }
 
 const apn_tensor *apn_edit_floats(const apn_edit *edit, int value)

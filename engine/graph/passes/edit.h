@@ -21,10 +21,16 @@ typedef struct apn_edit {
     apn_graph *graph;
     apn_use *uses; /* by value; adding a value may move them, as adding a node may the nodes */
     apn_buffer use_storage;
-    apn_region scratch;   /* lasts until the end of the pass */
-    uint64_t fold_budget; /* bytes that constant folding may still add to the model */
+    apn_tensor *constants; /* by value of the model's own: copies that never move */
+    apn_region scratch;    /* lasts until the end of the pass */
+    uint64_t fold_budget;  /* bytes that constant folding may still add to the model */
     apunn_status status;
 } apn_edit;
+
+/* Sets up an edit, which is zeroed but for its budget. Closing gives the status, and is due in any
+ * case. */
+void apn_edit_open(apn_edit *edit, apn_graph *graph);
+apunn_status apn_edit_close(apn_edit *edit);
 
 /* Redirects readers, drops dead nodes, restores an order of execution and recounts the uses. A
  * node without outputs is a check, and always lives. */
@@ -69,6 +75,9 @@ static inline int apn_node_input(const apn_node *node, int index)
 
 /* `names` ends with NULL. */
 bool apn_node_among(const apn_node *node, const char *const *names);
+
+/* Makes a constant of one of the model's own values. */
+void apn_edit_fix(apn_edit *edit, int value, const apn_tensor *tensor);
 
 /* These give NULL or false unless the value is such a constant. */
 const apn_tensor *apn_edit_constant(const apn_edit *edit, int value);

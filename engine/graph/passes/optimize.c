@@ -36,29 +36,13 @@ static void (*const passes[])(apn_edit *) = {
     apn_schedule,
 };
 
-static void publish_uses(const apn_edit *edit)
-{
-    apn_graph *graph = edit->graph;
-    for (int index = 0; index < graph->value_count; index++) {
-        const apn_use *use = &edit->uses[index];
-        graph->values[index].producer = use->producer;
-        graph->values[index].last_reader = use->is_output ? graph->node_count : use->reader;
-    }
-}
-
 apunn_status apn_graph_optimize(apn_graph *graph)
 {
-    apn_edit edit = {.graph = graph, .fold_budget = FOLD_BUDGET};
-    apn_edit_tidy(&edit);
+    apn_edit edit = {.fold_budget = FOLD_BUDGET};
+    apn_edit_open(&edit, graph);
     for (size_t index = 0; index < APN_COUNT(passes) && edit.status == APUNN_OK; index++) {
         passes[index](&edit);
         apn_edit_tidy(&edit);
     }
-    if (edit.status == APUNN_OK) {
-        publish_uses(&edit);
-    }
-
-    apn_buffer_free(&edit.use_storage);
-    apn_region_free(&edit.scratch);
-    return edit.status;
+    return apn_edit_close(&edit);
 }

@@ -1,4 +1,4 @@
-/* After each pass: drops dead nodes, restores an order of execution and recounts the uses. */
+/* Keeps a graph tidy around the passes: no dead nodes, an order of execution, and counted uses. */
 #include "graph/passes/edit.h"
 
 typedef enum mark { DEAD, LIVE, PLACED } mark;
@@ -112,25 +112,9 @@ static void count_uses(apn_edit *edit)
     }
 }
 
-/* The first tidying of a graph has no uses to go by. */
-static bool start_uses(apn_edit *edit)
-{
-    size_t count = (size_t)edit->graph->value_count + 1;
-    if (!apn_edit_try(edit, apn_buffer_grow(&edit->use_storage, count, sizeof(apn_use)))) {
-        return false;
-    }
-    edit->uses = edit->use_storage.data;
-    count_uses(edit);
-    return true;
-}
-
 void apn_edit_tidy(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;
-    if (!edit->uses && !start_uses(edit)) {
-        return;
-    }
-
     apn_region_reset(&edit->scratch);
     size_t room = (size_t)graph->node_count + 1;
     tidying state = {.edit = edit};
@@ -156,4 +140,37 @@ void apn_edit_tidy(apn_edit *edit)
     graph->node_count = count;
     count_uses(edit);
     apn_region_reset(&edit->scratch);
+}
+
+void apn_edit_open(apn_edit *edit, apn_graph *graph)
+{
+    size_t room = (size_t)graph->value_count + 1;
+    edit->graph = graph;
+    edit->constants = apn_alloc_raw(room, sizeof *edit->constants);
+    if (!apn_edit_try(edit, edit->constants ? APUNN_OK : APUNN_ERROR_MEMORY) ||
+        !apn_edit_try(edit, apn_buffer_grow(&edit->use_storage, room, sizeof *edit->uses))) {
+        return;
+    }
+
+    for (int value = 0; value < graph->value_count; value++) {
+        edit->constants[value] = graph->values[value].tensor;
+    }
+    edit->uses = edit->use_storage.data;
+    count_uses(edit);
+    apn_edit_tidy(edit);
+}
+
+apunn_status apn_edit_close(apn_edit *edit)
+{
+    apn_graph *graph = edit->graph;
+    for (int value = 0; edit->status == APUNN_OK && value < graph->value_count; value++) {
+        const apn_use *use = &edit->uses[value];
+        graph->values[value].producer = use->producer;
+        graph->values[value].last_reader = use->is_output ? graph->node_count : use->reader;
+    }
+
+    apn_free(edit->constants);
+    apn_buffer_free(&edit->use_storage);
+    apn_region_free(&edit->scratch);
+    return edit->status;
 }
