@@ -12,20 +12,21 @@ class Target:
     name: str
     compiler: str
     emulator: tuple[str, ...]  # goes before a program's command line
-    opencl: int
+    opencl: int = 1
+    flags: str = "-O2"  # no debug information, which takes a while to write
 
     @property
     def build(self):
         return BUILD / "cross" / self.name
 
     def make(self, *targets):
-        """Skips the test if the tools are missing. Leaves out debug information, for speed."""
+        """Skips the test if the tools are missing."""
         require(self.compiler, *self.emulator[:1])
         make(
             *targets,
             build=self.build,
             CC=self.compiler,
-            CFLAGS="-O2",
+            CFLAGS=self.flags,
             OPENCL=self.opencl,
             WERROR=os.environ.get("WERROR", ""),
         )
@@ -33,7 +34,7 @@ class Target:
 
 
 def emulated(name, triplet, emulator):
-    return Target(name, f"{triplet}-gcc", (emulator, "-L", f"/usr/{triplet}"), opencl=1)
+    return Target(name, f"{triplet}-gcc", (emulator, "-L", f"/usr/{triplet}"))
 
 
 TARGETS = {
@@ -41,6 +42,7 @@ TARGETS = {
     for target in (
         emulated("aarch64", "aarch64-linux-gnu", "qemu-aarch64"),
         emulated("armv7", "arm-linux-gnueabihf", "qemu-arm"),
-        Target("musl", "musl-gcc", (), opencl=0),
+        # Its kernels are the native build's, so optimising them again would show nothing.
+        Target("musl", "musl-gcc", (), opencl=0, flags="-O0"),
     )
 }

@@ -49,4 +49,5 @@ def make(*targets, build=BUILD, **variables):
 
     with open(build / "make.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run("make", "-s", *settings, *goals, cwd=ROOT, env={"MAKEFLAGS": None}, timeout=1200)
+        # Other tests may be waiting for the lock, which leaves their cores free.
+        run("make", "-sj2", *settings, *goals, cwd=ROOT, env={"MAKEFLAGS": None}, timeout=1200)

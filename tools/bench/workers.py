@@ -61,6 +61,16 @@ def peak_resident_megabytes(process: int | str = "self") -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
+def restart_peak() -> float:
+    """Returns freed memory to the system and forgets the peak so far, as both would hide growth."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if trim:
+        trim(0)
+
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_resident_megabytes()
+
+
 class Contestant:
     """The side that lives in the worker's process."""
 
@@ -100,7 +110,7 @@ class Contestant:
         if self.engine.convert:
             self.engine.convert(job)
 
-        before = peak_resident_megabytes()
+        before = restart_peak()
         session = self.engine.open(job, self.engine.settings[0])
         for _ in range(3):
             session.run()
