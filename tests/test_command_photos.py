@@ -27,7 +27,18 @@ def decode(apunn, network_file, tmp_path):
             path.write_bytes(data)
 
         model = ["-m", network_file("yunet"), "--native", "--threshold", 1, "--max-face", 0.001]
-        result = apunn("detect", *model, "--json", "--draw", drawn, "--", *paths, status=None)
+        result = apunn(
+            "detect",
+            *model,
+            "--backend",
+            "cpu",
+            "--json",
+            "--draw",
+            drawn,
+            "--",
+            *paths,
+            status=None,
+        )
         results = lines(result)
 
         assert result.returncode == any("error" in line for line in results)
@@ -133,7 +144,7 @@ def test_the_format_suites_decode_as_in_pillow(corpus, decode):
 
 @pytest.fixture
 def yunet(corpus):
-    return ("detect", "--json", "-m", corpus / "models/yunet_2023mar.onnx")
+    return ("detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx")
 
 
 def test_one_photo_in_every_form_gives_the_same_faces(apunn, corpus, yunet, tmp_path):

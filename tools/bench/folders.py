@@ -31,7 +31,7 @@ def write_photos(source: Path, folder: Path) -> float:
 
 
 def time_command(*words: object) -> float:
-    command = [BUILD / "apunn", "detect", "--json", *map(str, words)]
+    command = [str(BUILD / "apunn"), "detect", "--json", *map(str, words)]
     return timing.time_once(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
 

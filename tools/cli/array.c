@@ -14,9 +14,9 @@
 #define EXACT (0x1p53 - 1)
 
 #define INTEGER_TYPES(X)                                                                           \
-    X(APUNN_TYPE_BOOL, uint8_t, 0, 1)                                                              \
     X(APUNN_TYPE_UINT8, uint8_t, 0, UINT8_MAX)                                                     \
     X(APUNN_TYPE_INT8, int8_t, INT8_MIN, INT8_MAX)                                                 \
+    X(APUNN_TYPE_BOOL, uint8_t, 0, 1)                                                              \
     X(APUNN_TYPE_UINT16, uint16_t, 0, UINT16_MAX)                                                  \
     X(APUNN_TYPE_INT16, int16_t, INT16_MIN, INT16_MAX)                                             \
     X(APUNN_TYPE_UINT32, uint32_t, 0, UINT32_MAX)                                                  \

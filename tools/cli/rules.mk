@@ -10,5 +10,8 @@ all: $(BUILD)/apunn
 
 $(CLI_OBJECTS): OWN_CPPFLAGS += $(CLI_CPPFLAGS)
 
+# stb's JPEG writer shifts bits out of a signed integer.
+$(BUILD)/tools/cli/stb.o: OWN_CFLAGS += -fwrapv
+
 $(BUILD)/apunn: $(CLI_OBJECTS) $(BUILD)/libapunn.a $(BUILD)/linker.setting
 	$(CC) $(CFLAGS) $(LDFLAGS) $(CLI_OBJECTS) $(BUILD)/libapunn.a $(CLI_LIBS) $(LIB_LIBS) -o $@
