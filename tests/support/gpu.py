@@ -12,6 +12,9 @@ from tools.rigs import open_context
 ZERO_COPY_ROUTES = ("fine-svm", "coarse-svm", "mapped")
 ROUTES = (*ZERO_COPY_ROUTES, "copy")
 
+# A probe is stored for each thread count, so with these options it is taken every time.
+UNPROBED = {"backend": "auto", "device": None, "threads": 5, "cache_read_only": 1}
+
 HEAVY_OPS = {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "GlobalAveragePool"}
 
 
@@ -63,11 +66,22 @@ def assert_heavy_layers_on(runner, *backends):
 
 
 def favour_gpu(context):
-    """Makes `auto` take the GPU for a hundred times what it measured, and hand-offs for free."""
-    figures = context.figures()
-    for name in figures:
-        if name.startswith("gpu.") and name.endswith("gflops"):
-            figures[name] *= 100
-        elif name.startswith("gpu.") and name.endswith("_us"):
-            figures[name] = 0.001
-    context.assume(figures)
+    """Makes `auto` take the GPU for immensely fast, and hand-offs for free."""
+    names = [name for name in context.figures() if name.startswith("gpu.")]
+    rates = {name: 1e6 for name in names if name.endswith("gflops")}
+    context.assume(rates | {name: 0 for name in names if "_us" in name})
+
+
+@functools.cache
+def fill_cache():
+    """Stores the programs and settings of a warm-up, so that later ones are quick."""
+    with subject().opened(backend="auto") as (context, _):
+        context.wait()
+
+
+def spread(growth):
+    """Numbers from 1, each larger than the last by 1 and by that share of it."""
+    number = 1
+    while True:
+        yield number
+        number += 1 + int(number * growth)

@@ -1,6 +1,7 @@
 """Runs tests' functions on the OpenCL rigs. Each rig's process serves a whole test session."""
 
 import atexit
+import re
 import time
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 from tools.rigs import RIGS, Worker
 
 WORKERS = {}
+
+# Mesa 22's compiler says this of any kernel that takes a struct. The offsets are indeed uniform.
+MESA_REMARK = re.compile(r"MESA: warning: Treating load_kernel_arg in control flow as uniform.*\n")
 
 
 def on_rig(name, function, *arguments, complaints=False, **keywords):
@@ -27,7 +31,7 @@ def on_rig(name, function, *arguments, complaints=False, **keywords):
         raise
     WORKERS[name] = worker
 
-    errors = worker.new_errors()
+    errors = MESA_REMARK.sub("", worker.new_errors())
     if complaints:
         return result, errors
     assert not errors, f"{name} complained:\n{errors[:4000]}"
@@ -36,9 +40,11 @@ def on_rig(name, function, *arguments, complaints=False, **keywords):
 
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
+    pause = 0.0002
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.0005)
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.05)
 
 
 @atexit.register

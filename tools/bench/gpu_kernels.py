@@ -3,6 +3,7 @@
 import argparse
 import functools
 import statistics
+from collections.abc import Callable
 from ctypes import c_float, c_int
 
 import numpy as np
@@ -16,10 +17,10 @@ from . import tables, timing
 from .clblast import Clblast, Shape, layer_shapes
 from .rigging import frame_call, on_rig, usual_rig
 
-LAYER_ROUNDS = 3
+LAYER_ROUNDS = 2
 
 # Enough independent chains to fill any processor's multiply-add pipelines, and no loads.
-CHAINS, PEAK_STEPS, PEAK_ITEMS = 12, 1024, 4096
+CHAINS, PEAK_STEPS, PEAK_ITEMS = 14, 1024, 4096
 PEAK_SOURCE = f"""
 kernel void peak(global float4 *results, float factor, int steps)
 {{
@@ -31,7 +32,7 @@ kernel void peak(global float4 *results, float factor, int steps)
     for (int step = 0; step < steps; step++) {{
         #pragma unroll
         for (int chain = 0; chain < {CHAINS}; chain++)
-            sums[chain] = mad(sums[chain], (float4)(factor), (float4)(factor));
+            sums[chain] = MULTIPLY_ADD(sums[chain], (float4)(factor));
     }}
 
     #pragma unroll
@@ -39,6 +40,9 @@ kernel void peak(global float4 *results, float factor, int steps)
         sums[0] += sums[chain];
     results[get_global_id(0)] = sums[0];
 }}"""
+
+# A compiler may fuse either spelling and not the other, so the peak is that of the better one.
+SPELLINGS = ("mad(x, y, y)", "(x * y + y)")
 
 
 def lone_layer(shape: Shape, weights: Floats) -> Model:
@@ -114,12 +118,22 @@ def compare_layers(options: argparse.Namespace) -> None:
         tables.table(["Layer", "Our GFLOPS", "CLBlast's", "Ratio"], rows)
 
 
+def peak_timer(device: Device) -> Callable[[], float]:
+    """Gives a function that returns the peak kernel's best time, in milliseconds."""
+    results = device.buffer(np.zeros((PEAK_ITEMS, 4), np.float32))
+    launches = []
+
+    for spelling in SPELLINGS:
+        kernel = device.kernel(f"#define MULTIPLY_ADD(x, y) {spelling}{PEAK_SOURCE}", "peak")
+        device.set_arguments(kernel, results, c_float(0.5), c_int(PEAK_STEPS))
+        launches.append(functools.partial(device.launch, kernel, PEAK_ITEMS, 64))
+
+    return lambda: 1000 * min(map(device.busy_seconds, launches * 3))
+
+
 def compare_with_peak(options: argparse.Namespace) -> None:
     device = Device()
-    kernel = device.kernel(PEAK_SOURCE, "peak")
-    results = device.buffer(np.zeros((PEAK_ITEMS, 4), np.float32))
-    device.set_arguments(kernel, results, c_float(0.5), c_int(PEAK_STEPS))
-    launch = functools.partial(device.launch, kernel, PEAK_ITEMS, 64)
+    time_peak = peak_timer(device)
     rows = []
 
     with open_context(backend="gpu", threads=1) as context:
@@ -129,7 +143,7 @@ def compare_with_peak(options: argparse.Namespace) -> None:
                 times = timing.alternate(
                     {
                         "network": functools.partial(timing.take_turn, run),
-                        "peak": lambda: min(device.busy_seconds(launch) for _ in range(5)) * 1000,
+                        "peak": time_peak,
                     },
                     rounds=5,
                 )

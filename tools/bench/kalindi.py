@@ -66,7 +66,7 @@ def assemble(source: Path, options: tuple[str, ...]) -> str:
 
 def innermost_loops(assembly: str) -> Iterator[list[str]]:
     """Each one's mnemonics, by the compiler's notes on which loop a basic block belongs to."""
-    loops = defaultdict(list)
+    loops: dict[str, list[str]] = defaultdict(list)
     innermost = []
 
     for block in re.split(r"^(?=\.LBB\w+:|; %bb\.\d+:)", assembly, flags=re.MULTILINE):

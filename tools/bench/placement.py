@@ -11,6 +11,7 @@ import numpy as np
 from ..binding import Error, Model, Runner
 from ..fetch.onnx_writer import Graph
 from ..networks import NETWORKS, Network
+from ..rigs import RIGS
 from . import tables, timing
 from .rigging import frame_call, on_rig, rig_context, settle, usual_rig
 
@@ -91,14 +92,14 @@ def measure_gain(names: list[str], memory: str) -> list[Row]:
 def gain(options: argparse.Namespace) -> None:
     tables.heading(
         "Both processors at once",
-        f"On the rig {usual_rig()}, in ms. The gain is how far `auto` gets from the better single "
+        f"On the rig {options.rig}, in ms. The gain is how far `auto` gets from the better single "
         "processor towards the ideal, 1 / (1/cpu + 1/gpu).",
     )
     names = options.networks or GAIN_NETWORKS
     rows = [
         row
         for memory in options.memory
-        for row in on_rig(usual_rig(), measure_gain, names, memory) or []
+        for row in on_rig(options.rig, measure_gain, names, memory) or []
     ]
     columns = ["Network", "Route", "cpu", "gpu", "auto", "Ideal", "On the GPU", "Speed-up"]
     tables.table([*columns, "Gain", "Target"], rows)
@@ -121,7 +122,7 @@ def harm(options: argparse.Namespace) -> None:
         "The target is at most 1.05.",
     )
     names = options.networks or list(SUBJECTS)
-    columns = {HARM_RIGS[rig]: on_rig(rig, measure_harm, names) for rig in options.rigs}
+    columns = {HARM_RIGS[rig]: on_rig(rig, measure_harm, names) for rig in options.harm_rigs}
     measured = {title: cells for title, cells in columns.items() if cells}
     titles = [SUBJECTS[name].title for name in names]
     tables.table(["Network", *measured], zip(titles, *measured.values(), strict=True))
@@ -164,14 +165,14 @@ def measure_errors(names: list[str], backend: str) -> list[list[float]]:
 def model(options: argparse.Namespace) -> None:
     tables.heading(
         "The cost model",
-        f"On the rig {usual_rig()}: the median error of a layer's predicted time, once placement "
+        f"On the rig {options.rig}: the median error of a layer's predicted time, once placement "
         "has settled, with every layer pinned to one processor. The target is at most 20%.",
     )
     names = options.networks or list(NETWORKS)
     columns = []
 
     for backend in ("cpu", "gpu"):
-        if errors := on_rig(usual_rig(), measure_errors, names, backend):
+        if errors := on_rig(options.rig, measure_errors, names, backend):
             pooled = [error for layers in errors for error in layers]
             columns.append([f"{statistics.median(layers):.0%}" for layers in (*errors, pooled)])
 
@@ -188,7 +189,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--networks", nargs="+", choices=SUBJECTS)
     parser.add_argument("--memory", nargs="+", choices=GAIN_TARGETS, default=list(GAIN_TARGETS))
-    parser.add_argument("--rigs", nargs="+", choices=HARM_RIGS, default=list(HARM_RIGS))
+    parser.add_argument("--rig", choices=RIGS, default=usual_rig(), help="for gain and model")
+    parser.add_argument("--harm-rigs", nargs="+", choices=HARM_RIGS, default=list(HARM_RIGS))
     options = parser.parse_args()
 
     for part in options.parts:

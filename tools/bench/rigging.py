@@ -34,6 +34,8 @@ def on_rig(name: str, function: Callable[..., Result], *arguments: Any) -> Resul
 
 def rig_context(**options: Any) -> Context:
     """Where the device is one of the CPU's cores, the CPU is given one core and float4 too."""
+    if os.environ.get("POCL_AFFINITY") == "1":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # PoCL takes the first core
     if os.environ.get("POCL_MAX_PTHREAD_COUNT") == "1":
         narrow = "sse2" if os.uname().machine == "x86_64" else "auto"
         options = {"threads": 1, "isa": narrow, **options}

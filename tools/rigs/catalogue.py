@@ -37,6 +37,7 @@ RIGS = {
     for name, environment in {
         "pocl": POCL,
         "stand-in": {**POCL, "POCL_MAX_PTHREAD_COUNT": "1"},
+        "pinned": {**POCL, "POCL_MAX_PTHREAD_COUNT": "1", "POCL_AFFINITY": "1"},
         "layered": LAYERED,
         "strict": {**LAYERED, "RIG_STRICT": "1.2"},
         "strict-svm": {**LAYERED, "RIG_STRICT": "coarse-svm"},

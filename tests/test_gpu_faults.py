@@ -1,0 +1,200 @@
+"""A GPU that fails never costs a frame, and the log, the state and the counters say why."""
+
+import itertools
+
+import pytest
+
+from support.gpu import UNPROBED, assert_no_fallback, favour_gpu, fill_cache, spread, subject
+from support.rigs import on_rig
+from tools.binding import Error, Runner, Status
+from tools.rigs import Layer
+
+slow = pytest.mark.slow
+
+RIG_OF_ROUTE = {
+    "mapped": "strict",
+    "copy": "strict",
+    "coarse-svm": "strict-svm",
+    "fine-svm": "layered",
+}
+
+# The failure of these leaves the results in no doubt, so the engine may go on with the GPU.
+HARMLESS = ("clRelease", "clGetEventProfilingInfo")
+
+
+def assert_gave_up(context, runner, why=""):
+    state = context.state()
+    assert state.gpu == "failed" and state.reason and why in state.reason, state
+    assert runner.counters().fallbacks == 1, runner.counters()
+    assert any(level == "warning" and why in text for level, text in context.log), context.log
+
+    subject().check(runner)
+    assert {layer.backend for layer in runner.layers()} == {"cpu"}
+    assert runner.counters().fallbacks == 1, runner.counters()
+
+
+def fail_each_call(earlier_runs, failures, **options):
+    """Returns the functions that were made to fail."""
+    struck = set()
+
+    for number in itertools.count(1):
+        with subject().opened(**options) as (context, runner), Layer() as layer:
+            for _ in range(earlier_runs):
+                subject().check(runner)
+
+            layer.fail_calls(number, failures)
+            subject().check(runner)
+            function = layer.struck()
+            if not function:
+                assert_no_fallback(context, runner)
+                return struck
+
+            struck.add(function)
+            if failures > 1 and not runner.counters().fallbacks:
+                subject().check(runner)
+            if runner.counters().fallbacks or not function.startswith(HARMLESS):
+                assert_gave_up(context, runner, function if failures == 1 else "")
+
+
+@pytest.mark.parametrize(
+    ("memory", "backend", "earlier_runs", "failures"),
+    [
+        ("mapped", "both", 0, 1),
+        ("fine-svm", "gpu", 0, 1),
+        pytest.param("mapped", "gpu", 1, 1, marks=slow),
+        pytest.param("fine-svm", "both", 1, 1, marks=slow),
+        pytest.param("coarse-svm", "both", 0, 1, marks=slow),
+        pytest.param("copy", "both", 0, 1, marks=slow),
+        pytest.param("mapped", "both", 1, 10**6, marks=slow),
+    ],
+)
+def test_each_call_of_a_run_may_fail(memory, backend, earlier_runs, failures):
+    struck = on_rig(
+        RIG_OF_ROUTE[memory], fail_each_call, earlier_runs, failures, memory=memory, backend=backend
+    )
+    if failures == 1:
+        assert "clEnqueueNDRangeKernel" in struck
+    if not earlier_runs:
+        assert struck & {"clCreateBuffer", "clSVMAlloc"}
+
+
+def hang(launch, **options):
+    with subject().opened(gpu_timeout_ms=500, **options) as (context, runner), Layer() as layer:
+        subject().check(runner)
+        layer.hang_launch(launch)
+        subject().check(runner)
+        assert layer.struck()
+        assert_gave_up(context, runner, " ms")
+
+        # The device wakes, and finishes a frame long past. Nothing that is in use may change.
+        layer.reset()
+        for _ in range(50):
+            subject().check(runner)
+
+
+@pytest.mark.parametrize(
+    ("memory", "backend", "launch"),
+    [("fine-svm", "both", 1), ("mapped", "gpu", 3), ("coarse-svm", "both", 2), ("copy", "gpu", 1)],
+)
+def test_a_hung_launch_is_given_up(memory, backend, launch):
+    on_rig(RIG_OF_ROUTE[memory], hang, launch, memory=memory, backend=backend)
+
+
+def close_while_hung(**options):
+    with Layer() as layer:
+        with subject().opened(backend="gpu", gpu_timeout_ms=500, **options) as (_, runner):
+            layer.hang_launch(1)
+            subject().check(runner)
+        assert layer.struck()
+
+    # The device now wakes and writes to memory, which must not have been freed.
+    with subject().opened(backend="gpu", **options) as (context, runner):
+        subject().check(runner)
+        assert_no_fallback(context, runner)
+
+
+@pytest.mark.parametrize("memory", ["fine-svm", "mapped"])
+def test_closing_does_not_wait_for_a_hung_device(memory):
+    on_rig(RIG_OF_ROUTE[memory], close_while_hung, memory=memory, timeout=60)
+
+
+def lose_device(**options):
+    with subject().opened(**options) as (context, runner), Layer() as layer:
+        context.wait()
+        if options["backend"] == "auto":
+            favour_gpu(context)
+
+        with Runner(context, subject().model) as bystander:
+            subject().check(bystander)
+            layer.lose_device(2)
+            subject().check(runner)
+            assert_gave_up(context, runner)
+            subject().check(bystander)
+
+        with Runner(context, subject().model) as latecomer:
+            subject().check(latecomer)
+
+
+@pytest.mark.parametrize("backend", ["gpu", "both", "auto"])
+def test_a_lost_device_is_given_up_by_every_runner(backend):
+    on_rig("strict", lose_device, backend=backend)
+
+
+def probe_with_wrong_results(kernel, **options):
+    fill_cache()
+    with Layer() as layer, subject().opened(**UNPROBED, **options) as (context, runner):
+        layer.corrupt(kernel)
+        context.wait()
+        assert layer.struck()
+
+        for _ in range(10):
+            subject().check(runner)
+        assert runner.counters().gpu_runs == 0
+        return context.state(), context.log
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [
+        *((name, {}) for name in ("convolve", "pointwise", "depthwise", "pool", "elementwise")),
+        ("", {"cache_dir": ""}),
+    ],
+)
+def test_the_probe_rejects_a_device_that_computes_wrongly(kernel, options):
+    state, log = on_rig("strict", probe_with_wrong_results, kernel, **options)
+    assert state.gpu == "off" and "wrong" in state.reason
+    assert any(level == "warning" and "wrong" in text for level, text in log)
+
+
+def fail_each_call_of_opening(growth, **options):
+    """Returns how often the GPU was done without."""
+    fill_cache()
+    refusals = 0
+
+    for number in spread(growth):
+        with Layer() as layer:
+            layer.fail_calls(number)
+            try:
+                with subject().opened(**options) as (context, runner):
+                    context.wait()
+                    if not layer.struck():
+                        return refusals
+
+                    layer.reset()
+                    subject().check(runner)
+                    refusals += context.state().gpu != "ready"
+            except Error as error:
+                assert options["backend"] == "gpu" and error.status == Status.DEVICE, number
+                refusals += 1
+
+
+@pytest.mark.parametrize(
+    ("growth", "options"),
+    [
+        (0.3, UNPROBED),
+        pytest.param(0.03, UNPROBED, marks=slow),
+        pytest.param(0, {"backend": "gpu", "cache_read_only": 1}, marks=slow),
+    ],
+)
+def test_each_call_of_a_warm_up_may_fail(growth, options):
+    assert on_rig("strict", fail_each_call_of_opening, growth, **options) > 3
