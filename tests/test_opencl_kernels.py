@@ -87,3 +87,19 @@ def test_a_global_average_keeps_its_accuracy_on_a_large_map():
     outputs, counters = on_rig("pocl", run_on_gpu, sample)
     assert (counters.gpu_runs, counters.fallbacks) == (1, 0)
     assert_outputs_close(outputs, [np.full((1, 1, 1, 1), 0.1, np.float32)])
+
+
+def profile_on_gpu(sample):
+    with open_context(backend="gpu") as context, Runner(context, Model(sample.model)) as runner:
+        runner.profile(True)
+        runner.run(*sample.inputs)
+        return [layer.measured_us for layer in runner.layers() if layer.backend == "gpu"]
+
+
+def test_the_placeholder_times_of_a_driver_are_not_believed():
+    """Mesa 22's rusticl says that every kernel took a nanosecond."""
+    net = Net()
+    sample = Sample(net.model(net.pool("Max", net.image(8, 64, 64), 3)), net.inputs)
+
+    (measured_us,), _ = on_rig("rusticl", profile_on_gpu, sample, complaints=True)
+    assert measured_us > 0.1

@@ -129,37 +129,75 @@ apunn_status apn_command_end(apn_gpu_queue *queue, cl_int code, const char *call
     return APUNN_OK;
 }
 
+/* Some drivers give no times. Mesa 22's rusticl gives 0 to 3 ns, as no running clock would. */
 static bool read_time(const apn_gpu *gpu, const command *done, cl_profiling_info what,
                       cl_ulong *time)
 {
-    return gpu->cl.GetEventProfilingInfo(done->event, what, sizeof *time, time, NULL) == CL_SUCCESS;
+    return gpu->cl.GetEventProfilingInfo(done->event, what, sizeof *time, time, NULL) ==
+               CL_SUCCESS &&
+           *time > 3;
+}
+
+static void add_timing(apn_gpu_queue *queue, const command *done, double start_us, double end_us)
+{
+    apn_gpu_timing *timings = queue->timings.data;
+    if (!done->joined) {
+        timings[queue->timing_count++] = (apn_gpu_timing){done->tag, start_us, end_us};
+    }
+    timings[queue->timing_count - 1].end_us = end_us;
 }
 
 /* The device's clock is tied to ours by the moment at which the first timed command was queued. */
-static void record_timings(apn_gpu_queue *queue)
+static bool record_device_times(apn_gpu_queue *queue)
 {
     const command *commands = queue->pending.data;
-    apn_gpu_timing *timings = queue->timings.data;
     const command *first = NULL;
     cl_ulong origin = 0;
 
-    for (size_t index = 0; index < queue->pending_count; index++) {
-        const command *done = &commands[index];
-        cl_ulong start, end;
-        if (done->tag < 0 || !read_time(queue->gpu, done, CL_PROFILING_COMMAND_START, &start) ||
-            !read_time(queue->gpu, done, CL_PROFILING_COMMAND_END, &end) ||
-            (!first && !read_time(queue->gpu, done, CL_PROFILING_COMMAND_QUEUED, &origin))) {
+    for (const command *done = commands; done < commands + queue->pending_count; done++) {
+        if (done->tag < 0) {
             continue;
         }
 
-        first = first ? first : done;
-        if (!done->joined || queue->timing_count == 0 ||
-            timings[queue->timing_count - 1].tag != done->tag) {
-            timings[queue->timing_count++] = (apn_gpu_timing){
-                done->tag, first->queued_us + (double)(int64_t)(start - origin) / 1000, 0};
+        cl_ulong start, end;
+        if ((!first && !read_time(queue->gpu, done, CL_PROFILING_COMMAND_QUEUED, &origin)) ||
+            !read_time(queue->gpu, done, CL_PROFILING_COMMAND_START, &start) ||
+            !read_time(queue->gpu, done, CL_PROFILING_COMMAND_END, &end)) {
+            return false;
         }
-        timings[queue->timing_count - 1].end_us =
-            first->queued_us + (double)(int64_t)(end - origin) / 1000;
+
+        first = first ? first : done;
+        add_timing(queue, done, first->queued_us + (double)(int64_t)(start - origin) / 1000,
+                   first->queued_us + (double)(int64_t)(end - origin) / 1000);
+    }
+    return true;
+}
+
+/* Shares the time since the first command out evenly, which never flatters the device. */
+static void record_host_times(apn_gpu_queue *queue)
+{
+    const command *commands = queue->pending.data;
+    int timed = 0;
+    for (size_t index = 0; index < queue->pending_count; index++) {
+        timed += commands[index].tag >= 0;
+    }
+
+    double start_us = commands[0].queued_us;
+    double share_us = (apn_now_us() - start_us) / timed;
+    for (size_t index = 0; index < queue->pending_count; index++) {
+        if (commands[index].tag >= 0) {
+            add_timing(queue, &commands[index], start_us, start_us + share_us);
+            start_us += share_us;
+        }
+    }
+}
+
+static void record_timings(apn_gpu_queue *queue)
+{
+    size_t earlier = queue->timing_count;
+    if (!record_device_times(queue)) {
+        queue->timing_count = earlier;
+        record_host_times(queue);
     }
 }
 

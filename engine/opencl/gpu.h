@@ -122,7 +122,7 @@ typedef struct apn_gpu_timing {
 } apn_gpu_timing;
 
 /* The tagged launches that were waited for since the last call, in order, valid until the next
- * launch or hand-over. A launch for which the driver gives no times is left out. */
+ * launch or hand-over. Where the driver keeps no times, a wait's launches share its time evenly. */
 const apn_gpu_timing *apn_gpu_timings(apn_gpu_queue *queue, int *count);
 
 #endif

@@ -167,11 +167,13 @@ static apunn_status decide(contest *match, const sample *shape)
 
 static apunn_status tune_tiles(contest *match)
 {
-    for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT && !match->hopeless; tuned++) {
+    for (int tuned = 0; tuned < APN_TUNED_COUNT && !match->hopeless; tuned++) {
         const apn_style *style = &match->gpu->style;
-        for (match->count = 0; apn_tile_choice(style, tuned, match->count); match->count++) {
-            match->styles[match->count] = *style;
-            match->styles[match->count].tiles[tuned] = match->count;
+        for (int choice = 0; choice < APN_TILE_CHOICES && apn_tile_choice(style, tuned, choice);
+             choice++) {
+            match->styles[choice] = *style;
+            match->styles[choice].tiles[tuned] = choice;
+            match->count = choice + 1;
         }
         APN_TRY(decide(match, &samples[tuned]));
     }
