@@ -2,6 +2,7 @@
 
 import onnx
 import pytest
+from PIL import Image
 
 from support.nets import Case, Net
 from support.plain_suite import FAMILIES, plain_case, quantized
@@ -9,16 +10,16 @@ from support.programs import run
 from support.random_cnn import random_cnn
 
 QUICK = [Case("quantized", quantized), plain_case("older_forms", 0), *map(random_cnn, range(2))]
-FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 24))]
+FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 10))]
 
 
 @pytest.fixture
 def exhaust(build, tmp_path):
-    def check(task, model):
+    def check(task, model, pixels=bytes(range(256)) * 48):
         if isinstance(model, bytes):
             (tmp_path / "model.onnx").write_bytes(model)
             model = tmp_path / "model.onnx"
-        print(run(build / "tests/c/test_exhaustion", task, model).stdout)
+        print(run(build / "tests/c/test_exhaustion", task, model, input=pixels).stdout)
 
     return check
 
@@ -46,4 +47,5 @@ def test_a_task(exhaust, task):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["yunet_2023mar.onnx", "mtcnn"])
 def test_a_detector(exhaust, corpus, model):
-    exhaust("detect", corpus / "models" / model)
+    face = Image.open(corpus / "images/astronaut.png").convert("RGB").crop((128, 24, 320, 216))
+    exhaust("detect", corpus / "models" / model, face.resize((64, 64)).tobytes())

@@ -107,6 +107,12 @@ def test_dropout_gives_its_mask_and_finds_a_later_constant():
     assert_outputs_close(run(model), [X, np.ones(X.shape, bool)])
 
 
+def test_upsample_in_its_oldest_form():
+    upsample = node("Upsample", ["x"], ["y"], height_scale=2.0, width_scale=3.0)
+    outputs = run(model_of(upsample, opset=6, shape=(1, 1, 1, 3)), X[None, None])
+    assert_outputs_close(outputs, [X.repeat(2, 0).repeat(3, 1)[None, None]])
+
+
 def test_the_longest_chain_loads_even_backwards_and_one_node_more_does_not():
     count = 100_000
     names = ["x", *(f"v{index}" for index in range(count - 1)), "y"]

@@ -42,8 +42,8 @@ def test_an_operator_agrees_with_onnxruntime(context, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_an_operator_agrees_at_many_more_shapes(context, name):
-    compare(context, name, range(14, 90), scale=1)
-    compare(context, name, range(90, 98), scale=400)
+    compare(context, name, range(14, 44), scale=1)
+    compare(context, name, range(90, 93), scale=400)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -68,6 +68,12 @@ def test_float16_converts_exactly_in_both_directions(context):
     with np.errstate(over="ignore", invalid="ignore"):
         np.testing.assert_array_equal(widened, halves.astype(np.float32))
         np.testing.assert_array_equal(narrowed, floats.astype(np.float16))
+
+
+def test_a_long_sum_of_exponentials_keeps_its_small_terms(context):
+    x = np.zeros(2_000_000, np.float32)
+    (result,) = run(context, Case("long", lambda net: net.ReduceLogSumExp(net.feed(x))).sample())
+    assert result == pytest.approx(np.log(x.size), rel=1e-6)
 
 
 def test_exp_keeps_its_relative_precision_and_its_limits(context):

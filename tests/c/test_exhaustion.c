@@ -1,7 +1,8 @@
 /* Fails every allocation and every thread start in turn, through open, load and run. Each must end
  * in a status or in the right result, and leave nothing behind.
  *
- * Without arguments the model is a built-in one. Otherwise: run|gpu|detect|classify|embed MODEL */
+ * Without arguments the model is a built-in one. Otherwise: run|gpu|detect|classify|embed MODEL,
+ * with the last three reading a frame of 64x64 RGB pixels from standard input. */
 #include "apunn_vision.h"
 #include "base/cache.h"
 #include "base/numbers.h"
@@ -16,8 +17,9 @@
 
 #include <cmocka.h>
 
-enum { WIDTH = 48, HEIGHT = 40 };
+enum { SIDE = 64 };
 
+static uint8_t pixels[SIDE * SIDE * 3];
 static const char *task = "run";
 static const char *model_path;
 
@@ -101,22 +103,13 @@ static apunn_status run_tensors(session *all)
     return APUNN_OK;
 }
 
-/* The threshold is so low that even this pattern has faces. */
 static apunn_status run_frame(session *all)
 {
-    static uint8_t pixels[HEIGHT * WIDTH * 3];
-    for (size_t i = 0; i < sizeof pixels; i++) {
-        pixels[i] = (uint8_t)(i * i / 97);
-    }
-
     apunn_frame frame;
-    apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_RGB, WIDTH, HEIGHT, pixels, 0);
+    apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_RGB, SIDE, SIDE, pixels, 0);
     size_t count;
     if (all->detector) {
-        apunn_detect_options options;
-        apunn_detect_defaults(&options, sizeof options);
-        options.threshold = 0.001f;
-        APN_TRY(apunn_detect(all->detector, &frame, &options, &count));
+        APN_TRY(apunn_detect(all->detector, &frame, NULL, &count));
         for (size_t i = 0; i < count; i++) {
             const apunn_face *face = apunn_detector_face(all->detector, i);
             all->digest = apn_hash(all->digest, &face->box, sizeof face->box);
@@ -252,6 +245,9 @@ int main(int count, char **arguments)
     if (count == 3) {
         task = arguments[1];
         model_path = arguments[2];
+    }
+    if (!is_task("run") && !is_task("gpu") && fread(pixels, sizeof pixels, 1, stdin) != 1) {
+        return 2;
     }
 
     const struct CMUnitTest tests[] = {

@@ -71,6 +71,7 @@ def functions(net):
     x = net.tensor(*any_shape(net), deviation=pick(net, 1e-3, 1, 10))
     names = "Relu LeakyRelu Sigmoid HardSigmoid HardSwish Tanh Elu Selu Mish Gelu Erf Exp Softplus"
     results = [net.node(name, x) for name in f"{names} Neg Floor Ceil Round".split()]
+    results += [net.Pow(x, power) for power in (2.0, 3.0, 4.0)]
     return [*results, net.Sqrt(net.Abs(x)), net.Gelu(x, approximate="tanh"), net.Clip(x, -0.5, 2.0)]
 
 

@@ -207,6 +207,23 @@ static apunn_status infer_binary(const apn_call *call)
     return APUNN_OK;
 }
 
+/* Squares and cubes are common, in variances and GELU, and pow() is a hundred times slower. */
+static bool raise_by_multiplying(const apn_call *call, const apn_tensor *exponent)
+{
+    const apn_tensor *base = apn_input(call, 0);
+    const apn_tensor *output = apn_output(call, 0);
+    double power = apn_tensor_count(exponent) == 1 ? apn_tensor_real(exponent, 0) : 0;
+    if (power != 2 && power != 3) {
+        return false;
+    }
+
+    apn_combine(call, APN_COMBINE_MULTIPLY, output, output, base, base);
+    if (power == 3) {
+        apn_combine(call, APN_COMBINE_MULTIPLY, output, output, output, base);
+    }
+    return true;
+}
+
 static apunn_status run_binary(const apn_call *call)
 {
     const apn_node *node = call->node;
@@ -219,10 +236,7 @@ static apunn_status run_binary(const apn_call *call)
 
     for (int i = 1; i < node->input_count; i++) {
         apn_tensor other = aligned_input(call, i);
-        if (operation == APN_POWER && apn_tensor_count(&other) == 1 &&
-            apn_tensor_real(&other, 0) == 2) {
-            apn_combine(call, APN_COMBINE_MULTIPLY, output, output, first, first);
-        } else {
+        if (operation != APN_POWER || !raise_by_multiplying(call, &other)) {
             apn_combine(call, operation, output, output, i == 1 ? first : output, &other);
         }
     }

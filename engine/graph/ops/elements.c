@@ -207,14 +207,6 @@ static double real_modulo(double a, double b)
     return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static double add_logarithms(double a, double b)
-{
-    if (a == b) {
-        return a + M_LN2;
-    }
-    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
-}
-
 static double real_result(int operation, double a, double b)
 {
     switch (operation) {
@@ -242,8 +234,6 @@ static double real_result(int operation, double a, double b)
         return fmod(a, b);
     case APN_ADD_MAGNITUDE:
         return a + fabs(b);
-    case APN_ADD_LOGARITHMS:
-        return add_logarithms(a, b);
     case APN_EQUAL:
         return a == b;
     case APN_LESS:

@@ -144,7 +144,6 @@ typedef enum apn_operation {
     APN_MODULO,    /* takes the divisor's sign */
     APN_REMAINDER, /* takes the dividend's */
     APN_ADD_MAGNITUDE,
-    APN_ADD_LOGARITHMS, /* log(exp(a) + exp(b)) */
     APN_AND,
     APN_OR,
     APN_XOR,

@@ -8,7 +8,7 @@ static const int operations[] = {
     [PRODUCT] = APN_COMBINE_MULTIPLY, [MINIMUM] = APN_COMBINE_MIN,
     [MAXIMUM] = APN_COMBINE_MAX,      [L1] = APN_ADD_MAGNITUDE,
     [L2] = APN_COMBINE_ADD_SQUARE,    [SUM_SQUARE] = APN_COMBINE_ADD_SQUARE,
-    [LOG_SUM] = APN_COMBINE_ADD,      [LOG_SUM_EXP] = APN_ADD_LOGARITHMS,
+    [LOG_SUM] = APN_COMBINE_ADD,      [LOG_SUM_EXP] = APN_COMBINE_MAX,
 };
 
 static apunn_status parse_reduce(apn_graph *graph, apn_node *node)
@@ -66,6 +66,45 @@ static double neutral_value(int kind, apunn_type type)
     return kind == MINIMUM ? apn_type_highest(type) : kind == PRODUCT;
 }
 
+static void divide_by(const apn_call *call, const apn_tensor *sums, size_t count)
+{
+    union {
+        float real;
+        int64_t whole;
+    } room;
+    apn_tensor divisor = {.type = APUNN_TYPE_INT64, .data = &room};
+    if (sums->type == APUNN_TYPE_FLOAT32) {
+        divisor.type = APUNN_TYPE_FLOAT32;
+    }
+
+    apn_store_integer(&divisor, 0, (int64_t)count);
+    apn_combine(call, APN_COMBINE_DIVIDE, sums, sums, sums, &divisor);
+}
+
+/* `result` holds the maxima, which are taken out of the exponents so that nothing overflows. */
+static apunn_status add_exponentials(const apn_call *call, const apn_tensor *result)
+{
+    const apn_tensor *input = apn_input(call, 0);
+    apn_tensor powers = *input, sums = *result;
+    powers.data = apn_region_alloc_raw(call->temporary, apn_tensor_count(input), apn_width(input));
+    sums.data = apn_region_alloc(call->temporary, apn_tensor_count(result), apn_width(input));
+    if (!powers.data || !sums.data) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    apn_combine(call, APN_COMBINE_SUBTRACT, input, &powers, input, result);
+    for (size_t i = 0, count = apn_tensor_count(input); i < count; i++) {
+        apn_store_real(&powers, i, exp(apn_tensor_real(&powers, i)));
+    }
+
+    apn_combine(call, APN_COMBINE_ADD, input, &sums, &sums, &powers);
+    for (size_t i = 0, count = apn_tensor_count(result); i < count; i++) {
+        double peak = apn_tensor_real(result, i);
+        apn_store_real(result, i, isinf(peak) ? peak : peak + log(apn_tensor_real(&sums, i)));
+    }
+    return APUNN_OK;
+}
+
 static apunn_status run_reduce(const apn_call *call)
 {
     const apn_tensor *input = apn_input(call, 0);
@@ -80,18 +119,13 @@ static apunn_status run_reduce(const apn_call *call)
 
     size_t count = apn_tensor_count(&result);
     if (kind == MEAN) {
-        size_t each = apn_tensor_count(input) / count;
-        int64_t room;
-        apn_tensor divisor = {.type = APUNN_TYPE_INT64, .data = &room};
-        divisor.type = result.type == APUNN_TYPE_FLOAT32 ? result.type : divisor.type;
-        apn_store_integer(&divisor, 0, (int64_t)each);
-        apn_combine(call, APN_COMBINE_DIVIDE, &result, &result, &result, &divisor);
+        divide_by(call, &result, apn_tensor_count(input) / count);
     }
     for (size_t i = 0; (kind == L2 || kind == LOG_SUM) && i < count; i++) {
         double sum = apn_tensor_real(&result, i);
         apn_store_real(&result, i, kind == L2 ? sqrt(sum) : log(sum));
     }
-    return APUNN_OK;
+    return kind == LOG_SUM_EXP ? add_exponentials(call, &result) : APUNN_OK;
 }
 
 static apunn_status infer_running(const apn_call *call)

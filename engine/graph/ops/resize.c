@@ -23,6 +23,24 @@ static apunn_status read_modes(const apn_node *node, apn_resize_params *params)
     return APUNN_OK;
 }
 
+/* Up to opset 6, Upsample has one attribute for each of the two scales. */
+static apunn_status join_scales(apn_graph *graph, apn_node *node)
+{
+    float *scales = apn_region_alloc(&graph->region, 4, sizeof(float));
+    apn_attribute *joined = apn_region_alloc(&graph->region, 1, sizeof *joined);
+    if (!scales || !joined) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    scales[0] = scales[1] = 1;
+    scales[2] = apn_attribute_float(node, "height_scale", 0);
+    scales[3] = apn_attribute_float(node, "width_scale", 0);
+    *joined = (apn_attribute){"scales", 4, .floats = scales};
+    node->attributes = joined;
+    node->attribute_count = 1;
+    return APUNN_OK;
+}
+
 static apunn_status parse_resize(apn_graph *graph, apn_node *node)
 {
     const apn_attribute *axes = apn_attribute_find(node, "axes");
@@ -43,6 +61,7 @@ static apunn_status parse_resize(apn_graph *graph, apn_node *node)
         params.coordinates = APN_COORDINATES_ASYMMETRIC;
         params.rounding = APN_ROUND_LEGACY;
         node->op = apn_resize_ops;
+        APN_TRY(apn_attribute_find(node, "height_scale") ? join_scales(graph, node) : APUNN_OK);
         APN_TRY(apn_attribute_to_input(graph, node, "scales", 1));
         APN_TRY(apn_require_input(node, 1, "scales"));
         APN_TRY(apn_set_input(graph, node, 2, node->inputs[1]));
