@@ -10,6 +10,10 @@ typedef struct taps {
 INLINE taps clip_window(int start, int size, int dilation, int low, int high)
 {
     taps kept = {start, size};
+    if (start >= low && start + (size - 1) * dilation < high) {
+        return kept;
+    }
+
     for (; kept.count > 0 && kept.first < low; kept.count--) {
         kept.first += dilation;
     }
@@ -38,6 +42,27 @@ INLINE float4 pool_window(const apn_arguments *a, global const float *corner, in
     return result;
 }
 
+/* For a constant `side` of 2 or 3, so that all of a window's loads are in flight together. */
+INLINE void take_square_maxima(const apn_arguments *a, place at, global const float *corner,
+                               global float *output, int side)
+{
+#pragma unroll 1
+    for (int c = at.channel; c < at.end_channel; c += 4) {
+        float4 result = -INFINITY;
+
+#pragma unroll
+        for (int tap = 0; tap < 9; tap++) {
+            if (tap / 3 < side && tap % 3 < side) {
+                int offset =
+                    offset_of(a->input, 0, tap / 3 * a->dilation.y, tap % 3 * a->dilation.x);
+                float4 value = load_quad(corner + offset + c);
+                result = value > result ? value : result;
+            }
+        }
+        store_quad(result, output + c);
+    }
+}
+
 KERNEL pool(const apn_arguments a, global const float *restrict constants,
             global float *restrict output, global const float *restrict input)
 {
@@ -55,6 +80,15 @@ KERNEL pool(const apn_arguments a, global const float *restrict constants,
     input += address_of(a.input, at.image, rows.first, columns.first);
     output += address_of(a.output, at.image, at.y, at.x);
 
+    int side = a.mode == APN_CL_POOL_MAX && rows.count == columns.count ? rows.count : 0;
+    if (side == 2) {
+        take_square_maxima(&a, at, input, output, 2);
+        return;
+    }
+    if (side == 3) {
+        take_square_maxima(&a, at, input, output, 3);
+        return;
+    }
     if (a.mode == APN_CL_POOL_MAX) {
         for (int c = at.channel; c < at.end_channel; c += 4) {
             store_quad(pool_window(&a, input + c, rows.count, columns.count, true), output + c);
