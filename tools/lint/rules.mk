@@ -33,3 +33,4 @@ $(BUILD)/%.tidy: %.c .clang-tidy | lib
 # Every tier has the same source, so one stands for all: the last, which is the widest.
 TIDY_TIER = $(lastword $(CPU_TIERS))
 $(BUILD)/kernels/cpu/%.tidy: TIDY_FLAGS += $(CPU_FLAGS_$(TIDY_TIER)) -DAPN_TIER_$(TIDY_TIER)
+$(BUILD)/tools/cli/%.tidy $(BUILD)/tests/fuzz/%.tidy: TIDY_FLAGS += $(CLI_CPPFLAGS)
