@@ -139,11 +139,11 @@ static apn_move longest_move(const apn_layer *layer, int first)
         return move;
     }
 
-    int every_other = pattern_length(sources, left, 1, 2) & ~3;
-    int zipped = pattern_length(sources, left, 2, 1) & ~3;
-    if (every_other || zipped) {
-        move.kind = every_other ? APN_MOVE_EVERY_OTHER : APN_MOVE_ZIP;
-        move.count = every_other ? every_other : zipped;
+    int every_other = pattern_length(sources, left, 1, 2);
+    int zipped = pattern_length(sources, left, 2, 1);
+    if (every_other >= 4 || zipped >= 4) {
+        move.kind = every_other >= 4 ? APN_MOVE_EVERY_OTHER : APN_MOVE_ZIP;
+        move.count = every_other >= 4 ? every_other : zipped;
         move.from[1] = sources[1];
     }
     return move;

@@ -13,22 +13,20 @@ static int source_of(const apn_layer *layer, int channel)
     return channel / (layer->channels / layer->groups) * (layer->input_channels[0] / layer->groups);
 }
 
-/* With a stride, few inputs are shared between taps; a product shares them between vectors. */
-static bool is_stem(const apn_layer *layer, const apn_kernels *kernels)
+#define IS_STEM(taps, step) || (window->size[APN_X] == (taps) && window->stride[APN_X] == (step))
+
+static bool is_stem(const apn_layer *layer)
 {
     const apn_window *window = &layer->window;
-    int most_stride = layer->channels <= kernels->lanes ? 2 : 1;
-
     return layer->kind == APN_LAYER_CONV && layer->groups == 1 && layer->input_channels[0] <= 4 &&
-           !layer->whole_input && window->size[APN_X] == 3 &&
-           window->size[APN_Y] <= APN_STEM_ROWS && window->dilation[APN_X] == 1 &&
-           window->stride[APN_X] <= most_stride;
+           !layer->whole_input && window->size[APN_Y] <= APN_STEM_SIZE &&
+           window->dilation[APN_X] == 1 && (false APN_STEMS(IS_STEM));
 }
 
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels)
 {
     int lanes = kernels->lanes;
-    if (is_one_to_one(layer) || is_stem(layer, kernels)) {
+    if (is_one_to_one(layer) || is_stem(layer)) {
         return true;
     }
     if (layer->groups == 1 || layer->channels / layer->groups > lanes / 2) {
@@ -84,8 +82,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
     prepared->depth = depth;
     prepared->weights = weights;
     prepared->weight_bytes = length * vectors * lanes * sizeof(float);
-    prepared->sliding =
-        is_stem(layer, prepared->kernels) ? prepared->kernels->stem : prepared->kernels->depthwise;
+    prepared->sliding = is_stem(layer) ? prepared->kernels->stem : prepared->kernels->depthwise;
     return is_one_to_one(layer) || layer->groups == 1 ? APUNN_OK
                                                       : prepare_sources(prepared, vectors);
 }

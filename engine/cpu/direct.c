@@ -183,6 +183,7 @@ static void run_block(block *work)
         product.weights = prepared->weights + (group * group_width + first) * length;
         product.input_offset = group * product.depth;
         product.channel = channel;
+        product.output_offset = channel;
         product.ahead =
             (const char *)(product.weights + apn_whole_vectors(prepared->kernels, count) * length);
         bool whole_quads = layer->groups == 1 && prepared->kernels->lanes >= 4;

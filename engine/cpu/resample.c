@@ -103,7 +103,7 @@ static sampler sampler_at(const apn_sampling *sampling, int index)
 }
 
 /* A sample that falls on a pixel has no second neighbour, which may be outside the window. */
-static apn_sample next_sample(sampler *at, int size, int stride)
+static inline apn_sample next_sample(sampler *at, int size, int stride)
 {
     int first = (int)APN_CLAMP(at->whole, 0, size - 1);
     bool between = at->rest > 0 && at->whole >= 0 && at->whole < size - 1;

@@ -35,6 +35,20 @@ static int outputs_of(const apn_layer *layer)
     return APN_PATCH + 1 - size_of(layer);
 }
 
+/* Cuts a length into the fewest patches, and as many of those as it can one output short. */
+static int next_length(int left, int outputs)
+{
+    bool spare = outputs == 4 && (left == 5 || left == 6 || left == 9);
+    return APN_MIN(left, spare ? outputs - 1 : outputs);
+}
+
+/* The positions along a length that is cut so. */
+static double positions_along(int length, int outputs)
+{
+    int patches = APN_DIVIDE_UP(length, outputs);
+    return (double)(APN_PATCH - 1) * patches + APN_MAX(length - (outputs - 1) * patches, 0);
+}
+
 static double patch_cost(const apn_layer *layer, const apn_kernels *kernels)
 {
     double inputs = apn_whole_vectors(kernels, layer->input_channels[0]);
@@ -138,7 +152,9 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     double patches = (double)output->images * APN_DIVIDE_UP(output->height, outputs) *
                      APN_DIVIDE_UP(output->width, outputs);
 
-    double products = APN_PATCH_AREA * apn_tiled_pixels(prepared, patches);
+    double products = output->images * positions_along(output->height, outputs) *
+                      positions_along(output->width, outputs) *
+                      apn_tiled_pixels(prepared, patches) / patches;
     if (prepared->transformed) {
         choice->weight_bytes =
             prepared->weight_bytes / (size_of(layer) * size_of(layer)) * APN_PATCH_AREA;
@@ -155,7 +171,8 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     choice->channel_step = apn_channel_step(prepared->panel);
     choice->scratch_bytes =
         APN_PATCH_AREA * (plan.input_step + plan.output_step + plan.filter_step) * sizeof(float) +
-        plan.patches * sizeof(apn_patch);
+        plan.patches * sizeof(apn_patch) +
+        (plan.patches + 1) * (sizeof(apn_tile) + sizeof(apn_segment));
 }
 
 typedef struct block {
@@ -165,32 +182,82 @@ typedef struct block {
     layout plan;
     float *inputs, *outputs, *filters;
     apn_patch *patches;
+    apn_tile *tiles;
+    apn_segment *segments;
     int count;
+    bool has_short; /* some patch lacks its last row or column */
 } block;
 
-/* Multiplies a slice of every patch at all 36 positions, adding to the slices before it. */
+/* Makes a tile of up to a full height of the patches from `*next` on that are at least so large. */
+static bool next_tile(const block *work, int *next, int least_height, int least_width, int width,
+                      apn_tile *tile, apn_segment *segment)
+{
+    int count = 0;
+    for (; *next < work->count && count < work->prepared->height; ++*next) {
+        if (work->patches[*next].height >= least_height &&
+            work->patches[*next].width >= least_width) {
+            segment->pixels[count] = work->inputs + *next * work->plan.depth;
+            tile->output[count++] = work->outputs + *next * width;
+        }
+    }
+    if (!count) {
+        return false;
+    }
+
+    segment->tap = 0;
+    tile->height = apn_tile_height(work->prepared, count);
+    tile->span = 1;
+    tile->segment_count = 1;
+    tile->segments = segment;
+    for (int p = 0; p < tile->height; p++) {
+        segment->pixels[p] = segment->pixels[APN_MIN(p, count - 1)];
+        tile->output[p] = tile->output[APN_MIN(p, count - 1)];
+        tile->residual[p] = tile->output[p];
+    }
+    return true;
+}
+
+/* Multiplies a slice at some positions, adding to the slices before it. A lone tile takes them all
+ * in one call; several take turns at each position, while its filters are in the nearest cache. */
+static void multiply_positions(const block *work, apn_product *product, int width,
+                               apn_span positions)
+{
+    const apn_kernels *kernels = work->prepared->kernels;
+    int outputs = outputs_of(work->prepared->layer);
+    int least_height = positions.begin >= APN_LAST_ROW ? outputs : 1;
+    int least_width =
+        positions.begin == APN_LAST_COLUMN || positions.begin == APN_CORNER ? outputs : 1;
+    int count = 0;
+
+    for (int next = 0; next_tile(work, &next, least_height, least_width, width, &work->tiles[count],
+                                 &work->segments[count]);) {
+        count++;
+    }
+
+    apn_product at = *product;
+    int repeats = count == 1 ? apn_span_length(positions) : 1;
+    for (int position = positions.begin; position < positions.end; position += repeats) {
+        at.weights = product->weights + position * product->weight_step;
+        at.input_offset = product->input_offset + position * product->input_step;
+        at.output_offset = position * product->output_step;
+        for (int i = 0; i < count; i++) {
+            work->tiles[i].repeats = repeats;
+            apn_product_for(kernels, work->tiles[i].height,
+                            apn_vectors_for(kernels, width))(&at, &work->tiles[i]);
+        }
+    }
+}
+
 static void multiply_slice(const block *work, apn_product *product, int width)
 {
-    const apn_cpu_layer *prepared = work->prepared;
-    int vectors = apn_vectors_for(prepared->kernels, width);
-    apn_segment segment;
-    apn_tile tile;
+    static const int starts[] = {0, APN_LAST_COLUMN, APN_LAST_ROW, APN_CORNER, APN_PATCH_AREA};
 
-    segment.tap = 0;
-    tile.repeats = APN_PATCH_AREA;
-    tile.span = 1;
-    tile.segment_count = 1;
-    tile.segments = &segment;
-
-    for (int first = 0; first < work->count; first += prepared->height) {
-        tile.height = apn_tile_height(prepared, APN_MIN(prepared->height, work->count - first));
-        for (int p = 0; p < tile.height; p++) {
-            ptrdiff_t patch = APN_MIN(first + p, work->count - 1);
-            segment.pixels[p] = work->inputs + patch * work->plan.depth;
-            tile.output[p] = work->outputs + patch * width;
-            tile.residual[p] = tile.output[p];
-        }
-        apn_product_for(prepared->kernels, tile.height, vectors)(product, &tile);
+    if (!work->has_short) {
+        multiply_positions(work, product, width, (apn_span){0, APN_PATCH_AREA});
+        return;
+    }
+    for (size_t i = 0; i + 1 < APN_COUNT(starts); i++) {
+        multiply_positions(work, product, width, (apn_span){starts[i], starts[i + 1]});
     }
 }
 
@@ -236,6 +303,7 @@ static void run_block(block *work)
         kernels->lanes >= 4 ? apn_band_lanes(work->band, layer->channels) : work->band->channels;
     apn_patches patches = {.patches = work->patches,
                            .count = work->count,
+                           .outputs = outputs_of(layer),
                            .stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
                            .channels = {0, layer->input_channels[0]},
                            .transformed = work->inputs,
@@ -250,21 +318,21 @@ static void run_block(block *work)
         patches.channels = (apn_span){first, APN_MIN(first + prepared->panel, channels.end)};
         patches.patch_step = apn_whole_vectors(kernels, apn_span_length(patches.channels));
         multiply_panel(work, first, (int)patches.patch_step);
-        kernels->winograd_output(&patches, size_of(layer), layer->input_count > 1,
-                                 &prepared->finish);
+        kernels->winograd_output(&patches, layer->input_count > 1, &prepared->finish);
     }
     work->count = 0;
+    work->has_short = false;
 }
 
 /* Adds the patches whose outputs start in row `top`. Input rows that only feed outputs past the
  * band are not in its window, and count as padding. */
-static void add_patches(block *work, int image, int top)
+static void add_patches(block *work, int image, int top, int height)
 {
     const apn_layer *layer = work->prepared->layer;
     const apn_geometry *geometry = work->geometry;
     const apn_band *band = work->band;
     int outputs = outputs_of(layer);
-    int height = APN_MIN(outputs, band->rows.end - top);
+
     ptrdiff_t input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]);
     ptrdiff_t output_stride = APN_PIXEL_STRIDE(layer->channels);
     const apn_rows *residual = layer->input_count > 1 ? &band->input[1] : &band->output;
@@ -276,14 +344,17 @@ static void add_patches(block *work, int image, int top)
         rows[i] = inside ? apn_row(&band->input[0], image, y) : NULL;
     }
 
-    for (int left = 0; left < geometry->output.width; left += outputs) {
+    for (int left = 0, width; left < geometry->output.width; left += width) {
+        width = next_length(geometry->output.width - left, outputs);
+        work->has_short |= width < outputs || height < outputs;
+
         apn_patch *patch = &work->patches[work->count++];
         int start = left - geometry->pad_before[APN_X];
         int first = APN_CLAMP(start, 0, geometry->input[0].width);
 
         patch->columns = (apn_span){APN_MAX(0, -start), geometry->input[0].width - start};
         patch->height = height;
-        patch->width = APN_MIN(outputs, geometry->output.width - left);
+        patch->width = width;
         for (int i = 0; i < APN_PATCH; i++) {
             patch->input[i] = rows[i] ? rows[i] + first * input_stride : work->prepared->zeros;
         }
@@ -308,10 +379,13 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
     work.outputs = work.inputs + APN_PATCH_AREA * work.plan.input_step;
     work.filters = work.outputs + APN_PATCH_AREA * work.plan.output_step;
     work.patches = (apn_patch *)(work.filters + APN_PATCH_AREA * work.plan.filter_step);
+    work.tiles = (apn_tile *)(work.patches + work.plan.patches);
+    work.segments = (apn_segment *)(work.tiles + work.plan.patches + 1);
 
     for (int image = 0; image < apn_span_length(band->images); image++) {
-        for (int top = band->rows.begin; top < band->rows.end; top += outputs_of(prepared->layer)) {
-            add_patches(&work, image, top);
+        for (int top = band->rows.begin, height; top < band->rows.end; top += height) {
+            height = next_length(band->rows.end - top, outputs_of(prepared->layer));
+            add_patches(&work, image, top, height);
         }
     }
     if (work.count) {

@@ -13,12 +13,11 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
         filter[tap] = vec_load(weights + tap * LANES);
     }
 
-    APN_OPAQUE(start);
-    ptrdiff_t step = row->input_stride * (ptrdiff_t)sizeof(float);
-    uintptr_t address = (uintptr_t)from + start * step;
+    ptrdiff_t step = BYTES(row->input_stride);
+    ptrdiff_t offset = start * step;
     UNROLLED (x, (BLOCK - 1) * stride + taps) {
         if (!edge || is_inside(start + x, row->x.size)) {
-            vec value = vec_load((const float *)address);
+            vec value = vec_load(bytes_on(from, offset));
             UNROLLED (tap, taps) {
                 int output = output_meeting(x, tap, stride, BLOCK);
                 if (output >= 0) {
@@ -26,8 +25,8 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
                 }
             }
         }
-        address += step;
-        APN_OPAQUE(address);
+        offset += step;
+        APN_OPAQUE(offset);
     }
 }
 
@@ -118,7 +117,7 @@ static void gathering(const apn_window_row *row, const apn_depthwise *filter)
 
 #define ENTRY(taps, stride) [taps][stride] = sliding_##taps##_##stride,
 
-void APN_TIER(apn_depthwise)(const apn_window_row *row, const apn_depthwise *filter)
+static void in_blocks(const apn_window_row *row, const apn_depthwise *filter)
 {
     static apn_depthwise_kernel *const sliding[WIDEST + 1][3] = {SLIDING(ENTRY)};
     const apn_axis *x = &row->x;
@@ -131,4 +130,138 @@ void APN_TIER(apn_depthwise)(const apn_window_row *row, const apn_depthwise *fil
         kernel = sliding[x->taps][x->stride];
     }
     kernel(row, filter);
+}
+
+/* The commonest filter of all, 3x3 with no stride, rolls along a row with its weights in registers:
+ * each column finishes one output, continues the next and starts a third. */
+typedef struct roller {
+    vec weights[3][3], bias, low, high;
+    const float *rows[3];
+    float *output;
+    ptrdiff_t offset, step; /* in bytes: of the next column, and from one to the next */
+    int clamps;             /* 0, 1 for a floor, or 2 for a ceiling too */
+} roller;
+
+/* Adds a column to each of the three outputs that is not NULL. */
+APN_INLINE void add_column(roller *roll, vec *finished, vec *continued, vec *started)
+{
+    vec *sums[3] = {started, continued, finished};
+    UNROLLED (y, 3) {
+        vec value = vec_load(bytes_on(roll->rows[y], roll->offset));
+        UNROLLED (tap, 3) {
+            if (sums[2 - tap]) {
+                *sums[2 - tap] = vec_accumulate(*sums[2 - tap], roll->weights[y][2 - tap], value);
+            }
+        }
+    }
+    roll->offset += roll->step;
+    APN_OPAQUE(roll->offset);
+}
+
+APN_INLINE void emit(roller *roll, vec sum)
+{
+    sum = roll->clamps > 0 ? vec_max(roll->low, sum) : sum;
+    sum = roll->clamps > 1 ? vec_min(roll->high, sum) : sum;
+    vec_store(roll->output, sum);
+    roll->output = bytes_on(roll->output, roll->step);
+}
+
+APN_INLINE void roll_once(roller *roll, vec *finished, vec *continued, vec *started)
+{
+    *started = roll->bias;
+    add_column(roll, finished, continued, started);
+    emit(roll, *finished);
+}
+
+/* At most the first output and the last see a column of padding. */
+APN_INLINE void roll_along(roller *roll, const apn_axis *axis, apn_span outputs)
+{
+    vec a = roll->bias;
+    vec b = roll->bias;
+    vec c;
+    int start = axis->origin + outputs.begin;
+    int left = APN_MIN(outputs.end, axis->inner.end) - outputs.begin;
+
+    roll->offset = APN_MAX(start, 0) * roll->step;
+    if (start >= 0) {
+        add_column(roll, NULL, NULL, &a);
+    }
+    add_column(roll, NULL, &a, &b);
+
+    for (; left >= 3; left -= 3) {
+        roll_once(roll, &a, &b, &c);
+        roll_once(roll, &b, &c, &a);
+        roll_once(roll, &c, &a, &b);
+    }
+    for (; left > 0; left--) {
+        roll_once(roll, &a, &b, &c);
+        a = b;
+        b = c;
+    }
+    if (outputs.end > axis->inner.end) {
+        emit(roll, a);
+    }
+}
+
+APN_INLINE void roll_vectors(int clamps, const apn_window_row *row, const apn_depthwise *filter,
+                             apn_span outputs, int end)
+{
+    roller roll = {.step = BYTES(row->input_stride),
+                   .low = vec_splat(filter->finish.activation.alpha),
+                   .high = vec_splat(filter->finish.activation.beta),
+                   .clamps = clamps};
+    const float *weights = filter->weights + row->channels.begin / LANES * filter->vector_step;
+
+    for (ptrdiff_t c = row->channels.begin; c < end; c += LANES, weights += filter->vector_step) {
+        UNROLLED (y, 3) {
+            roll.rows[y] = row->input[y * row->row_step] + c;
+            UNROLLED (x, 3) {
+                roll.weights[y][x] = vec_load(weights + (3 * y + x) * LANES);
+            }
+        }
+        roll.bias = vec_load(filter->finish.bias + c);
+        roll.output = row->output + outputs.begin * row->input_stride + c;
+        roll_along(&roll, &row->x, outputs);
+    }
+}
+
+static void rolling(const apn_window_row *row, const apn_depthwise *filter, int end)
+{
+    const apn_activation *activation = &filter->finish.activation;
+    int stretch = stretch_of(row->input_stride, row->x.count);
+
+    for (apn_span outputs = {0, 0}; next_stretch(&outputs, stretch, row->x.count);) {
+        if (activation->kind == APN_ACTIVATION_NONE) {
+            roll_vectors(0, row, filter, outputs, end);
+        } else if (!has_ceiling(activation)) {
+            roll_vectors(1, row, filter, outputs, end);
+        } else {
+            roll_vectors(2, row, filter, outputs, end);
+        }
+    }
+}
+
+static bool can_roll(const apn_window_row *row, const apn_depthwise *filter)
+{
+    const apn_axis *x = &row->x;
+    return x->taps == 3 && x->stride == 1 && x->dilation == 1 && x->origin >= -1 && x->size > 1 &&
+           x->origin + x->count < x->size && row->rows == 3 && filter->tap_step == LANES &&
+           filter->row_step == 3 * LANES && !filter->sources && !filter->residual &&
+           filter->finish.activation.kind != APN_ACTIVATION_PRELU;
+}
+
+void APN_TIER(apn_depthwise)(const apn_window_row *row, const apn_depthwise *filter)
+{
+    if (!can_roll(row, filter)) {
+        in_blocks(row, filter);
+        return;
+    }
+
+    int end = row->channels.end & -LANES;
+    rolling(row, filter, end);
+    if (end < row->channels.end) {
+        apn_window_row rest = *row;
+        rest.channels.begin = end;
+        in_blocks(&rest, filter);
+    }
 }

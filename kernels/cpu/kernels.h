@@ -67,7 +67,8 @@ typedef struct apn_product {
     int aligned_depth;    /* how many of them come in quads that are aligned to 16 bytes */
     int last_lanes;       /* stored from the last vector */
     ptrdiff_t tap_step;   /* from a tap's input to the next one's within a span */
-    ptrdiff_t input_offset, channel; /* added to the input pointers, and to the others */
+    ptrdiff_t channel;    /* the first, in the finish's arrays */
+    ptrdiff_t input_offset, output_offset; /* added to the input pointers, and to the others */
     ptrdiff_t input_step, output_step, weight_step; /* from one repeat to the next */
     bool residual;                                  /* may be the output itself */
     apn_finish finish;
@@ -101,10 +102,16 @@ typedef struct apn_patch {
     const float *residual[APN_PATCH_OUTPUTS];
 } apn_patch;
 
+/* A patch's last row and column of positions feed only its last row and column of outputs, so a
+ * patch that lacks those skips them. Positions come in this order: the 25 that every patch has,
+ * the last column's 5, the last row's 5, and the corner. */
+enum { APN_LAST_COLUMN = 25, APN_LAST_ROW = 30, APN_CORNER = 35 };
+
 /* Patches, and their transforms as [position][patch][channel]. */
 typedef struct apn_patches {
     const apn_patch *patches;
     int count;
+    int outputs;      /* across a full patch */
     ptrdiff_t stride; /* of the image's pixels */
     apn_span channels;
     float *transformed; /* starts at channels.begin, and has room for whole vectors */
@@ -112,7 +119,7 @@ typedef struct apn_patches {
 } apn_patches;
 
 typedef void apn_winograd_input_kernel(const apn_patches *patches);
-typedef void apn_winograd_output_kernel(const apn_patches *patches, int size, bool residual,
+typedef void apn_winograd_output_kernel(const apn_patches *patches, bool residual,
                                         const apn_finish *finish);
 
 /* Turns [size * size][count] to [position][count], where `count` is whole vectors. */
@@ -145,11 +152,11 @@ typedef struct apn_depthwise {
     apn_finish finish;
 } apn_depthwise;
 
-enum { APN_STEM_ROWS = 7 };
+/* The stem kernel has the same form. There, every output reads all `depth` channels, up to four.
+ * The filter is at most APN_STEM_SIZE high; across, it is undilated and one of X(taps, stride). */
+enum { APN_STEM_SIZE = 5 };
+#define APN_STEMS(X) X(3, 1) X(3, 2) X(5, 1)
 
-/* The stem kernel has the same form. There, every output reads all `depth` channels, up to four;
- * the filter is three wide and at most APN_STEM_ROWS high, with a stride of 1 or 2 and no dilation
- * across. */
 typedef void apn_depthwise_kernel(const apn_window_row *row, const apn_depthwise *filter);
 
 /* An average divides by `rows` times the taps of `columns` that are inside it. */
@@ -210,9 +217,9 @@ typedef void apn_to_planes_kernel(float *planes, ptrdiff_t plane_step, const flo
 
 typedef enum apn_move_kind {
     APN_MOVE_ZERO,
-    APN_MOVE_COPY,        /* reads nothing past its input */
-    APN_MOVE_EVERY_OTHER, /* a multiple of 4 channels */
-    APN_MOVE_ZIP          /* a multiple of 4 channels, from each source in turn */
+    APN_MOVE_COPY, /* reads nothing past its input */
+    APN_MOVE_EVERY_OTHER,
+    APN_MOVE_ZIP /* from each source in turn */
 } apn_move_kind;
 
 /* The same channels of each of `count` pixels. */
@@ -236,9 +243,10 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(winograd_input, winograd_input)                                                              \
     X(winograd_output, winograd_output)                                                            \
     X(winograd_filter, winograd_filter)                                                            \
-    X(depthwise, depthwise) X(depthwise, stem) X(pool, pool) X(global_pool, global_pool)           \
-        X(combine, combine) X(activate, activate) X(normalize, lrn) X(normalize, softmax)          \
-            X(from_planes, from_planes) X(to_planes, to_planes) X(move, move) X(resize, resize)
+    X(depthwise, depthwise)                                                                        \
+    X(depthwise, stem) X(pool, pool) X(global_pool, global_pool) X(combine, combine)               \
+        X(activate, activate) X(normalize, lrn) X(normalize, softmax) X(from_planes, from_planes)  \
+            X(to_planes, to_planes) X(move, move) X(resize, resize)
 
 #define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *name;
 typedef struct apn_kernels {

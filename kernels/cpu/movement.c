@@ -47,11 +47,38 @@ void APN_TIER(apn_pack)(float *to, const float *from, int channels, int width, i
     }
 }
 
+/* The planes of a picture, to pixels of four floats. Returns how many it has done. The next row
+ * of each plane is fetched meanwhile, since the hardware loses track between calls. */
+APN_INLINE int interleave_picture(float *pixels, const float *planes, ptrdiff_t plane_step,
+                                  int count, int channels)
+{
+    int x = 0;
+    for (; x + LANES <= count; x += LANES) {
+        vec rows[4];
+        UNROLLED (c, 4) {
+            const float *from = planes + APN_MIN(c, channels - 1) * plane_step + x;
+            rows[c] = vec_load(from);
+            if (c < channels && x % APN_MAX_LANES == 0) {
+                __builtin_prefetch(from + count, 0, 2);
+            }
+        }
+
+        vec evens[2] = {vec_zip_low(rows[0], rows[2]), vec_zip_high(rows[0], rows[2])};
+        vec odds[2] = {vec_zip_low(rows[1], rows[3]), vec_zip_high(rows[1], rows[3])};
+        UNROLLED (half, 2) {
+            vec_store(pixels + 4 * x + 2 * half * LANES, vec_zip_low(evens[half], odds[half]));
+            vec_store(pixels + 4 * x + (2 * half + 1) * LANES,
+                      vec_zip_high(evens[half], odds[half]));
+        }
+    }
+    return x;
+}
+
 /* Up to four planes, to four lanes of each pixel. */
 APN_INLINE void interleave(float *pixels, ptrdiff_t stride, const float *planes,
                            ptrdiff_t plane_step, int count, int channels)
 {
-    int x = 0;
+    int x = stride == 4 ? interleave_picture(pixels, planes, plane_step, count, channels) : 0;
     for (; x + 4 <= count; x += 4) {
         quad square[4];
         UNROLLED (c, 4) {
@@ -129,6 +156,8 @@ APN_INLINE void copy_channels(float *to, const float *from, int channels)
             quad_store(to + c, quad_load(from + c));
         }
         quad_store(to + channels - 4, quad_load(from + channels - 4));
+    } else if (channels == 2) {
+        memcpy(to, from, 2 * sizeof(float));
     } else {
         to[0] = from[0];
         to[channels / 2] = from[channels / 2];
@@ -136,43 +165,54 @@ APN_INLINE void copy_channels(float *to, const float *from, int channels)
     }
 }
 
-APN_INLINE void move_pixel(apn_move_kind kind, float *to, const float *a, const float *b,
-                           int channels)
+APN_INLINE void take_every_other(float *to, const float *from, int channels)
 {
-    int c = 0;
-    switch (kind) {
-    case APN_MOVE_ZERO:
-        memset(to, 0, (size_t)channels * sizeof(float));
-        break;
-    case APN_MOVE_COPY:
-        copy_channels(to, a, channels);
-        break;
-    case APN_MOVE_EVERY_OTHER:
-        for (; c < channels; c += 4) {
-            quad_store(to + c, quad_evens(quad_load(a + 2 * c), quad_load(a + 2 * c + 4)));
+    for (int c = 0; c < channels; c += LANES) {
+        vec first = vec_load(from + 2 * c);
+        vec second = 2 * (channels - c) > LANES + 1 ? vec_load(from + 2 * c + LANES) : first;
+        vec_store_up_to(to + c, vec_evens(first, second), channels - c);
+    }
+}
+
+APN_INLINE void zip_channels(float *to, const float *a, const float *b, int channels)
+{
+    for (int c = 0; c < channels; c += 2 * LANES) {
+        vec first = vec_load(a + c / 2);
+        vec second = vec_load(b + c / 2);
+        vec_store_up_to(to + c, vec_zip_low(first, second), channels - c);
+        if (c + LANES < channels) {
+            vec_store_up_to(to + c + LANES, vec_zip_high(first, second), channels - c - LANES);
         }
-        break;
-    case APN_MOVE_ZIP:
-        for (; c < channels; c += 8) {
-            quad first = quad_load(a + c / 2);
-            quad second = quad_load(b + c / 2);
-            quad_store(to + c, quad_zip_low(first, second));
-            if (c + 4 < channels) {
-                quad_store(to + c + 4, quad_zip_high(first, second));
-            }
+    }
+}
+
+APN_INLINE void move_pixels(apn_move_kind kind, float *to, ptrdiff_t stride, int count,
+                            int channels, apn_operand a, apn_operand b)
+{
+    for (ptrdiff_t x = 0; x < count; x++) {
+        if (kind == APN_MOVE_COPY) {
+            copy_channels(to + x * stride, a.data + x * a.stride, channels);
+        } else if (kind == APN_MOVE_EVERY_OTHER) {
+            take_every_other(to + x * stride, a.data + x * a.stride, channels);
+        } else if (kind == APN_MOVE_ZIP) {
+            zip_channels(to + x * stride, a.data + x * a.stride, b.data + x * b.stride, channels);
+        } else {
+            memset(to + x * stride, 0, (size_t)channels * sizeof(float));
         }
-        break;
     }
 }
 
 void APN_TIER(apn_move)(float *to, ptrdiff_t stride, int count, int channels, apn_move_kind kind,
                         const apn_operand from[2])
 {
-    apn_operand a = from[0];
-    apn_operand b = from[1];
-
-    for (int x = 0; x < count; x++) {
-        move_pixel(kind, to + x * stride, a.data + x * a.stride, b.data + x * b.stride, channels);
+    if (kind != APN_MOVE_COPY) {
+        move_pixels(kind, to, stride, count, channels, from[0], from[1]);
+    } else if (channels == 2) {
+        move_pixels(APN_MOVE_COPY, to, stride, count, 2, from[0], from[1]);
+    } else if (channels == 4) {
+        move_pixels(APN_MOVE_COPY, to, stride, count, 4, from[0], from[1]);
+    } else {
+        move_pixels(APN_MOVE_COPY, to, stride, count, channels, from[0], from[1]);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Maximum and average pooling, over windows and over whole images. */
-#include "kernels/cpu/tier.h"
+#include "kernels/cpu/sliding.h"
 
 #include <math.h>
 
@@ -34,7 +34,7 @@ APN_INLINE void pool_block(bool maximum, int count, int taps, const apn_window_r
 
         for (int y = 0; y < rows; y++) {
             const float *from = row->input[y * row->row_step] + start + c;
-#pragma GCC unroll 3
+
             for (int tap = 0; tap < taps; tap++) {
                 UNROLLED (i, count) {
                     vec value = vec_load(from + tap * tap_step + i * pixel_step);
@@ -60,8 +60,7 @@ static float average_scale(const apn_pooling *pooling, int x)
     return count > 0 ? 1.0f / count : 0.0f;
 }
 
-APN_INLINE void pool_row(bool maximum, int taps, const apn_window_row *row,
-                         const apn_pooling *pooling)
+APN_INLINE void pool_row(bool maximum, const apn_window_row *row, const apn_pooling *pooling)
 {
     apn_span inner = row->x.inner;
     if (inner.end - inner.begin < BLOCK) {
@@ -71,7 +70,7 @@ APN_INLINE void pool_row(bool maximum, int taps, const apn_window_row *row,
     /* The last block moves back to end with the inner columns, and so repeats a few. */
     float scale = maximum ? 1.0f : average_scale(pooling, inner.begin);
     for (int x = inner.begin; x < inner.end; x += BLOCK) {
-        pool_block(maximum, BLOCK, taps, row, APN_MIN(x, inner.end - BLOCK), 0, scale);
+        pool_block(maximum, BLOCK, row->x.taps, row, APN_MIN(x, inner.end - BLOCK), 0, scale);
     }
 
     for (int i = 0; i < row->x.count - (inner.end - inner.begin); i++) {
@@ -82,16 +81,79 @@ APN_INLINE void pool_row(bool maximum, int taps, const apn_window_row *row,
     }
 }
 
+/* The maximum over `size` rows at one offset in bytes. */
+APN_INLINE vec column_maximum(int size, const float *const *rows, ptrdiff_t offset)
+{
+    vec result = vec_load(bytes_on(rows[0], offset));
+    UNROLLED (y, size - 1) {
+        result = vec_max(result, vec_load(bytes_on(rows[y + 1], offset)));
+    }
+    return result;
+}
+
+/* One vector of channels. Windows of three share a column, and padding repeats its neighbour. */
+APN_INLINE void halve_vector(int size, const apn_window_row *row, const float *const *rows,
+                             apn_span outputs, ptrdiff_t channel, bool whole)
+{
+    ptrdiff_t step = BYTES(row->input_stride);
+    int lanes = (int)(row->channels.end - channel);
+    int start = row->x.origin + 2 * outputs.begin;
+    ptrdiff_t offset = BYTES(channel) + (start + 1) * step;
+    ptrdiff_t last = BYTES(channel) + (row->x.size - 1) * step;
+    float *to = row->output + outputs.begin * row->input_stride + channel;
+    vec first = column_maximum(size, rows, start < 0 ? offset : offset - step);
+
+    for (int left = outputs.end - outputs.begin; left > 0; left--) {
+        vec result = vec_max(first, column_maximum(size, rows, APN_MIN(offset, last)));
+        first = column_maximum(size, rows, APN_MIN(offset + step, last));
+        result = size == 3 ? vec_max(result, first) : result;
+        if (whole) {
+            vec_store(to, result);
+        } else {
+            vec_store_part(to, result, lanes);
+        }
+        to = bytes_on(to, step);
+        offset += 2 * step;
+    }
+}
+
+/* Maxima of 2x2 and 3x3 with a stride of 2, which are nearly all that networks use. */
+APN_INLINE void halve_row(int size, const apn_window_row *row)
+{
+    const float *rows[3];
+    UNROLLED (y, size) {
+        rows[y] = row->input[APN_MIN(y, row->rows - 1) * row->row_step];
+    }
+
+    int stretch = stretch_of(2 * row->input_stride, row->x.count);
+    for (apn_span outputs = {0, 0}; next_stretch(&outputs, stretch, row->x.count);) {
+        ptrdiff_t c = row->channels.begin;
+        for (; c + LANES <= row->channels.end; c += LANES) {
+            halve_vector(size, row, rows, outputs, c, true);
+        }
+        if (c < row->channels.end) {
+            halve_vector(size, row, rows, outputs, c, false);
+        }
+    }
+}
+
+static bool halves(const apn_window_row *row, int size)
+{
+    const apn_axis *x = &row->x;
+    return x->taps == size && x->stride == 2 && x->dilation == 1 && x->origin >= -1 &&
+           x->origin + 2 * (x->count - 1) < x->size && row->rows > 0 && row->rows <= size;
+}
+
 void APN_TIER(apn_pool)(const apn_window_row *row, const apn_pooling *pooling)
 {
     if (pooling->kind == APN_POOL_AVERAGE) {
-        pool_row(false, row->x.taps, row, pooling);
-    } else if (row->x.taps == 2) {
-        pool_row(true, 2, row, pooling);
-    } else if (row->x.taps == 3) {
-        pool_row(true, 3, row, pooling);
+        pool_row(false, row, pooling);
+    } else if (halves(row, 2)) {
+        halve_row(2, row);
+    } else if (halves(row, 3)) {
+        halve_row(3, row);
     } else {
-        pool_row(true, row->x.taps, row, pooling);
+        pool_row(true, row, pooling);
     }
 }
 

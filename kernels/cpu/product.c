@@ -28,13 +28,14 @@ APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *i
     }
 }
 
-/* Adds input channels from `offset` on: an aligned four, or else `count` of them up to three. */
+/* Adds input channels from `offset` bytes on: an aligned four, or else `count` of them up to three.
+ */
 APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *const *from,
                              ptrdiff_t offset, int count, bool aligned, const float *weights)
 {
     scalars inputs[APN_TILE_PIXELS];
     UNROLLED (p, pixels) {
-        inputs[p] = scalars_load(from[p] + offset, aligned, vectors > 1);
+        inputs[p] = scalars_load(bytes_on(from[p], offset), aligned, vectors > 1);
     }
 
     UNROLLED (index, 4) {
@@ -67,17 +68,36 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
     weights += segment->tap * product->depth * vectors * LANES;
     do {
         ptrdiff_t k = offset;
-        for (ptrdiff_t end = offset + product->aligned_depth; k != end; k += 4) {
+        for (ptrdiff_t end = offset + BYTES(product->aligned_depth); k != end; k += BYTES(4)) {
+            APN_OPAQUE(k);
             add_channels(sums, pixels, vectors, from, k, 4, true, weights);
             fetch_ahead(pixels, vectors, product, ahead);
             weights += 4 * vectors * LANES;
         }
-        for (int rest = product->depth - product->aligned_depth; rest > 0; rest -= 3, k += 3) {
+        for (int rest = product->depth - product->aligned_depth; rest > 0; rest -= 3) {
+            APN_OPAQUE(k);
             add_channels(sums, pixels, vectors, from, k, rest, false, weights);
             weights += APN_MIN(rest, 3) * vectors * LANES;
+            k += BYTES(3);
         }
-        offset += product->tap_step;
+        offset += BYTES(product->tap_step);
     } while (--span);
+}
+
+APN_INLINE void store_tile(const vec *sums, int pixels, int vectors, const apn_tile *tile,
+                           ptrdiff_t offset, bool whole, int last_lanes)
+{
+    UNROLLED (p, pixels) {
+        float *to = tile->output[p] + offset;
+        UNROLLED (v, vectors - 1) {
+            vec_store(to + v * LANES, sums[p * vectors + v]);
+        }
+        if (whole) {
+            vec_store(to + (vectors - 1) * LANES, sums[(p + 1) * vectors - 1]);
+        } else {
+            vec_store_part(to + (vectors - 1) * LANES, sums[(p + 1) * vectors - 1], last_lanes);
+        }
+    }
 }
 
 APN_INLINE void store_sums(vec *sums, int pixels, int vectors, const apn_product *product,
@@ -93,33 +113,34 @@ APN_INLINE void store_sums(vec *sums, int pixels, int vectors, const apn_product
     }
     activate_tile(sums, pixels, vectors, &product->finish.activation, product->channel);
 
-    int last_lanes = product->last_lanes;
-    UNROLLED (p, pixels) {
-        float *to = tile->output[p] + offset;
-        UNROLLED (v, vectors - 1) {
-            vec_store(to + v * LANES, sums[p * vectors + v]);
+    if (LANES == 1 || product->last_lanes == LANES) {
+        store_tile(sums, pixels, vectors, tile, offset, true, LANES);
+    } else {
+        store_tile(sums, pixels, vectors, tile, offset, false, product->last_lanes);
+    }
+}
+
+APN_INLINE void start_sums(vec *sums, int pixels, int vectors, const float *bias)
+{
+    UNROLLED (v, vectors) {
+        vec first = vec_load(bias + v * LANES);
+        UNROLLED (p, pixels * sets_of(pixels)) {
+            sums[p * vectors + v] = p < pixels ? first : vec_zero();
         }
-        vec_store_up_to(to + (vectors - 1) * LANES, sums[(p + 1) * vectors - 1], last_lanes);
     }
 }
 
 APN_INLINE void multiply(int pixels, int vectors, apn_product *product, const apn_tile *tile)
 {
-    ptrdiff_t input_offset = product->input_offset;
-    ptrdiff_t output_offset = product->channel;
+    const apn_segment *end = tile->segments + tile->segment_count;
+    const float *weights = product->weights;
     const char *ahead = product->ahead;
+    ptrdiff_t input_offset = BYTES(product->input_offset);
+    ptrdiff_t output_offset = product->output_offset;
 
-    for (int repeat = 0; repeat < tile->repeats; repeat++) {
-        const float *weights = product->weights + repeat * product->weight_step;
+    for (int left = tile->repeats; left > 0; left--) {
         vec sums[MOST_SUMS];
-        UNROLLED (v, vectors) {
-            vec bias = vec_load(product->finish.bias + product->channel + v * LANES);
-            UNROLLED (p, pixels * sets_of(pixels)) {
-                sums[p * vectors + v] = p < pixels ? bias : vec_zero();
-            }
-        }
-
-        const apn_segment *end = tile->segments + tile->segment_count;
+        start_sums(sums, pixels, vectors, product->finish.bias + product->channel);
         for (const apn_segment *segment = tile->segments; segment < end; segment++) {
             add_segment(sums, pixels, vectors, product, segment, tile->span, input_offset, weights,
                         &ahead);
@@ -129,8 +150,9 @@ APN_INLINE void multiply(int pixels, int vectors, apn_product *product, const ap
         }
 
         store_sums(sums, pixels, vectors, product, tile, output_offset);
-        input_offset += product->input_step;
+        input_offset += BYTES(product->input_step);
         output_offset += product->output_step;
+        weights += product->weight_step;
     }
     product->ahead = ahead;
 }

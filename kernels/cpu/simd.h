@@ -13,13 +13,14 @@
  *                                  otherwise reorders and renames a tile's sums until they spill
  *   vec_min, vec_max               a NaN in the second operand comes through
  *   vec_if_less(a, b, yes, no)
+ *   vec_zip_low, vec_zip_high      the halves of a0 b0 a1 b1 ...
+ *   vec_evens                      a0 a2 ... b0 b2 ...
  *   vec_from_bits, vec_to_bits     between a float's bit pattern and that integer as a float
  *   scalars_load(p, aligned, shared)  four floats, held however suits the next; the constants say
  *                                  whether p is 16-byte aligned, and each float is used repeatedly
  *   vec_accumulate_scalar(sum, a, s, i)  sum + a s[i], for a constant i
  *   quad_load, quad_store, quad_splat
- *   quad_zip_low, quad_zip_high    a0 b0 a1 b1, and a2 b2 a3 b3
- *   quad_evens                     a0 a2 b0 b2
+ *   quad_zip_low, quad_zip_high    as for a vec
  *   PRODUCT_TILES(X)               the register tiles, as X(pixels, vectors), fewest pixels first
  *   PRODUCT_VECTORS                the widest of them; each narrower width has the same heights
  *   STEM_PIXELS                    the outputs that the stem sums together */
@@ -41,7 +42,11 @@
 
 /* Hides how a pointer or an offset came about. Compilers otherwise work out all of a tile's
  * addresses ahead of their loops, which takes more registers than there are. */
+#if defined(__x86_64__) || defined(__i386__)
 #define APN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+#else
+#define APN_OPAQUE(variable) (void)(variable) /* it would hinder scheduling for in-order cores */
+#endif
 
 #if defined(APN_TIER_avx512)
 #include "simd/avx512.h"

@@ -9,6 +9,24 @@ APN_INLINE bool is_inside(int x, int size)
     return (unsigned)x < (unsigned)size;
 }
 
+/* Kernels that take one vector of channels at a time along a row go by stretches of it, so that
+ * the rest of each cache line is still at hand for the next vector. `floats` are read per output.
+ */
+APN_INLINE int stretch_of(ptrdiff_t floats, int count)
+{
+    enum { STRETCH_FLOATS = 1024, LEAST = 21 };
+    bool whole_lines = LANES == 16 && floats % LANES == 0;
+    return whole_lines || count < 2 * LEAST ? count : APN_MAX(STRETCH_FLOATS / (int)floats, LEAST);
+}
+
+APN_INLINE bool next_stretch(apn_span *outputs, int stretch, int count)
+{
+    outputs->begin = outputs->end;
+    outputs->end =
+        count - outputs->begin - stretch < stretch / 2 ? count : outputs->begin + stretch;
+    return outputs->begin < count;
+}
+
 /* Which output of a block meets input `x` at `tap`; negative if none does. */
 APN_INLINE int output_meeting(int x, int tap, int stride, int block)
 {

@@ -15,6 +15,14 @@ extern apn_product_kernels APN_TIER(apn_products);
 /* A loop whose bound is a constant once its function is inlined. */
 #define UNROLLED(index, count) APN_UNROLL for (int index = 0; (index) < (count); (index)++)
 
+/* For offsets in bytes, which x86 and Arm can add within a load. */
+APN_INLINE float *bytes_on(const float *from, ptrdiff_t bytes)
+{
+    return (float *)((const char *)from + bytes);
+}
+
+#define BYTES(floats) ((ptrdiff_t)(floats) * (ptrdiff_t)sizeof(float))
+
 /* A zero that is loaded where it is used, and so holds no register during a tile's loops. */
 APN_INLINE vec late_zero(void)
 {

@@ -74,6 +74,27 @@ APN_INLINE void transform_output(vec *to, const vec m[APN_PATCH], int outputs)
     }
 }
 
+/* Walks through the positions of one vector, row by row. */
+typedef struct cursor {
+    float *inner, *last_column;
+    ptrdiff_t step; /* in bytes */
+} cursor;
+
+APN_INLINE cursor cursor_at(float *first, ptrdiff_t position_step)
+{
+    return (cursor){first, first + APN_LAST_COLUMN * position_step, BYTES(position_step)};
+}
+
+/* The last row and the corner follow the last column. */
+APN_INLINE float *next_position(cursor *at, int y, int x)
+{
+    float **place = y < APN_PATCH - 1 && x < APN_PATCH - 1 ? &at->inner : &at->last_column;
+    float *position = *place;
+    *place = bytes_on(position, at->step);
+    APN_OPAQUE(*place);
+    return position;
+}
+
 APN_INLINE void input_vector(const apn_patches *all, const apn_patch *patch, ptrdiff_t channel,
                              float *to)
 {
@@ -95,8 +116,12 @@ APN_INLINE void input_vector(const apn_patches *all, const apn_patch *patch, ptr
         }
     }
 
-    ptrdiff_t step = all->position_step;
+    cursor at = cursor_at(to, all->position_step);
     UNROLLED (y, APN_PATCH) {
+        if (y == APN_PATCH - 1 && patch->height < all->outputs) {
+            return;
+        }
+
         vec row[APN_PATCH];
         vec result[APN_PATCH];
         UNROLLED (x, APN_PATCH) {
@@ -104,9 +129,7 @@ APN_INLINE void input_vector(const apn_patches *all, const apn_patch *patch, ptr
         }
         transform_input(result, row);
         UNROLLED (x, APN_PATCH) {
-            vec_store(to, result[x]);
-            to += step;
-            APN_OPAQUE(to);
+            vec_store(next_position(&at, y, x), result[x]);
         }
     }
 }
@@ -121,60 +144,67 @@ void APN_TIER(apn_winograd_input)(const apn_patches *patches)
     }
 }
 
-APN_INLINE void store_row(vec *values, int outputs, const apn_patches *all, const apn_patch *patch,
-                          int y, ptrdiff_t channel, bool residual, const apn_finish *finish)
+/* Takes one column of outputs, and stores those that the patch has. */
+APN_INLINE void store_column(vec *values, int outputs, int height, const apn_patch *patch,
+                             ptrdiff_t offset, ptrdiff_t channel, ptrdiff_t room, bool residual,
+                             const apn_finish *finish)
 {
-    ptrdiff_t stride = all->stride;
-    int width = patch->width;
-    vec bias = vec_load(finish->bias + channel);
-
-    UNROLLED (x, outputs) {
-        values[x] = vec_add(values[x], bias);
-    }
     if (residual) {
-        UNROLLED (x, outputs) {
-            if (x < width) {
-                values[x] = vec_add(values[x], vec_load(patch->residual[y] + x * stride + channel));
+        UNROLLED (y, outputs) {
+            if (y < height) {
+                values[y] = vec_add(values[y], vec_load(patch->residual[y] + offset));
             }
         }
     }
     activate_tile(values, outputs, 1, &finish->activation, channel);
 
-    float *to = patch->output[y] + channel;
-    ptrdiff_t room = all->channels.end - channel;
-    UNROLLED (x, outputs) {
-        if (x < width) {
-            vec_store_up_to(to + x * stride, values[x], room);
+    if (height == outputs && room >= LANES) {
+        UNROLLED (y, outputs) {
+            vec_store(patch->output[y] + offset, values[y]);
+        }
+        return;
+    }
+    UNROLLED (y, outputs) {
+        if (y < height) {
+            vec_store_up_to(patch->output[y] + offset, values[y], room);
         }
     }
 }
 
 APN_INLINE void output_vector(int outputs, const apn_patches *all, const apn_patch *patch,
-                              ptrdiff_t channel, const float *from, bool residual,
+                              ptrdiff_t channel, float *from, bool residual,
                               const apn_finish *finish)
 {
-    vec columns[APN_PATCH][APN_PATCH_OUTPUTS];
-    ptrdiff_t step = all->position_step;
-    UNROLLED (x, APN_PATCH) {
-        vec column[APN_PATCH];
-        UNROLLED (y, APN_PATCH) {
-            column[y] = vec_load(from + y * APN_PATCH * step);
+    vec rows[APN_PATCH][APN_PATCH_OUTPUTS];
+    cursor at = cursor_at(from, all->position_step);
+    UNROLLED (y, APN_PATCH) {
+        vec row[APN_PATCH];
+        UNROLLED (x, APN_PATCH) {
+            row[x] = vec_load(next_position(&at, y, x));
         }
-        from += step;
-        APN_OPAQUE(from);
-        transform_output(columns[x], column, outputs);
+        transform_output(rows[y], row, outputs);
     }
 
-    UNROLLED (y, outputs) {
-        if (y < patch->height) {
-            vec row[APN_PATCH];
-            vec values[APN_PATCH_OUTPUTS];
-            UNROLLED (x, APN_PATCH) {
-                row[x] = columns[x][y];
-            }
-            transform_output(values, row, outputs);
-            store_row(values, outputs, all, patch, y, channel, residual, finish);
+    vec bias = vec_load(finish->bias + channel);
+    ptrdiff_t offset = channel;
+    UNROLLED (x, outputs) {
+        if (x == patch->width) {
+            return;
         }
+
+        vec column[APN_PATCH];
+        vec values[APN_PATCH_OUTPUTS];
+        UNROLLED (y, APN_PATCH) {
+            column[y] = rows[y][x];
+        }
+        transform_output(values, column, outputs);
+        UNROLLED (y, outputs) {
+            values[y] = vec_add(values[y], bias);
+        }
+        store_column(values, outputs, patch->height, patch, offset, channel,
+                     all->channels.end - channel, residual, finish);
+        offset += all->stride;
+        APN_OPAQUE(offset);
     }
 }
 
@@ -182,7 +212,7 @@ APN_INLINE void output_patches(int outputs, const apn_patches *all, bool residua
                                const apn_finish *finish)
 {
     for (int i = 0; i < all->count; i++) {
-        const float *from = all->transformed + i * all->patch_step;
+        float *from = all->transformed + i * all->patch_step;
         for (int c = all->channels.begin; c < all->channels.end; c += LANES) {
             output_vector(outputs, all, &all->patches[i], c, from + (c - all->channels.begin),
                           residual, finish);
@@ -190,10 +220,10 @@ APN_INLINE void output_patches(int outputs, const apn_patches *all, bool residua
     }
 }
 
-void APN_TIER(apn_winograd_output)(const apn_patches *patches, int size, bool residual,
+void APN_TIER(apn_winograd_output)(const apn_patches *patches, bool residual,
                                    const apn_finish *finish)
 {
-    if (size == 3) {
+    if (patches->outputs == 4) {
         output_patches(4, patches, residual, finish);
     } else {
         output_patches(2, patches, residual, finish);
@@ -213,7 +243,7 @@ APN_INLINE void filters(int size, float *to, ptrdiff_t position_step, const floa
             transform_filter(columns[x], taps, size);
         }
 
-        float *place = to + i;
+        cursor at = cursor_at(to + i, position_step);
         UNROLLED (y, APN_PATCH) {
             vec result[APN_PATCH];
             UNROLLED (x, size) {
@@ -221,9 +251,7 @@ APN_INLINE void filters(int size, float *to, ptrdiff_t position_step, const floa
             }
             transform_filter(result, taps, size);
             UNROLLED (x, APN_PATCH) {
-                vec_store(place, result[x]);
-                place += position_step;
-                APN_OPAQUE(place);
+                vec_store(next_position(&at, y, x), result[x]);
             }
         }
     }

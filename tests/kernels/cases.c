@@ -238,9 +238,12 @@ static void depthwise(test_case *made, int number)
     apn_extent extent = {PICK(1, 1, 2), random_between(1, 5), random_between(1, 38),
                          channels * depth};
 
+    extent.width += one_in(10) ? 70 : 0;
     begin(made, number % 5 == 4 ? APN_LAYER_CONV_TRANSPOSE : APN_LAYER_CONV, extent, 1);
     if (one_in(4)) {
         set_any_window(made);
+    } else if (one_in(2)) {
+        set_square_window(made, 3, 1, 1);
     } else {
         set_square_window(made, PICK(3, 3, 5, 7), PICK(1, 2), 3);
     }
@@ -249,8 +252,9 @@ static void depthwise(test_case *made, int number)
 
 static void pooling(test_case *made, int number)
 {
-    begin(made, number % 4 ? APN_LAYER_POOL : APN_LAYER_GLOBAL_POOL, any_extent(any_channels(49)),
-          1);
+    apn_extent extent = any_extent(any_channels(49));
+    extent.width += one_in(8) ? 120 : 0;
+    begin(made, number % 4 ? APN_LAYER_POOL : APN_LAYER_GLOBAL_POOL, extent, 1);
     made->layer.pool.kind = one_in(2) ? APN_POOL_MAX : APN_POOL_AVERAGE;
 
     if (made->layer.kind == APN_LAYER_GLOBAL_POOL) {
@@ -260,7 +264,11 @@ static void pooling(test_case *made, int number)
     }
     made->layer.pool.count_padding = one_in(2);
     made->layer.window.ceil_mode = one_in(2);
-    set_any_window(made);
+    if (number % 4 == 1) {
+        set_any_window(made);
+    } else {
+        set_square_window(made, PICK(2, 3), 2, 1);
+    }
 }
 
 /* From tiny values to those that overflow a naive exponential. */

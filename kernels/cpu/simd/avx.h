@@ -135,6 +135,22 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return _mm256_or_ps(_mm256_and_ps(less, yes), _mm256_andnot_ps(less, no));
 }
 
+APN_INLINE vec vec_zip_low(vec a, vec b)
+{
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+}
+
+APN_INLINE vec vec_zip_high(vec a, vec b)
+{
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+}
+
+APN_INLINE vec vec_evens(vec a, vec b)
+{
+    return _mm256_shuffle_ps(_mm256_permute2f128_ps(a, b, 0x20), _mm256_permute2f128_ps(a, b, 0x31),
+                             _MM_SHUFFLE(2, 0, 2, 0));
+}
+
 APN_INLINE vec vec_from_bits(vec integer)
 {
     return _mm256_castsi256_ps(_mm256_cvtps_epi32(integer));

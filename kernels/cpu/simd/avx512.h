@@ -17,8 +17,9 @@
     X(1, 1)                                                                                        \
     X(1, 2)                                                                                        \
     X(1, 3)                                                                                        \
-    X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(6, 1) X(6, 2)        \
-        X(6, 3) X(6, 4) X(10, 1)
+    X(1, 4)                                                                                        \
+    X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(6, 1) X(6, 2) X(6, 3)        \
+        X(6, 4) X(10, 1)
 
 typedef __m512 vec;
 
@@ -106,6 +107,24 @@ APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+APN_INLINE vec vec_zip_low(vec a, vec b)
+{
+    __m512i lanes = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    return _mm512_permutex2var_ps(a, lanes, b);
+}
+
+APN_INLINE vec vec_zip_high(vec a, vec b)
+{
+    __m512i lanes = _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    return _mm512_permutex2var_ps(a, lanes, b);
+}
+
+APN_INLINE vec vec_evens(vec a, vec b)
+{
+    __m512i lanes = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return _mm512_permutex2var_ps(a, lanes, b);
 }
 
 APN_INLINE vec vec_from_bits(vec integer)

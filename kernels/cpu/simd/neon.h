@@ -141,6 +141,21 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return vbslq_f32(vcltq_f32(a, b), yes, no);
 }
 
+APN_INLINE vec vec_zip_low(vec a, vec b)
+{
+    return vzipq_f32(a, b).val[0];
+}
+
+APN_INLINE vec vec_zip_high(vec a, vec b)
+{
+    return vzipq_f32(a, b).val[1];
+}
+
+APN_INLINE vec vec_evens(vec a, vec b)
+{
+    return vuzpq_f32(a, b).val[0];
+}
+
 APN_INLINE vec vec_from_bits(vec integer)
 {
     return vreinterpretq_f32_s32(vcvtq_s32_f32(integer));
@@ -208,11 +223,6 @@ APN_INLINE quad quad_zip_low(quad a, quad b)
 APN_INLINE quad quad_zip_high(quad a, quad b)
 {
     return vzipq_f32(a, b).val[1];
-}
-
-APN_INLINE quad quad_evens(quad a, quad b)
-{
-    return vuzpq_f32(a, b).val[0];
 }
 
 #endif

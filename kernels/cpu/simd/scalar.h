@@ -104,6 +104,24 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return a < b ? yes : no;
 }
 
+APN_INLINE vec vec_zip_low(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
+APN_INLINE vec vec_zip_high(vec a, vec b)
+{
+    (void)a;
+    return b;
+}
+
+APN_INLINE vec vec_evens(vec a, vec b)
+{
+    (void)b;
+    return a;
+}
+
 APN_INLINE vec vec_from_bits(vec integer)
 {
     int32_t bits = isnan(integer) ? 0 : (int32_t)integer;
@@ -142,11 +160,6 @@ APN_INLINE quad quad_zip_low(quad a, quad b)
 APN_INLINE quad quad_zip_high(quad a, quad b)
 {
     return (quad){{a.lane[2], b.lane[2], a.lane[3], b.lane[3]}};
-}
-
-APN_INLINE quad quad_evens(quad a, quad b)
-{
-    return (quad){{a.lane[0], a.lane[2], b.lane[0], b.lane[2]}};
 }
 
 #include "memory_scalars.h"

@@ -103,6 +103,21 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return _mm_or_ps(_mm_and_ps(less, yes), _mm_andnot_ps(less, no));
 }
 
+APN_INLINE vec vec_zip_low(vec a, vec b)
+{
+    return quad_zip_low(a, b);
+}
+
+APN_INLINE vec vec_zip_high(vec a, vec b)
+{
+    return quad_zip_high(a, b);
+}
+
+APN_INLINE vec vec_evens(vec a, vec b)
+{
+    return _mm_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+}
+
 APN_INLINE vec vec_from_bits(vec integer)
 {
     return _mm_castsi128_ps(_mm_cvtps_epi32(integer));

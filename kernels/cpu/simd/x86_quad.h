@@ -31,11 +31,6 @@ APN_INLINE quad quad_zip_high(quad a, quad b)
     return _mm_unpackhi_ps(a, b);
 }
 
-APN_INLINE quad quad_evens(quad a, quad b)
-{
-    return _mm_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
-}
-
 APN_INLINE void quad_store_part(float *to, quad value, int count)
 {
     if (count == 4) {
