@@ -48,7 +48,7 @@ static void print_layer(int serial, const apn_layer *layer)
 static void print_kind(int serial, apn_layer_kind kind)
 {
     static const int shapes[][3] = {{3, 64, 1},   {64, 64, 1}, {64, 4, 1},
-                                    {64, 64, 64}, {4, 4, 4},   {64, 64, 32}};
+                                    {64, 64, 64}, {4, 4, 4},   {36, 36, 9}};
 
     for (size_t shape = 0; shape < APN_COUNT(shapes); shape++) {
         for (int size = 1; size <= 5; size += 2) {
