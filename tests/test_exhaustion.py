@@ -1,5 +1,6 @@
-"""tests/c/test_exhaustion.c again, on models that reach the rest of the importer and the passes."""
+"""Running out of things: tests/c/test_exhaustion.c on many models and tasks, and having no home."""
 
+import numpy as np
 import onnx
 import pytest
 from PIL import Image
@@ -8,6 +9,8 @@ from support.nets import Case, Net
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.programs import run
 from support.random_cnn import random_cnn
+from support.reference import assert_outputs_close
+from tools.rigs import RIGS
 
 QUICK = [Case("quantized", quantized), plain_case("older_forms", 0), *map(random_cnn, range(2))]
 FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 10))]
@@ -49,3 +52,34 @@ def test_a_task(exhaust, task):
 def test_a_detector(exhaust, corpus, model):
     face = Image.open(corpus / "images/astronaut.png").convert("RGB").crop((128, 24, 320, 216))
     exhaust("detect", corpus / "models" / model, face.resize((64, 64)).tobytes())
+
+
+def pocl_environment():
+    if reason := RIGS["pocl"].lacking():
+        pytest.skip(reason)
+    return RIGS["pocl"].environment
+
+
+def small_convolution():
+    return Case("small", lambda net: net.conv(net.image(8), 8)).sample()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["gpu", "auto"])
+def test_with_a_device(build, tmp_path, backend):
+    (tmp_path / "model.onnx").write_bytes(small_convolution().model)
+    program = build / "tests/c/test_exhaustion"
+    print(run(program, backend, tmp_path / "model.onnx", env=pocl_environment()).stdout)
+
+
+@pytest.mark.parametrize("home", [None, "/proc/self"], ids=["no home", "read-only home"])
+def test_without_a_home_only_the_cache_is_lost(apunn, tmp_path, home):
+    sample = small_convolution()
+    (tmp_path / "model.onnx").write_bytes(sample.model)
+    np.save(tmp_path / "input.npy", sample.inputs[0])
+
+    env = {**pocl_environment(), "HOME": home, "XDG_CACHE_HOME": None, "XDG_DATA_HOME": None}
+    command = ["run", "model.onnx", "--input", "input.npy", "--output-dir", ".", "--backend", "gpu"]
+    assert not apunn(*command, env=env, cwd=tmp_path).stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "input.npy", "0.npy"}
+    assert_outputs_close([np.load(tmp_path / "0.npy")], sample.expected)

@@ -1,8 +1,8 @@
 /* Fails every allocation and every thread start in turn, through open, load and run. Each must end
  * in a status or in the right result, and leave nothing behind.
  *
- * Without arguments the model is a built-in one. Otherwise: run|gpu|detect|classify|embed MODEL,
- * with the last three reading a frame of 64x64 RGB pixels from standard input. */
+ * Without arguments the model is a built-in one. Otherwise: run|gpu|auto|detect|classify|embed
+ * MODEL, with the last three reading a frame of 64x64 RGB pixels from standard input. */
 #include "apunn_vision.h"
 #include "base/cache.h"
 #include "base/numbers.h"
@@ -38,11 +38,18 @@ static bool is_task(const char *name)
     return strcmp(task, name) == 0;
 }
 
+static bool uses_device(void)
+{
+    return is_task("gpu") || is_task("auto");
+}
+
 static apunn_status open_all(session *all)
 {
     apunn_context_options options;
     apunn_context_defaults(&options, sizeof options);
     options.backend = is_task("gpu") ? APUNN_BACKEND_GPU : APUNN_BACKEND_CPU;
+    options.backend = is_task("auto") ? APUNN_BACKEND_AUTO : options.backend;
+    options.device = uses_device() ? "0" : NULL;
     options.threads = 3;
     APN_TRY(apunn_context_open(&options, &all->context));
     if (is_task("detect")) {
@@ -56,8 +63,12 @@ static apunn_status open_all(session *all)
     if (is_task("classify")) {
         return apunn_classifier_open(all->context, all->model, &all->classifier);
     }
-    return is_task("embed") ? apunn_embedder_open(all->context, all->model, &all->embedder)
-                            : apunn_runner_open(all->context, all->model, &all->runner);
+    if (is_task("embed")) {
+        return apunn_embedder_open(all->context, all->model, &all->embedder);
+    }
+
+    APN_TRY(apunn_runner_open(all->context, all->model, &all->runner));
+    return is_task("auto") ? apunn_context_wait(all->context) : APUNN_OK;
 }
 
 static void close_all(const session *all)
@@ -97,7 +108,7 @@ static apunn_status run_tensors(session *all)
 
     const apunn_tensor *output;
     for (size_t i = 0; (output = apunn_runner_output(all->runner, i)); i++) {
-        size_t bytes = is_task("gpu") ? 0 : output->count * apunn_type_size(output->type);
+        size_t bytes = uses_device() ? 0 : output->count * apunn_type_size(output->type);
         all->digest = apn_hash(all->digest + output->count, output->data, bytes);
     }
     return APUNN_OK;
@@ -137,7 +148,7 @@ static void check_failure(apunn_status status, const fault_plan *plan)
 {
     bool threads = plan == &thread_faults;
     bool fitting = status == (threads ? APUNN_ERROR_SYSTEM : APUNN_ERROR_MEMORY) ||
-                   (status == APUNN_ERROR_DEVICE && is_task("gpu"));
+                   (status == APUNN_ERROR_DEVICE && uses_device());
     if (!fitting || !strstr(apunn_last_error(), threads ? "thread" : "memory")) {
         fail_msg("call %ld failing gave status %d: %s", plan->first, status, apunn_last_error());
     }
@@ -246,7 +257,7 @@ int main(int count, char **arguments)
         task = arguments[1];
         model_path = arguments[2];
     }
-    if (!is_task("run") && !is_task("gpu") && fread(pixels, sizeof pixels, 1, stdin) != 1) {
+    if (!is_task("run") && !uses_device() && fread(pixels, sizeof pixels, 1, stdin) != 1) {
         return 2;
     }
 

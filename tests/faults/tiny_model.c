@@ -110,6 +110,7 @@ static void write_graph(message *graph)
     add_tensor(graph, "C", (int[]){8, 1, 3, 3, 0}, NULL);
     add_tensor(graph, "D", (int[]){8, 16, 1, 1, 0}, NULL);
     add_tensor(graph, "E", (int[]){8, 5, 0}, NULL);
+    add_tensor(graph, "I", (int[]){3, 0}, (float[]){6, 1, 3});
     add_tensor(graph, "S", (int[]){4, 0}, (float[]){1, 1, 0.5f, 0.5f});
 
     add_node(graph, "Conv", "xAB", "a", "pads=1111");
@@ -124,7 +125,9 @@ static void write_graph(message *graph)
     add_node(graph, "Gemm", "iE", "j", "");
     add_node(graph, "Softmax", "j", "y", "");
 
-    add_node(graph, "Sin", "g", "k", "");
+    add_node(graph, "Cast", "I", "J", "to=7");
+    add_node(graph, "Gather", "gJ", "o", "axis=1");
+    add_node(graph, "Sin", "o", "k", "");
     add_node(graph, "Resize", "k-S", "l", "antialias=1");
     add_node(graph, "Shape", "l", "m", "");
     add_node(graph, "Reshape", "lm", "z", "");
