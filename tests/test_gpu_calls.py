@@ -91,3 +91,25 @@ def test_closing_releases_all_that_was_created(memory):
 
     assert {made: calls[made] for made in PAIRS} == {made: calls[PAIRS[made]] for made in PAIRS}
     assert calls["clBuildProgram"] == calls["clReleaseProgram"] > 0
+
+
+def submit_within(bound_ms):
+    """Gives a frame's predicted milliseconds on a device of 1 GFLOPS, and its calls."""
+    with subject().opened(backend="gpu", max_submission_ms=bound_ms) as (context, runner):
+        context.assume({name: 1 for name in context.figures() if name.endswith("gflops")})
+        subject().check(runner)
+        with Layer().counting("clFlush", LAUNCH) as calls:
+            subject().check(runner)
+
+        assert_no_fallback(context, runner)
+        return sum(
+            layer.gpu_us for layer in runner.layers() if layer.backend == "gpu"
+        ) / 1000, calls
+
+
+def test_a_bound_on_submissions_divides_the_work():
+    predicted_ms, unbounded = on_rig("strict", submit_within, 0)
+    _, bounded = on_rig("strict", submit_within, predicted_ms / 16)
+
+    assert unbounded[LAUNCH] == 3 and unbounded["clFlush"] < 8
+    assert bounded[LAUNCH] >= 16 and bounded["clFlush"] >= 16

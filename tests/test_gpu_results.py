@@ -19,7 +19,7 @@ from support.rigs import on_rig
 from test_corpus_models import MODELS, path_of, samples
 from tools.binding import Detector, Model, Runner
 from tools.networks import NETWORKS
-from tools.rigs import open_context
+from tools.rigs import Layer, open_context
 
 slow = pytest.mark.slow
 
@@ -122,6 +122,17 @@ def test_more_random_cnns(rig, memory, threads):
         on_rig(
             rig, run_random_cnns, backend, seeds, 1 + threads % 5, memory=memory, threads=threads
         )
+
+
+def run_random_cnns_late(backend):
+    with Layer() as layer:
+        layer.start_late()
+        return run_random_cnns(backend, range(60), 2, memory="fine-svm")
+
+
+@pytest.mark.parametrize("backend", ["both", "mixed"])
+def test_fine_grain_svm_never_runs_ahead_of_the_device(backend):
+    assert "both" in on_rig("layered", run_random_cnns_late, backend)
 
 
 @pytest.mark.parametrize("backend", ["both", "mixed"])

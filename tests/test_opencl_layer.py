@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import time
 from ctypes import c_size_t, c_uint64, c_void_p
 
 import numpy as np
@@ -193,3 +194,23 @@ def suffer_faults():
 
 def test_calls_are_counted_failed_and_corrupted():
     on_rig("strict", suffer_faults)
+
+
+def read_without_waiting():
+    source, target = Shared("lent"), Shared("lent")  # which PoCL aliases, as fine-grain SVM does
+    source.host[:] = VALUES
+
+    with Layer() as layer:
+        layer.start_late()
+        source.double_into(target)
+        source.device.call("clFlush", source.device.queue)
+        time.sleep(0.05)
+        early = target.host.copy()
+
+    source.device.finish()
+    return early, target.host
+
+
+def test_a_late_device_has_done_nothing_before_a_wait():
+    early, late = on_rig("layered", read_without_waiting)
+    assert not early.any() and np.array_equal(late, 2 * VALUES)

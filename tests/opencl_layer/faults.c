@@ -1,4 +1,5 @@
-/* Faults on demand: calls that fail or block, launches that are slow or hang, and a lost device. */
+/* Faults on demand: calls that fail or block, launches that are slow, late or hung, a lost device.
+ */
 #include "layer.h"
 
 #include <pthread.h>
@@ -13,9 +14,9 @@ typedef struct fault_plan {
     long until_failure, failures;
     cl_int error;
     long until_hold, until_hang, until_loss;
-    bool holding, lost, corrupting;
+    bool holding, late, lost, corrupting;
     char corrupted[64];
-    cl_event gate; /* what a hung launch waits for */
+    cl_event gate; /* what a hung or late launch waits for */
     const char *struck;
 } fault_plan;
 
@@ -60,6 +61,13 @@ void rig_hang_launch(long number)
     arm(&plan.until_hang, number);
 }
 
+void rig_start_late(void)
+{
+    pthread_mutex_lock(&lock);
+    plan.late = true;
+    pthread_mutex_unlock(&lock);
+}
+
 void rig_lose_device(long number)
 {
     arm(&plan.until_loss, number);
@@ -81,6 +89,14 @@ const char *rig_struck(void)
     return struck;
 }
 
+static void open_gate(cl_event gate)
+{
+    if (gate) {
+        driver->clSetUserEventStatus(gate, CL_COMPLETE);
+        driver->clReleaseEvent(gate);
+    }
+}
+
 void rig_reset(void)
 {
     pthread_mutex_lock(&lock);
@@ -88,11 +104,7 @@ void rig_reset(void)
     plan = (fault_plan){0};
     pthread_cond_broadcast(&released);
     pthread_mutex_unlock(&lock);
-
-    if (gate) {
-        driver->clSetUserEventStatus(gate, CL_COMPLETE);
-        driver->clReleaseEvent(gate);
-    }
+    open_gate(gate);
 }
 
 cl_int fault_for_call(const char *function)
@@ -134,13 +146,22 @@ static bool is_lost(void)
     return lost;
 }
 
-static cl_event close_gate(cl_command_queue queue)
+/* Call with the lock held. */
+static void close_gate(cl_command_queue queue)
 {
     cl_context context = NULL;
     driver->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
-    cl_event gate = driver->clCreateUserEvent(context, NULL);
-    driver->clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL);
-    return gate;
+    plan.gate = plan.gate ? plan.gate : driver->clCreateUserEvent(context, NULL);
+    driver->clEnqueueBarrierWithWaitList(queue, 1, &plan.gate, NULL);
+}
+
+static void start_late_launches(void)
+{
+    pthread_mutex_lock(&lock);
+    cl_event gate = plan.late ? plan.gate : NULL;
+    plan.gate = plan.late ? NULL : plan.gate;
+    pthread_mutex_unlock(&lock);
+    open_gate(gate);
 }
 
 static cl_int launch(LAUNCH_PARAMETERS)
@@ -150,8 +171,8 @@ static cl_int launch(LAUNCH_PARAMETERS)
     }
 
     pthread_mutex_lock(&lock);
-    if (strikes(&plan.until_hang, "launch")) {
-        plan.gate = close_gate(queue);
+    if (strikes(&plan.until_hang, "launch") || plan.late) {
+        close_gate(queue);
     }
     plan.lost |= strikes(&plan.until_loss, "launch");
     pthread_mutex_unlock(&lock);
@@ -166,6 +187,7 @@ static cl_int launch(LAUNCH_PARAMETERS)
 
 static cl_int event_info(cl_event event, INFO_PARAMETERS)
 {
+    start_late_launches();
     cl_int status = driver->clGetEventInfo(event, INFO_ARGUMENTS);
     if (status == CL_SUCCESS && name == CL_EVENT_COMMAND_EXECUTION_STATUS && value && is_lost()) {
         cl_int *state = value;
@@ -176,6 +198,7 @@ static cl_int event_info(cl_event event, INFO_PARAMETERS)
 
 static cl_int wait_for_events(cl_uint count, const cl_event *events)
 {
+    start_late_launches();
     cl_int status = driver->clWaitForEvents(count, events);
     return is_lost() ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
 }
@@ -196,6 +219,7 @@ static void tell_listener(cl_event event, cl_int state, void *user)
 static cl_int set_event_callback(cl_event event, cl_int state,
                                  void (*callback)(cl_event, cl_int, void *), void *user)
 {
+    start_late_launches();
     listener *waiting = malloc(sizeof *waiting);
     if (!waiting) {
         return CL_OUT_OF_HOST_MEMORY;

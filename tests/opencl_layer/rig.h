@@ -29,6 +29,9 @@ RIG_API void rig_hold_call(long number);
 /* Accepts that launch, but keeps it and all that is queued behind it waiting until rig_reset. */
 RIG_API void rig_hang_launch(long number);
 
+/* Lets no kernel start before the host asks after an event, so that a missing wait always shows. */
+RIG_API void rig_start_late(void);
+
 /* From that launch on, kernels are accepted but not run, and every event reports an error. */
 RIG_API void rig_lose_device(long number);
 

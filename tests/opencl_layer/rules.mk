@@ -6,3 +6,7 @@ TEST_PROGRAMS += $(OPENCL_LAYER)
 
 $(OPENCL_LAYER): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/opencl_layer/*.c))
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -pthread -o $@
+
+# PoCL compiles slowly, so the C tests of every build share pytest's cache of its work.
+POCL_CACHE_DIR ?= $(abspath $(BUILD))/pocl-cache
+export POCL_CACHE_DIR

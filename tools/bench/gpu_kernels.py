@@ -156,7 +156,8 @@ def compare_with_peak(options: argparse.Namespace) -> None:
     tables.heading(
         "Whole networks on the device alone",
         f"On {device.name} (rig: {options.rig}), from input to output, beside a kernel of nothing "
-        "but float4 multiply-adds. The target is 50% for YuNet and ResNet-18.",
+        "but float4 multiply-adds. The target is 50% for YuNet and ResNet-18. On a CPU's "
+        "device the kernels use wider vectors than float4, and so can pass 100%.",
     )
     tables.table(["Network", "ms", "GFLOPS", "Peak", "Share of the peak"], rows)
 

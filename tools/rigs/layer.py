@@ -46,6 +46,9 @@ class Layer:
     def hang_launch(self, number: int) -> None:
         self.library.rig_hang_launch(c_long(number))
 
+    def start_late(self) -> None:
+        self.library.rig_start_late()
+
     def lose_device(self, number: int) -> None:
         self.library.rig_lose_device(c_long(number))
 
