@@ -261,7 +261,7 @@ apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry)
 
 static apunn_status infer_layer(const apn_call *call)
 {
-    apn_geometry geometry;
+    apn_geometry geometry = {0};
     return bind_layer(call, &geometry);
 }
 

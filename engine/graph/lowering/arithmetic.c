@@ -188,7 +188,11 @@ bool apn_lower_power(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
     const apn_tensor *exponent = apn_edit_constant(lowering->edit, node->inputs[1]);
-    double power = exponent && apn_tensor_count(exponent) == 1 ? apn_tensor_real(exponent, 0) : 0;
+    if (!exponent || apn_tensor_count(exponent) != 1) {
+        return false;
+    }
+
+    double power = apn_tensor_real(exponent, 0);
     apn_view view;
     apn_form form;
     if ((power != 2 && power != 3) || !apn_find_form(lowering, node->inputs[0], &view, &form) ||

@@ -43,7 +43,8 @@ static bool pick(apn_lowering *lowering, const apn_node *node, apn_view *view, i
     const apn_view old = *view;
     int size = channel_axis_size(&old, axis);
     int inner = apn_view_channels_between(&old, axis + 1, old.rank);
-    if (range.count < 1 || range.count > APN_MAX_CHANNELS / (old.channels / size) ||
+    int others = apn_view_channels_between(&old, 0, axis) * inner;
+    if (range.count < 1 || range.count > APN_MAX_CHANNELS / others ||
         !apn_view_set_axis(view, axis, (int)range.count)) {
         return false;
     }
