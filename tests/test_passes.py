@@ -13,7 +13,7 @@ from support.comparison import check, cpu_context, cpu_runner, summary
 from support.nets import Net
 from support.random_cnn import random_cnn
 from support.random_views import random_views
-from support.reference import Reference, assert_outputs_close
+from support.reference import Reference, assert_outputs_close, resizable
 from tools.binding import Error
 
 EXCUSES = "as the layers after it need|the weights fit a picture of|cannot resize|is empty"
@@ -28,6 +28,26 @@ REFUSALS = (
 def test_a_rewrite(case):
     with cpu_context() as context:
         assert summary(check(context, case)) == sorted(case.layers.split())
+
+
+def declare(model, rank_is_known):
+    """A copy of the model whose inputs have no shapes, or only open dimensions."""
+    bare = resizable(model)
+    for given, declared in zip(
+        bare.graph.input, onnx.load_from_string(model).graph.input, strict=True
+    ):
+        for _ in declared.type.tensor_type.shape.dim if rank_is_known else ():
+            given.type.tensor_type.shape.dim.add()
+    return bare
+
+
+@pytest.mark.parametrize("rank_is_known", [False, True])
+def test_a_model_that_declares_no_sizes(rank_is_known):
+    views = [random_views(seed) for seed in range(300)]
+    for case in (*rewrites.CASES, *operator_suite.CASES, *views):
+        sample = case.sample()
+        with cpu_runner(declare(sample.model, rank_is_known)) as runner:
+            assert agrees(runner, Reference(sample.model), sample.inputs, case), case
 
 
 def other_sizes(inputs, random):
