@@ -70,7 +70,8 @@ static double hand_off_us(const search *s, int last, int from, int to)
         return us;
     }
 
-    /* The CPU must also wait for a map before it writes, and before both read. */
+    /* The CPU must also wait for a map before it writes, and for another before both read. A
+     * split step's seams are taken to cost as much. */
     if (from == APN_ENDS_ON_CPU) {
         us += figures->gpu.wait_us;
     }

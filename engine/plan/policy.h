@@ -23,9 +23,9 @@ typedef struct apn_scores {
 /* All zeros is the state in which the GPU has just become ready. */
 typedef struct apn_policy {
     apn_policy_stage stage;
-    int runs;        /* in this stage */
-    int trials;      /* that are over */
-    bool was_unused; /* before this trial, the figures gave the GPU nothing to do */
+    int runs;   /* in this stage */
+    int trials; /* that are over */
+    int doubts; /* trials in a row for which the figures gave the GPU nothing to do */
     apn_scores cpu, mixed;
     double busy_us; /* spent in runs since the last trial */
 } apn_policy;
@@ -34,7 +34,7 @@ typedef struct apn_policy {
 typedef struct apn_advice {
     bool replan;
     bool dropped;
-    bool reconsider; /* a new trial starts: give the GPU's figures the benefit of the doubt */
+    bool doubted; /* the GPU's figures are to be given more benefit of the doubt */
 } apn_advice;
 
 /* `work` is any measure that is proportional to a run's arithmetic. */

@@ -176,7 +176,10 @@ static apunn_status examine(apunn_context *context, apn_tuning tuning, candidate
     context->devices[found->index] = found->device;
     context->device_figures[found->index] = found->figures;
     pthread_mutex_unlock(&context->lock);
-    return status == APUNN_OK ? status : apn_fail_in(status, found->device.name);
+    if (status == APUNN_OK || strstr(apunn_last_error(), found->device.name)) {
+        return status;
+    }
+    return apn_fail_in(status, found->device.name);
 }
 
 static void publish_figures(apunn_context *context, const apn_figures *figures)
@@ -205,7 +208,8 @@ static apunn_status go_without(apunn_context *context, apunn_status status, bool
 {
     const apunn_context_options *options = &context->options;
     bool named = options->device || (found_one && options->memory != APUNN_MEMORY_AUTO);
-    if (found_one && status != APUNN_ERROR_CANCELLED) {
+    bool reported = options->backend != APUNN_BACKEND_AUTO || status == APUNN_ERROR_CANCELLED;
+    if (found_one && !reported) {
         apn_log(&context->logger, APUNN_LOG_WARNING, "the GPU is not used: %s", apunn_last_error());
     }
 

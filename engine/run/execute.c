@@ -1,6 +1,6 @@
 /* The executor: takes a run through its steps, and through the CPU again if the GPU fails. */
 #include "base/clock.h"
-#include "run/runner.h"
+#include "run/crossing.h"
 
 apunn_status apn_run_begin(apunn_runner *runner)
 {
@@ -40,7 +40,7 @@ apunn_status apn_run_steps(apunn_runner *runner, bool until_wait)
         const apn_step *step = &plan->steps[runner->next_step];
         if (!plan->links[step->first].layer) {
             APN_TRY(run_plain(runner, step->first));
-        } else if (until_wait && apn_share_must_wait(runner, step)) {
+        } else if (until_wait && apn_crossings_pending(runner, step)) {
             return apn_blame_gpu(runner, apn_gpu_flush(runner->queue));
         } else {
             APN_TRY(apn_blame_gpu(runner, apn_share_step(runner, step)));
@@ -80,7 +80,7 @@ static void publish_outputs(apunn_runner *runner)
 apunn_status apn_run_end(apunn_runner *runner, apunn_status status)
 {
     if (runner->gpu_busy && !runner->gpu_failed) {
-        apn_blame_gpu(runner, apn_share_wait(runner));
+        apn_blame_gpu(runner, apn_crossings_wait(runner));
     }
     if (runner->gpu_failed) {
         status = redo_on_cpu(runner);

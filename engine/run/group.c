@@ -73,7 +73,8 @@ static void choose_for_gpu(group *g)
     double cpu_load_us = 0;
     for (int i = 0; i < g->count; i++) {
         const apunn_runner *runner = g->members[i].runner;
-        predict(runner, &runner->figures, &cpu_us[i], &gpu_us[i]);
+        const apn_figures figures = apn_learn_figures(runner);
+        predict(runner, &figures, &cpu_us[i], &gpu_us[i]);
         cpu_load_us += cpu_us[i];
     }
 

@@ -17,7 +17,7 @@ enum { RUNS_BETWEEN_TIMINGS = 64 };
 /* No single run counts as more than this many times slower than expected. */
 #define LONGEST_HICCUP 2.0
 
-/* How much better than its figures the GPU is taken to be when it gets another trial. */
+/* How much better than its figures the GPU is taken to be for each trial that it sat out. */
 #define BENEFIT_OF_DOUBT 2.0
 
 static bool is_on_trial(const apunn_runner *runner)
@@ -101,6 +101,7 @@ static void correct_rates(double *gflops, int *lessons, const evidence *e)
 static void correct_figures(apunn_runner *runner)
 {
     const apn_plan *plan = &runner->plan;
+    const apn_figures planned = apn_learn_figures(runner);
     apn_figures *figures = &runner->figures;
     evidence cpu = {0};
     evidence gpu = {0};
@@ -111,11 +112,11 @@ static void correct_figures(apunn_runner *runner)
         bool together = backend == APUNN_BACKEND_BOTH;
         if (link->layer && backend != APUNN_BACKEND_GPU && link->feed_us == 0) {
             add_evidence(&cpu, &link->cpu, apn_learn_cpu_tally(runner, position),
-                         together ? figures->cpu.slowdown : 1);
+                         together ? planned.cpu.slowdown : 1);
         }
         if (backend != APUNN_BACKEND_CPU) {
             add_evidence(&gpu, &link->gpu, runner->gpu_tallies[position],
-                         together ? figures->gpu.slowdown : 1);
+                         together ? planned.gpu.slowdown : 1);
         }
     }
 
@@ -155,19 +156,24 @@ void apn_learn_from_run(apunn_runner *runner)
     }
 }
 
-/* If the doubt was unfounded, the trial's first timed runs put the figures right again. */
-static void reconsider(apunn_runner *runner)
+/* A rate is doubted only until a run has measured it. If the doubt was unfounded, the trial shows.
+ */
+apn_figures apn_learn_figures(const apunn_runner *runner)
 {
-    apn_figures *figures = &runner->figures;
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
-        double best = fmax(figures->gpu.gflops[family], runner->given.gpu.gflops[family]);
-        figures->gpu.gflops[family] = best * BENEFIT_OF_DOUBT;
-        runner->lessons[ON_GPU][family] = 0;
+    apn_figures figures = runner->figures;
+    if (!is_on_trial(runner) || runner->policy.doubts == 0) {
+        return figures;
     }
-    figures->cpu.slowdown = 1;
-    figures->gpu.slowdown = 1;
-    figures->gpu.wait_us = runner->given.gpu.wait_us / BENEFIT_OF_DOUBT;
-    figures->gpu.launch_us = runner->given.gpu.launch_us / BENEFIT_OF_DOUBT;
+
+    double benefit = pow(BENEFIT_OF_DOUBT, runner->policy.doubts - 1);
+    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
+        figures.gpu.gflops[family] *= runner->lessons[ON_GPU][family] ? 1 : benefit;
+    }
+    figures.gpu.wait_us /= benefit;
+    figures.gpu.launch_us /= benefit;
+    figures.cpu.slowdown = 1;
+    figures.gpu.slowdown = 1;
+    return figures;
 }
 
 void apn_learn_judge(apunn_runner *runner, bool used_gpu, double work, double us)
@@ -178,8 +184,8 @@ void apn_learn_judge(apunn_runner *runner, bool used_gpu, double work, double us
 
     apn_advice advice = apn_policy_observe(&runner->policy, used_gpu, work, us);
     runner->placed &= !advice.replan;
-    if (advice.reconsider) {
-        reconsider(runner);
+    if (advice.doubted) {
+        memset(runner->lessons[ON_GPU], 0, sizeof runner->lessons[ON_GPU]);
     }
     if (advice.dropped) {
         runner->counters.drops++;

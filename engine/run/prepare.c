@@ -148,7 +148,7 @@ static apunn_status check_budget(apunn_runner *runner)
 static apunn_status make_plan(apunn_runner *runner, apn_request request)
 {
     apn_plan *plan = &runner->plan;
-    apn_figures figures = runner->figures;
+    apn_figures figures = apn_learn_figures(runner);
     figures.cpu.threads = request.threads;
     figures.gpu.shared_writes = runner->shared_writes;
 

@@ -1,4 +1,4 @@
-/* The probe's measurements. Each figure is the best or the median of a few tries, since the probe
+/* The probe's measurements. Each figure is the best of a few tries, since the probe
  * shares the machine with the application's first frames. */
 #include "run/probe.h"
 
@@ -28,18 +28,6 @@ typedef struct probe {
     apn_gpu_queue *queue;
     apn_gpu_buffer *input, *output;
 } probe;
-
-static double median(double *values, int count)
-{
-    for (int sorted = 1; sorted < count; sorted++) {
-        for (int i = sorted; i > 0 && values[i - 1] > values[i]; i--) {
-            double larger = values[i - 1];
-            values[i - 1] = values[i];
-            values[i] = larger;
-        }
-    }
-    return values[count / 2];
-}
 
 static double since(double start_us)
 {
@@ -171,12 +159,13 @@ static apunn_status measure_family(probe *p, apn_family family)
     return check_answer(p, family);
 }
 
-/* The median time of some of the smallest launches, with the output's first `bytes` handed to the
+/* The least time of some of the smallest launches, with the output's first `bytes` handed to the
  * CPU and back unless that is 0, and a wait. */
 static apunn_status time_round_trip(const probe *p, int launches, size_t bytes, double *us)
 {
-    double tries[TRIES];
-    for (int i = 0; i < TRIES; i++) {
+    *us = INFINITY;
+    double first_us = apn_now_us();
+    for (int i = 0; i < 3 * TRIES && (i < 2 || since(first_us) < STINT_US); i++) {
         double start_us = apn_now_us();
         APN_TRY(launch(p, APN_FAMILY_ELEMENTWISE, 1, launches));
         if (bytes) {
@@ -186,12 +175,11 @@ static apunn_status time_round_trip(const probe *p, int launches, size_t bytes, 
         if (bytes) {
             APN_TRY(apn_gpu_hand_over(p->queue, p->output, bytes, APN_ACCESS_DEVICE));
         }
-        tries[i] = since(start_us);
+        *us = fmin(*us, since(start_us));
 
         int ignored;
         apn_gpu_timings(p->queue, &ignored);
     }
-    *us = median(tries, TRIES);
     return APUNN_OK;
 }
 

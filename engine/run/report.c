@@ -140,7 +140,11 @@ const apunn_layer *apunn_runner_layer(apunn_runner *runner, size_t index)
     const apn_plan *plan = &runner->plan;
     const apn_link *link = &plan->links[index];
     const apn_step *step = &plan->steps[link->step];
-    const apn_figures *figures = runner->simulated ? &runner->simulation : &runner->figures;
+    const apn_figures planned = apn_learn_figures(runner);
+    const apn_figures *figures = &runner->figures;
+    if (runner->simulated || plan->uses_gpu) {
+        figures = runner->simulated ? &runner->simulation : &planned;
+    }
     int value = link->node->output_count > 0 ? link->node->outputs[0] : APN_ABSENT;
 
     apunn_layer *layer = &runner->layer;

@@ -21,6 +21,9 @@ typedef struct apn_feeding {
     bool on_demand; /* its readers sample the frames, so the tensor never exists whole */
 } apn_feeding;
 
+/* The seam of a tensor that is all in its shared buffer. */
+#define APN_NO_SEAM INT64_MAX
+
 /* One of the buffers through which tensors cross between the processors. */
 typedef struct apn_crossing {
     apn_gpu_buffer *buffer;
@@ -158,12 +161,8 @@ void apn_stream_chain(apunn_runner *runner, const apn_step *step, apn_part part)
 
 /* ---- share.c ---- */
 
-/* Whether the CPU would have to wait for the GPU before this step. */
-bool apn_share_must_wait(const apunn_runner *runner, const apn_step *step);
-
 /* Runs a step of layers: hands its tensors over, queues the GPU's part and computes the CPU's. */
 apunn_status apn_share_step(apunn_runner *runner, const apn_step *step);
-apunn_status apn_share_wait(apunn_runner *runner);
 
 /* ---- learn.c ---- */
 
@@ -172,6 +171,9 @@ apunn_status apn_learn_begin(apunn_runner *runner);
 
 /* Corrects the figures and the splits from the run that is over. */
 void apn_learn_from_run(apunn_runner *runner);
+
+/* The figures to plan with: the corrected ones, and any benefit of the doubt that the GPU gets. */
+apn_figures apn_learn_figures(const apunn_runner *runner);
 
 /* Has the policy judge a run, or several that were made together. */
 void apn_learn_judge(apunn_runner *runner, bool used_gpu, double work, double us);
