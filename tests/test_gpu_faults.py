@@ -2,12 +2,23 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
-from support.gpu import UNPROBED, assert_no_fallback, favour_gpu, fill_cache, spread, subject
+from support.application import SEEDED_THRESHOLD
+from support.faces import assert_same_faces
+from support.gpu import (
+    UNPROBED,
+    assert_no_fallback,
+    check_pyramid,
+    favour_gpu,
+    fill_cache,
+    spread,
+    subject,
+)
 from support.rigs import on_rig
-from tools.binding import Error, Runner, Status
-from tools.rigs import Layer
+from tools.binding import Detector, Error, Runner, Status
+from tools.rigs import Layer, open_context
 
 slow = pytest.mark.slow
 
@@ -20,6 +31,9 @@ RIG_OF_ROUTE = {
 
 # The failure of these leaves the results in no doubt, so the engine may go on with the GPU.
 HARMLESS = ("clRelease", "clGetEventProfilingInfo")
+
+# A device that fails to describe itself is taken for another, whose programs are not stored.
+PAST_THE_LISTING = 30
 
 
 def assert_gave_up(context, runner, why=""):
@@ -76,6 +90,44 @@ def test_each_call_of_a_run_may_fail(memory, backend, earlier_runs, failures):
         assert "clEnqueueNDRangeKernel" in struck
     if not earlier_runs:
         assert struck & {"clCreateBuffer", "clSVMAlloc"}
+
+
+def fail_calls_of_a_group(growth, **options):
+    """Returns how many of the failures the CPU made up for."""
+    fallbacks = 0
+
+    for number in spread(growth):
+        with open_context(**options) as context, Layer() as layer:
+            runners = [Runner(context, subject().model) for _ in range(3)]
+            layer.fail_calls(number)
+            check_pyramid(runners)
+            check_pyramid(runners)
+
+            fallbacks += any(runner.counters().fallbacks for runner in runners)
+            if not layer.struck():
+                return fallbacks
+
+
+@pytest.mark.parametrize("growth", [0.15, pytest.param(0, marks=slow)])
+def test_a_group_of_runs_survives_a_failed_call(growth):
+    assert on_rig("strict", fail_calls_of_a_group, growth, backend="both") > 10
+
+
+def detect_despite_a_loss(path):
+    pixels = np.random.default_rng(0).integers(0, 256, (90, 120, 3), np.uint8)
+    with open_context(backend="both") as context, Detector(context, path) as detector:
+        before = detector.detect(pixels, native=True, threshold=SEEDED_THRESHOLD)
+        with Layer() as layer:
+            layer.lose_device(9)
+            after = detector.detect(pixels, native=True, threshold=SEEDED_THRESHOLD)
+        assert context.state().gpu == "failed"
+    return before, after
+
+
+def test_a_frame_is_sampled_again_after_a_failure(network_file):
+    before, after = on_rig("strict", detect_despite_a_loss, network_file("yunet"))
+    assert len(before) > 3
+    assert_same_faces(after[:3], before[:3], 0.01)
 
 
 def hang(launch, **options):
@@ -166,14 +218,29 @@ def test_the_probe_rejects_a_device_that_computes_wrongly(kernel, options):
     assert any(level == "warning" and "wrong" in text for level, text in log)
 
 
-def fail_each_call_of_opening(growth, **options):
+def hang_the_probe():
+    fill_cache()
+    with Layer() as layer, subject().opened(gpu_timeout_ms=500, **UNPROBED) as (context, runner):
+        layer.hang_launch(30)
+        context.wait()
+        subject().check(runner)
+        assert layer.struck() and runner.counters().gpu_runs == 0
+        return context.state()
+
+
+def test_a_device_that_hangs_in_the_probe_is_not_used():
+    state = on_rig("strict", hang_the_probe, timeout=200)
+    assert state.gpu == "off" and "did not answer" in state.reason
+
+
+def fail_each_call_of_opening(first, growth, **options):
     """Returns how often the GPU was done without."""
     fill_cache()
     refusals = 0
 
     for number in spread(growth):
         with Layer() as layer:
-            layer.fail_calls(number)
+            layer.fail_calls(first + number - 1)
             try:
                 with subject().opened(**options) as (context, runner):
                     context.wait()
@@ -189,12 +256,12 @@ def fail_each_call_of_opening(growth, **options):
 
 
 @pytest.mark.parametrize(
-    ("growth", "options"),
+    ("first", "growth", "options"),
     [
-        (0.3, UNPROBED),
-        pytest.param(0.03, UNPROBED, marks=slow),
-        pytest.param(0, {"backend": "gpu", "cache_read_only": 1}, marks=slow),
+        (PAST_THE_LISTING, 0.3, UNPROBED),
+        pytest.param(PAST_THE_LISTING, 0.03, UNPROBED, marks=slow),
+        pytest.param(1, 0, {"backend": "gpu", "cache_read_only": 1}, marks=slow),
     ],
 )
-def test_each_call_of_a_warm_up_may_fail(growth, options):
-    assert on_rig("strict", fail_each_call_of_opening, growth, **options) > 3
+def test_each_call_of_a_warm_up_may_fail(first, growth, options):
+    assert on_rig("strict", fail_each_call_of_opening, first, growth, **options) > 3

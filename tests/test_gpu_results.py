@@ -11,7 +11,7 @@ import pytest
 
 from support.faces import PHOTOS, assert_same_faces, best_overlap, expected_faces
 from support.frames import load
-from support.gpu import ROUTES, assert_heavy_layers_on, assert_no_fallback, subject
+from support.gpu import ROUTES, assert_heavy_layers_on, assert_no_fallback, check_pyramid, subject
 from support.operator_suite import CASES
 from support.random_cnn import random_cnn
 from support.reference import assert_outputs_close
@@ -158,6 +158,46 @@ def run_networks(backend, names=NETWORKS, **options):
 @pytest.mark.parametrize(("rig", "memory"), RIGS)
 def test_the_benchmark_networks_run_on_the_device(rig, memory, backend):
     on_rig(rig, run_networks, backend, memory=memory)
+
+
+def run_changing_sizes(backend, **options):
+    """One runner, whose buffers grow and are used again for other tensors."""
+    sizes = [(1, 3, 30, 30), (4, 3, 12, 40), (1, 3, 90, 71), (1, 3, 12, 12), (2, 3, 99, 80)]
+    networks = [subject("pnet", size) for size in (*sizes, *sizes[:2])]
+    runs = [([frame], expected) for frame, expected in (each.next_frame() for each in networks)]
+    with opened(backend, **options) as context:
+        check(context, networks[0].source, runs, backend, "pnet")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("rig", "memory"), RIGS)
+def test_sizes_may_change_from_run_to_run(rig, memory, backend):
+    on_rig(rig, run_changing_sizes, backend, memory=memory)
+
+
+def share_a_pyramid(**options):
+    """Between processors of equal strength. Returns the backends of each level's layers."""
+    with open_context(backend="auto", threads=1, **options) as context:
+        runners = [Runner(context, subject().model) for _ in range(4)]
+        context.wait()
+        figures = context.figures()
+        context.assume(
+            {name: 0.01 for name in figures if name.endswith("gflops")}
+            | {name: 0 for name in figures if "_us" in name}
+            | {"cpu.slowdown": 1, "gpu.slowdown": 1}
+        )
+
+        check_pyramid(runners)
+        check_pyramid(runners)
+        for runner in runners:
+            assert_no_fallback(context, runner)
+        return [{layer.backend for layer in runner.layers()} for runner in runners]
+
+
+@pytest.mark.parametrize(("rig", "memory"), [("layered", "fine-svm"), ("strict", "mapped")])
+def test_the_levels_of_a_pyramid_are_shared_out(rig, memory):
+    levels = on_rig(rig, share_a_pyramid, memory=memory)
+    assert {"cpu"} in levels and {"cpu", "gpu"} in levels
 
 
 def run_corpus(corpus, backend, **options):

@@ -38,9 +38,12 @@ class Subject:
         first = NETWORKS.get(name, NETWORKS["pnet"]).input(shape)
         self.frames = [(frame, reference.run(frame)) for frame in (first, first[..., ::-1].copy())]
 
-    def check(self, runner):
+    def next_frame(self):
         self.frames.reverse()
-        frame, expected = self.frames[0]
+        return self.frames[0]
+
+    def check(self, runner):
+        frame, expected = self.next_frame()
         assert_outputs_close(runner.run(frame), expected)
 
     @contextlib.contextmanager
@@ -52,6 +55,20 @@ class Subject:
 @functools.cache
 def subject(name="small", shape=(1, 3, 64, 48)):
     return Subject(name, shape)
+
+
+def check_pyramid(runners):
+    """Runs the small network on as many sizes at once as there are runners."""
+    sizes = [(1, 3, 90 - 17 * level, 70 - 9 * level) for level in range(len(runners))]
+    levels = list(
+        zip(runners, (subject("small", size).next_frame() for size in sizes), strict=True)
+    )
+
+    for runner, (frame, _) in levels:
+        runner.set_input(0, frame)
+    Runner.run_all(runners)
+    for runner, (_, expected) in levels:
+        assert_outputs_close(runner.outputs(), expected)
 
 
 def assert_no_fallback(context, runner):
