@@ -53,10 +53,10 @@ static apn_advice enter(apn_policy *policy, apn_policy_stage stage)
     policy->stage = stage;
     policy->runs = 0;
     policy->busy_us = 0;
-    policy->doubts = stage == APN_DROPPED_GPU ? 0 : policy->doubts;
     return (apn_advice){
         .replan = stage != APN_KEEPING_GPU,
         .dropped = stage == APN_DROPPED_GPU,
+        .trial_starts = stage == APN_TRYING_GPU,
     };
 }
 
@@ -70,12 +70,10 @@ static apn_advice continue_trial(apn_policy *policy)
     }
 
     bool correct = policy->runs == FIRST_CORRECTION || policy->runs == SECOND_CORRECTION;
-    bool doubted = policy->runs == FIRST_CORRECTION && policy->mixed.count == 0;
-    policy->doubts = APN_MIN(policy->doubts + doubted, MOST_DOUBLINGS);
     if (correct) {
         policy->mixed.count = 0;
     }
-    return (apn_advice){.replan = correct, .doubted = doubted};
+    return (apn_advice){.replan = correct};
 }
 
 static bool trial_is_due(const apn_policy *policy)
@@ -103,6 +101,8 @@ apn_advice apn_policy_observe(apn_policy *policy, bool used_gpu, double work, do
     bool suspect = policy->stage == APN_KEEPING_GPU && policy->runs >= LEAST_RUNS_BETWEEN_TRIALS &&
                    gpu_is_above(policy, DROP_ABOVE);
     if (suspect || trial_is_due(policy)) {
+        bool sat_out = policy->stage == APN_KEEPING_GPU && policy->mixed.count == 0;
+        policy->doubts = sat_out ? APN_MIN(policy->doubts + 1, MOST_DOUBLINGS) : 0;
         policy->trials = APN_MIN(policy->trials + 1, MOST_DOUBLINGS);
         policy->mixed.count = 0;
         return enter(policy, APN_TIMING_CPU);

@@ -34,7 +34,7 @@ typedef struct apn_policy {
 typedef struct apn_advice {
     bool replan;
     bool dropped;
-    bool doubted; /* the GPU's figures are to be given more benefit of the doubt */
+    bool trial_starts;
 } apn_advice;
 
 /* `work` is any measure that is proportional to a run's arithmetic. */

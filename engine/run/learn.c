@@ -20,6 +20,10 @@ enum { RUNS_BETWEEN_TIMINGS = 64 };
 /* How much better than its figures the GPU is taken to be for each trial that it sat out. */
 #define BENEFIT_OF_DOUBT 2.0
 
+/* The probe's slowdown is easily spoilt by other programs, and only split steps can correct it.
+ * So a trial starts from no more than this. */
+#define FIRST_SLOWDOWN 1.1
+
 static bool is_on_trial(const apunn_runner *runner)
 {
     return runner->queue && !runner->assumed &&
@@ -98,10 +102,39 @@ static void correct_rates(double *gflops, int *lessons, const evidence *e)
     }
 }
 
+/* The GPU's rates are rarely seen without the CPU at work, so its slowdown cannot be told apart
+ * from them. Contention is mutual, though, so the CPU's bounds it. */
+static void set_slowdown(apunn_runner *runner, double cpu_slowdown)
+{
+    runner->figures.cpu.slowdown = fmax(cpu_slowdown, 1);
+    runner->figures.gpu.slowdown = fmin(runner->given.gpu.slowdown, runner->figures.cpu.slowdown);
+}
+
+/* Compares split steps with the rates that the CPU has just shown alone. */
+static void correct_slowdown(apunn_runner *runner)
+{
+    const apn_plan *plan = &runner->plan;
+    double measured_us = 0;
+    double alone_us = 0;
+    for (int position = 0; position < plan->link_count; position++) {
+        const apn_link *link = &plan->links[position];
+        if (plan->steps[link->step].backend == APUNN_BACKEND_BOTH) {
+            apn_tally tally = apn_learn_cpu_tally(runner, position);
+            measured_us += tally.us;
+            alone_us += tally.share * apn_link_cpu_us(link, &runner->figures);
+        }
+    }
+
+    if (alone_us > 0) {
+        double known = runner->figures.cpu.slowdown;
+        double measured = fmin(measured_us / alone_us, known * LONGEST_HICCUP);
+        set_slowdown(runner, known + RATE_STEP * (measured - known));
+    }
+}
+
 static void correct_figures(apunn_runner *runner)
 {
     const apn_plan *plan = &runner->plan;
-    const apn_figures planned = apn_learn_figures(runner);
     apn_figures *figures = &runner->figures;
     evidence cpu = {0};
     evidence gpu = {0};
@@ -112,11 +145,11 @@ static void correct_figures(apunn_runner *runner)
         bool together = backend == APUNN_BACKEND_BOTH;
         if (link->layer && backend != APUNN_BACKEND_GPU && link->feed_us == 0) {
             add_evidence(&cpu, &link->cpu, apn_learn_cpu_tally(runner, position),
-                         together ? planned.cpu.slowdown : 1);
+                         together ? figures->cpu.slowdown : 1);
         }
         if (backend != APUNN_BACKEND_CPU) {
             add_evidence(&gpu, &link->gpu, runner->gpu_tallies[position],
-                         together ? planned.gpu.slowdown : 1);
+                         together ? figures->gpu.slowdown : 1);
         }
     }
 
@@ -148,6 +181,9 @@ void apn_learn_from_run(apunn_runner *runner)
     if (runner->assumed) {
         return;
     }
+    if (runner->timed && !apn_learn_settled(runner)) {
+        correct_slowdown(runner);
+    }
     if (runner->timed) {
         correct_figures(runner);
     }
@@ -165,14 +201,12 @@ apn_figures apn_learn_figures(const apunn_runner *runner)
         return figures;
     }
 
-    double benefit = pow(BENEFIT_OF_DOUBT, runner->policy.doubts - 1);
+    double benefit = pow(BENEFIT_OF_DOUBT, runner->policy.doubts);
     for (int family = 0; family < APN_FAMILY_COUNT; family++) {
         figures.gpu.gflops[family] *= runner->lessons[ON_GPU][family] ? 1 : benefit;
     }
     figures.gpu.wait_us /= benefit;
     figures.gpu.launch_us /= benefit;
-    figures.cpu.slowdown = 1;
-    figures.gpu.slowdown = 1;
     return figures;
 }
 
@@ -184,8 +218,9 @@ void apn_learn_judge(apunn_runner *runner, bool used_gpu, double work, double us
 
     apn_advice advice = apn_policy_observe(&runner->policy, used_gpu, work, us);
     runner->placed &= !advice.replan;
-    if (advice.doubted) {
+    if (advice.trial_starts) {
         memset(runner->lessons[ON_GPU], 0, sizeof runner->lessons[ON_GPU]);
+        set_slowdown(runner, fmin(runner->given.cpu.slowdown, FIRST_SLOWDOWN));
     }
     if (advice.dropped) {
         runner->counters.drops++;

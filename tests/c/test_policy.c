@@ -29,7 +29,7 @@ static history simulate(apn_policy *policy, int runs, double gpu_ratio)
         apn_advice advice = apn_policy_observe(policy, with_gpu, 1, us);
         seen.gpu_runs += with_gpu;
         seen.drops += advice.dropped;
-        seen.doubts += advice.doubted;
+        seen.doubts = policy->doubts;
     }
     return seen;
 }
@@ -81,8 +81,8 @@ static void a_verdict_follows_the_machine(void **state)
 static void a_gpu_that_the_figures_rule_out_gets_the_benefit_of_the_doubt(void **state)
 {
     (void)state;
-    assert_int_equal(simulate(&(apn_policy){0}, 500, 0).doubts, 1);
-    assert_int_equal(simulate(&(apn_policy){0}, 1500, 0).doubts, 2);
+    assert_int_equal(simulate(&(apn_policy){0}, 500, 0).doubts, 0);
+    assert_int_equal(simulate(&(apn_policy){0}, 1500, 0).doubts, 1);
     assert_int_equal(simulate(&(apn_policy){0}, 1500, 0.7).doubts, 0);
 }
 
