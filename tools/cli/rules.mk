@@ -2,7 +2,8 @@
 # of these packages. stb's two headers are compiled in, by stb.c.
 
 CLI_PACKAGES = libjpeg libwebp libwebpdemux libexif libcjson
-CLI_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLI_PACKAGES)))
+CLI_CPPFLAGS = -D_FILE_OFFSET_BITS=64 \
+    $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLI_PACKAGES)))
 CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_PACKAGES))
 CLI_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/cli/*.c))
 
