@@ -385,8 +385,8 @@ APUNN_API apunn_status apunn_runner_input_memory(apunn_runner *runner, size_t in
                                                  const int64_t *shape, int rank, void **data);
 
 /* Lends a frame's pixels to one batch slot; the two structs are copied. Every slot must be set,
- * each with the same size and batch. `to_frame`, unless NULL, receives the transform from the
- * input's pixels to the frame's stored pixels. */
+ * in any order, each with the same size and batch; a failure leaves the slot empty. `to_frame`,
+ * unless NULL, receives the transform from the input's pixels to the frame's stored pixels. */
 APUNN_API apunn_status apunn_runner_set_frame(apunn_runner *runner, size_t index, int slot,
                                               const apunn_frame *frame, const apunn_feed *feed,
                                               apunn_transform *to_frame);

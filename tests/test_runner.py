@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from support.nets import Net
 from support.reference import Reference, assert_outputs_close
-from tools.binding import Context, Error, Model, Runner, Status
+from tools.binding import Context, Error, Frame, Model, Runner, Status
+from tools.binding.engine import view
+from tools.binding.library import api
 from tools.networks import NETWORKS
 from tools.networks.architectures import Seeded
 
@@ -163,3 +166,85 @@ def test_a_profiled_run_times_every_layer(context):
 def test_a_pin_names_a_layer(context):
     with pytest.raises(Error, match='no layer named "nothing"'):
         Runner(context, one_node("Neg", (1,))).pin("nothing", "cpu")
+
+
+def passes_through(*ops):
+    """Each input is also an output, through an operator that moves no data."""
+    net = Net()
+    return Model(net.model([net.node(op, net.tensor(2, 3, declared=("n", "m"))) for op in ops]))
+
+
+@pytest.mark.parametrize("op", ["Identity", "Flatten"])
+@pytest.mark.parametrize("shape", [(2, 3), (300, 500)])
+def test_an_output_lasts_while_the_next_input_is_set(context, op, shape):
+    runner = Runner(context, passes_through(op))
+    data = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+    for turn in range(3):
+        expected = runner.run(data + turn)
+        runner.set_input(0, np.full(shape, -1, np.float32))
+        assert_outputs_close(runner.outputs(), expected)
+        runner.input_memory(0, shape)[:] = -2
+        assert_outputs_close(runner.outputs(), expected)
+
+
+def test_outputs_can_be_fed_back_crosswise(context):
+    runner = Runner(context, passes_through("Identity", "Identity"))
+    expected = runner.run(np.zeros((2, 3), np.float32), np.ones((2, 3), np.float32))
+
+    for _ in range(3):
+        for index in (0, 1):
+            output = api.runner_output(runner.handle, 1 - index).contents
+            runner.set_input(index, view(output.data, (2, 3), np.dtype(np.float32)))
+        expected.reverse()
+        assert_outputs_close(runner.run(), expected)
+
+
+def test_an_input_that_decides_a_shape_is_not_lent_on_as_an_output(context):
+    net = Net()
+    x, shape = net.tensor(6), net.feed(np.int64([2, 3]))
+    runner = Runner(context, Model(net.model([net.Reshape(x, shape), net.Unsqueeze(shape, [0])])))
+    runner.run(*net.inputs)
+    net.inputs[1][:] = 9
+    assert runner.outputs()[1].tolist() == [[2, 3]]
+
+
+def picture_mean():
+    net = Net()
+    return Model(net.model(net.GlobalAveragePool(net.image(3, 16, 16))))
+
+
+def grey_picture(level, side=16):
+    return np.full((side, side, 3), level, np.uint8)
+
+
+def test_slots_are_set_in_any_order_and_the_last_frame_counts(context):
+    runner = Runner(context, picture_mean())
+    for slot, level in [(2, 9), (0, 10), (2, 30), (1, 20)]:
+        runner.set_frame(grey_picture(level), slot=slot, batch=3)
+    np.testing.assert_allclose(runner.run()[0][:, 0, 0, 0], [10, 20, 30], rtol=1e-5)
+
+    runner.set_frame(grey_picture(50), batch=3)
+    np.testing.assert_allclose(runner.run(np.ones((3, 3, 16, 16), np.float32))[0], 1)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_refused_frame_leaves_its_slot_empty(context, batch):
+    runner = Runner(context, picture_mean())
+    for slot in range(batch):
+        runner.set_frame(grey_picture(10), slot=slot, batch=batch)
+
+    with pytest.raises(Error):
+        runner.set_frame(Frame(grey_picture(20), rotation=45), batch=batch)
+    with pytest.raises(Error, match=r"not been set|slot 0 has no frame"):
+        runner.execute()
+
+
+def test_a_much_larger_frame_for_the_same_input_is_planned_anew(context):
+    runner = Runner(context, picture_mean())
+    binds = []
+    for side in (16, 20, 1000, 900, 1100, 16):
+        runner.set_frame(grey_picture(10, side))
+        runner.execute()
+        binds.append(runner.counters().binds)
+    assert binds == [1, 1, 2, 2, 2, 3]

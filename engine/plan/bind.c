@@ -20,7 +20,8 @@ static void choose_kernels(apn_link *link, int position, apn_processor cpu, apn_
     cpu.backend->choose(cpu.prepared[position], link->layer, &link->geometry, &link->cpu);
     link->cpu.row_step = APN_MAX(link->cpu.row_step, 1);
 
-    const void *prepared = gpu.prepared ? gpu.prepared[position] : NULL;
+    /* While the GPU takes no part, the warm-up may be writing what is prepared for it. */
+    const void *prepared = gpu.backend && gpu.prepared ? gpu.prepared[position] : NULL;
     if (gpu.backend && (prepared || !gpu.prepared)) {
         link->has_gpu = gpu.backend->choose(prepared, link->layer, &link->geometry, &link->gpu);
     }

@@ -29,9 +29,6 @@ static void add_link(apn_plan *plan, const apn_node *node)
         apn_home *home = &plan->homes[node->outputs[i]];
         home->writer = position;
         home->last_read = position;
-        if (node->op->flags & APN_OP_ALIAS) {
-            home->root = plan->homes[node->inputs[0]].root;
-        }
     }
 }
 
@@ -45,6 +42,9 @@ static void find_readers(apn_plan *plan)
     }
 
     for (const apn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if ((node->op->flags & APN_OP_ALIAS) && node->outputs[0] != APN_ABSENT) {
+            plan->homes[node->outputs[0]].root = plan->homes[node->inputs[0]].root;
+        }
         if (node->phase >= APN_PHASE_RUN) {
             add_link(plan, node);
         }

@@ -55,6 +55,7 @@ struct apunn_context {
     atomic_bool has_thread;
     apn_weights *weights;
     apn_gpu *gpu;
+    apunn_memory route;   /* that `gpu` was opened with, whatever a later probe would choose */
     apunn_status refusal; /* why a device or route that the caller named cannot be had */
     char reason[sizeof((apunn_state *)0)->reason];
     apunn_device devices[APN_MAX_DEVICES];

@@ -197,6 +197,7 @@ static void adopt(apunn_context *context, const candidate *found)
     publish_figures(context, &found->figures);
     pthread_mutex_lock(&context->lock);
     context->gpu = found->gpu;
+    context->route = found->device.memory;
     context->device = found->index;
     context->refusal = APUNN_OK;
     pthread_mutex_unlock(&context->lock);

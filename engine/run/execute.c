@@ -66,7 +66,8 @@ static void publish_outputs(apunn_runner *runner)
 {
     const apn_graph *graph = &runner->model->graph;
     for (int i = 0; i < graph->output_count; i++) {
-        const apn_tensor *tensor = &runner->plan.tensors[graph->outputs[i]];
+        apn_tensor *tensor = &runner->output_copies[i];
+        *tensor = runner->plan.tensors[graph->outputs[i]];
         runner->outputs[i] = (apunn_tensor){.name = runner->model->outputs[i].name,
                                             .type = tensor->type,
                                             .rank = tensor->rank,
@@ -74,6 +75,7 @@ static void publish_outputs(apunn_runner *runner)
                                             .data = tensor->data,
                                             .count = apn_tensor_count(tensor)};
     }
+    apn_inputs_set_aside(runner);
     runner->has_outputs = true;
 }
 

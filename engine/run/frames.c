@@ -42,6 +42,18 @@ static apunn_status take_slot(apunn_runner *runner, size_t index, int slot, apn_
     return APUNN_OK;
 }
 
+/* So that a frame that is refused leaves no older one in its place. */
+static void empty_slot(apn_feeding *input, int slot)
+{
+    if (input->slots <= 1) {
+        input->slots = 0;
+        input->given = false;
+        apn_region_reset(&input->region);
+    } else if (slot >= 0 && slot < input->slots) {
+        input->samplers[slot] = NULL;
+    }
+}
+
 static apunn_status lend_frame(apunn_runner *runner, size_t index, int slot,
                                const apunn_frame *frame, const apunn_feed *given,
                                apunn_transform *to_frame)
@@ -56,16 +68,9 @@ static apunn_status lend_frame(apunn_runner *runner, size_t index, int slot,
                         declared.channels);
     }
 
-    apn_feeding *input = &runner->inputs[index];
-    if (input->slots <= 1) {
-        input->slots = 0;
-        input->given = false;
-        apn_region_reset(&input->region);
-    }
-
     apn_sampler *sampler;
-    APN_TRY(apn_sampler_open(&input->region, frame, &feed, declared.width, declared.height,
-                             declared.channels, &sampler));
+    APN_TRY(apn_sampler_open(&runner->inputs[index].region, frame, &feed, declared.width,
+                             declared.height, declared.channels, &sampler));
     APN_TRY(take_slot(runner, index, slot, sampler, &declared));
     if (to_frame) {
         *to_frame = apn_sampler_to_frame(sampler);
@@ -78,6 +83,7 @@ apunn_status apunn_runner_set_frame(apunn_runner *runner, size_t index, int slot
                                     apunn_transform *to_frame)
 {
     APN_TRY(apn_input_check(runner, index));
+    empty_slot(&runner->inputs[index], slot);
 
     uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = lend_frame(runner, index, slot, frame, feed, to_frame);
@@ -182,6 +188,6 @@ apunn_status apn_input_settle_frames(apunn_runner *runner, apn_feeding *input)
                                runner->sampler_bytes));
 
     input->on_demand = can_sample_on_demand(&runner->plan, input);
-    input->feed_us = pixels * FRAME_PIXEL_US;
+    input->feed_us = input->on_demand ? pixels * FRAME_PIXEL_US : 0;
     return input->on_demand ? APUNN_OK : sample_whole(runner, input);
 }

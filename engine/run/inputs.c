@@ -1,7 +1,13 @@
 /* A runner's inputs: lent tensors and the runner's own memory. */
 #include "run/inputs.h"
 
+#include "base/numbers.h"
+
 #include <string.h>
+
+/* A plan stands until sampling takes this many times more or less than it allowed for. */
+#define FEED_DRIFT 4.0
+#define NEGLIGIBLE_FEED_US 100.0
 
 apunn_status apn_input_check(const apunn_runner *runner, size_t index)
 {
@@ -132,6 +138,16 @@ apunn_status apunn_runner_input_memory(apunn_runner *runner, size_t index, const
     return input->given ? status : apn_input_fail(runner, index, status);
 }
 
+/* An input keeps its shape whatever its frames' size, but their size decides how to divide it. */
+static void follow_feed(apunn_runner *runner, const apn_feeding *input)
+{
+    double less_us = APN_MIN(input->feed_us, input->planned_feed_us);
+    double more_us = APN_MAX(input->feed_us, input->planned_feed_us);
+    if (more_us > FEED_DRIFT * less_us + NEGLIGIBLE_FEED_US) {
+        runner->bound = false;
+    }
+}
+
 apunn_status apn_inputs_settle(apunn_runner *runner)
 {
     runner->sampler_bytes = 0;
@@ -143,10 +159,12 @@ apunn_status apn_inputs_settle(apunn_runner *runner)
         }
 
         input->on_demand = false;
+        input->feed_us = 0;
         apunn_status status = input->slots > 0 ? apn_input_settle_frames(runner, input) : APUNN_OK;
         if (status != APUNN_OK) {
             return apn_fail(status, "input %s: %s", name, apunn_last_error());
         }
+        follow_feed(runner, input);
     }
     return APUNN_OK;
 }
@@ -156,6 +174,18 @@ void apn_inputs_expire(apunn_runner *runner)
     for (int i = 0; i < runner->model->graph.input_count; i++) {
         runner->inputs[i].given = false;
         runner->inputs[i].slots = 0;
+    }
+}
+
+void apn_inputs_set_aside(apunn_runner *runner)
+{
+    for (int i = 0; i < runner->model->graph.input_count; i++) {
+        apn_feeding *input = &runner->inputs[i];
+        if (runner->plan.homes[input->value].last_read == runner->plan.link_count) {
+            apn_buffer spare = input->shown;
+            input->shown = input->memory;
+            input->memory = spare;
+        }
     }
 }
 

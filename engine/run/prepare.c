@@ -52,8 +52,7 @@ static void follow_context(apunn_runner *runner)
     apn_figures figures = context->figures;
     apn_gpu *gpu =
         context->state == APUNN_GPU_READY && runner->weights->gpu_ready ? context->gpu : NULL;
-    runner->shared_writes =
-        gpu && context->devices[context->device].memory == APUNN_MEMORY_FINE_SVM;
+    runner->shared_writes = gpu && context->route == APUNN_MEMORY_FINE_SVM;
     pthread_mutex_unlock(&context->lock);
 
     if (!apn_figures_equal(&figures, &runner->given)) {
@@ -78,6 +77,9 @@ static apunn_status bind_shapes(apunn_runner *runner, apn_processor gpu)
     plan->values.limit = (size_t)APN_MIN(runner->context->options.memory_budget, SIZE_MAX);
     plan->temporary.limit = plan->values.limit;
 
+    for (int i = 0; i < plan->graph->input_count; i++) {
+        runner->inputs[i].planned_feed_us = runner->inputs[i].feed_us;
+    }
     for (apn_link *link = plan->links; link < plan->links + plan->link_count; link++) {
         const apn_feeding *frames = apn_inputs_frames(runner, link);
         link->feed_us = frames ? frames->feed_us : 0;

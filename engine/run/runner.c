@@ -15,12 +15,14 @@ static apunn_status allocate(apunn_runner *runner)
     runner->inputs = apn_region_alloc(memory, (size_t)graph->input_count, sizeof *runner->inputs);
     runner->outputs =
         apn_region_alloc(memory, (size_t)graph->output_count, sizeof *runner->outputs);
+    runner->output_copies =
+        apn_region_alloc(memory, (size_t)graph->output_count, sizeof *runner->output_copies);
     runner->crossings = apn_region_alloc(memory, links, sizeof *runner->crossings);
     runner->step_times = apn_region_alloc(memory, links, sizeof *runner->step_times);
     runner->cpu_tallies = apn_region_alloc(memory, links * threads, sizeof *runner->cpu_tallies);
     runner->gpu_tallies = apn_region_alloc(memory, links, sizeof *runner->gpu_tallies);
-    if (!runner->inputs || !runner->outputs || !runner->crossings || !runner->step_times ||
-        !runner->cpu_tallies || !runner->gpu_tallies) {
+    if (!runner->inputs || !runner->outputs || !runner->output_copies || !runner->crossings ||
+        !runner->step_times || !runner->cpu_tallies || !runner->gpu_tallies) {
         return APUNN_ERROR_MEMORY;
     }
 
@@ -86,6 +88,7 @@ void apunn_runner_close(apunn_runner *runner)
     apn_runner_release_gpu(runner);
     for (int i = 0; runner->inputs && i < runner->model->graph.input_count; i++) {
         apn_buffer_free(&runner->inputs[i].memory);
+        apn_buffer_free(&runner->inputs[i].shown);
         apn_region_free(&runner->inputs[i].region);
     }
     apn_buffer_free(&runner->arena);

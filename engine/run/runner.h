@@ -11,13 +11,15 @@ typedef struct apn_feeding {
     int value;
     bool given;
     apn_buffer memory;
+    apn_buffer shown; /* the latest run's `memory`, where an output is this input */
 
     /* While the input is given as frames: one sampler for each batch slot. */
     apn_region region;
     apn_sampler **samplers;
     int slots;
     bool channels_last;
-    double feed_us; /* an estimate of the time that sampling takes */
+    double feed_us; /* an estimate of the time that sampling on demand takes */
+    double planned_feed_us;
     bool on_demand; /* its readers sample the frames, so the tensor never exists whole */
 } apn_feeding;
 
@@ -62,6 +64,7 @@ struct apunn_runner {
     apn_plan plan;
     apn_feeding *inputs;
     apunn_tensor *outputs;
+    apn_tensor *output_copies; /* hold the shapes, as setting an input changes the plan's */
     bool has_outputs;
     atomic_bool cancelled;
     apunn_counters counters;
@@ -118,6 +121,9 @@ apunn_status apn_runner_run_as(apunn_runner *runner, apn_request request);
 /* Checks that all inputs are given, and makes frames readable by the plan. */
 apunn_status apn_inputs_settle(apunn_runner *runner);
 void apn_inputs_expire(apunn_runner *runner);
+
+/* Puts memory that an output points into out of the next inputs' reach. */
+void apn_inputs_set_aside(apunn_runner *runner);
 
 /* The frames that a layer samples in place of reading its input, or NULL. */
 const apn_feeding *apn_inputs_frames(const apunn_runner *runner, const apn_link *link);
