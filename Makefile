@@ -1,7 +1,9 @@
 # Builds the libraries and the command line. docs/install.md lists the targets and variables.
 
 BUILD ?= build
-CFLAGS ?= -O2 -g
+OPTIMIZE = -O2
+# Unwind tables would be 7% of the stripped library, and debuggers have what -g gives them.
+CFLAGS ?= $(OPTIMIZE) -g -fno-asynchronous-unwind-tables
 PKG_CONFIG ?= pkg-config
 OPENCL ?= 1
 PREFIX ?= /usr/local
@@ -37,6 +39,12 @@ all: lib
 LIB_SOURCES = $(filter-out engine/opencl/%,$(wildcard engine/*/*.c engine/*/*/*.c models/*.c))
 LIB_OBJECTS = $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 include $(wildcard kernels/*/rules.mk)
+
+# Built for size: code that runs once for a model or only calls a driver, and the scalar tier on
+# x86, where it is never the best.
+COLD_FOLDERS = engine/onnx engine/graph/lowering engine/opencl \
+    $(if $(filter sse2,$(CPU_TIERS)),kernels/cpu/scalar)
+$(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
 
 lib: $(BUILD)/libapunn.a $(BUILD)/libapunn.so
 
