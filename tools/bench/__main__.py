@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from ..binding import api
@@ -32,6 +33,9 @@ SCRIPTS = sorted(
     if "\ndef main(" in path.read_text()
 )
 
+# These are no comparisons of speed, and their tables are on other pages of the manual.
+ON_REQUEST = ("kalindi", "soak")
+
 DISTRIBUTIONS = (
     *("onnxruntime", "openvino", "ncnn", "MNN"),
     *("opencv-python-headless", "facenet-pytorch", "torch"),
@@ -44,7 +48,8 @@ def parse_options() -> argparse.Namespace:
     def choose(flag: str, choices: list[str], default: list[str] | None = None) -> None:
         parser.add_argument(flag, nargs="+", choices=choices, default=default or choices)
 
-    choose("--parts", [*PARTS, "load", *SCRIPTS])
+    parts = [*PARTS, "load", *SCRIPTS]
+    choose("--parts", parts, [name for name in parts if name not in ON_REQUEST])
     choose("--networks", list(NETWORKS))
     choose("--peers", [peer.name.lower() for peer in PEERS])
     choose("--isa", list(cpu_networks.ONEDNN_LIMITS), ["avx", "sse2"])
@@ -97,7 +102,13 @@ def main() -> None:
     describe_machine()
 
     chosen = [name for name in (*PARTS, *SCRIPTS) if name in options.parts]
-    failed = [name for name in chosen if not run_part(name, options)]
+    failed = []
+    for name in chosen:
+        start = time.monotonic()
+        if not run_part(name, options):
+            failed.append(name)
+        progress(f"{name} took {time.monotonic() - start:.0f} s")
+
     if failed:
         sys.exit(f"bench: these parts failed: {', '.join(failed)}")
 
