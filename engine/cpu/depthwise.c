@@ -121,9 +121,7 @@ static void run_phase(const apn_cpu_layer *prepared, const apn_band *band,
     apn_window_row row = {.x = x->axis,
                           .input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
                           .output_stride = stride * x->step,
-                          .channels = prepared->kernels->lanes >= 4
-                                          ? apn_band_lanes(band, layer->channels)
-                                          : band->channels};
+                          .channels = apn_band_vectors(prepared, band)};
     apn_depthwise filter = {.vector_step = filter_row * layer->window.size[APN_Y],
                             .row_step = filter_row * y->tap_step,
                             .tap_step = tap * x->tap_step,

@@ -38,16 +38,6 @@ typedef struct block {
     bool gathered_padding;
 } block;
 
-static int depth_of(const apn_layer *layer)
-{
-    return layer->groups == 1 ? layer->input_channels[0] : layer->input_channels[0] / layer->groups;
-}
-
-static int group_channels_of(const apn_layer *layer)
-{
-    return layer->groups == 1 ? layer->channels : layer->channels / layer->groups;
-}
-
 static int taps_of(const apn_layer *layer)
 {
     return layer->window.size[APN_Y] * layer->window.size[APN_X];
@@ -59,7 +49,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 {
     const apn_layer *layer = prepared->layer;
     const apn_kernels *kernels = prepared->kernels;
-    int channels = group_channels_of(layer);
+    int channels = apn_group_channels(layer);
     int vectors = apn_vectors_for(kernels, channels);
 
     /* Panels of equal width, as far as they can be, keep the last from being very narrow. */
@@ -70,7 +60,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
         prepared->height--;
     }
 
-    size_t length = (size_t)taps_of(layer) * depth_of(layer);
+    size_t length = (size_t)taps_of(layer) * apn_group_depth(layer);
     size_t columns = (size_t)layer->groups * apn_whole_vectors(kernels, channels);
     float *to = apn_cpu_alloc(prepared, columns, length * sizeof(float));
     prepared->weights = to;
@@ -85,7 +75,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
             int count = APN_MIN(prepared->panel, channels - first);
             int width = apn_whole_vectors(kernels, count);
             const float *from = layer->weights + (group * channels + first) * length;
-            kernels->pack(to, from, count, width, depth_of(layer), taps_of(layer));
+            kernels->pack(to, from, count, width, apn_group_depth(layer), taps_of(layer));
             to += width * length;
         }
     }
@@ -126,7 +116,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     /* Multiply-adds that take as long as starting on a tap, and as finishing an output. */
     enum { TAP_COST = 1, STORE_COST = 4 };
     const apn_layer *layer = prepared->layer;
-    int channels = group_channels_of(layer);
+    int channels = apn_group_channels(layer);
 
     double taps = taps_of(layer);
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
@@ -134,11 +124,11 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     }
     choice->operations = 2 * apn_tiled_pixels(prepared, apn_extent_pixels(&geometry->output)) *
                          layer->groups * apn_whole_vectors(prepared->kernels, channels) *
-                         (taps * (depth_of(layer) + TAP_COST) + STORE_COST);
+                         (taps * (apn_group_depth(layer) + TAP_COST) + STORE_COST);
 
     name_kernel(layer, geometry, choice);
     choice->call_pixels = prepared->weight_bytes > BLOCK_BYTES ? LEAST_BLOCK_PIXELS : 48;
-    choice->channel_step = apn_channel_step(layer->groups == 1 ? prepared->panel : channels);
+    choice->channel_step = apn_channel_step(prepared);
     choice->scratch_bytes = MOST_TILES * sizeof(apn_tile) +
                             (USUAL_SEGMENTS + (size_t)tile_segments(layer)) * sizeof(apn_segment);
 }
@@ -160,15 +150,16 @@ static void run_block(block *work)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const apn_layer *layer = prepared->layer;
-    int channels = group_channels_of(layer);
-    size_t length = (size_t)taps_of(layer) * depth_of(layer);
+    int channels = apn_group_channels(layer);
+    size_t length = (size_t)taps_of(layer) * apn_group_depth(layer);
     size_t group_width = apn_whole_vectors(prepared->kernels, channels);
     size_t panel_bytes =
         prepared->weight_bytes > CACHED_BYTES ? prepared->panel * length * sizeof(float) : 0;
     const char *weights_end = (const char *)prepared->weights + prepared->weight_bytes;
     apn_product product = {
-        .depth = depth_of(layer),
-        .aligned_depth = layer->groups == 1 || depth_of(layer) % 4 == 0 ? depth_of(layer) & ~3 : 0,
+        .depth = apn_group_depth(layer),
+        .aligned_depth =
+            layer->groups == 1 || apn_group_depth(layer) % 4 == 0 ? apn_group_depth(layer) & ~3 : 0,
         .tap_step = work->x.axis.dilation * work->input_stride,
         .input_step = prepared->height * work->input_stride * work->x.axis.stride,
         .output_step = prepared->height * work->output_stride * work->x.step,
@@ -227,7 +218,8 @@ static void end_tile(block *work, apn_tile *tile)
     }
 }
 
-/* Where the window of a gathered pixel is padding, it reads zeros. */
+/* Where the window of a gathered pixel is padding, it reads zeros. A tap that is padding for all of
+ * them is left out. */
 static void add_gathered_row(block *work, const apn_tile *tile, int row_tap)
 {
     const apn_axis *x = &work->x.axis;
@@ -243,12 +235,15 @@ static void add_gathered_row(block *work, const apn_tile *tile, int row_tap)
 
     for (int tap = 0; any && tap < x->taps; tap += tile->span) {
         apn_segment *segment = add_segment(work, row_tap, tap);
+        bool used = false;
         for (int p = 0; p < tile->height; p++) {
             int column = work->gathered[p].x + tap * x->dilation;
             bool inside = rows[p] && column >= 0 && column < x->size;
             segment->pixels[p] =
                 inside ? rows[p] + column * work->input_stride : work->prepared->zeros;
+            used |= inside;
         }
+        work->segment_count -= !used;
     }
 }
 

@@ -4,6 +4,17 @@
 
 #include "cpu/method.h"
 
+/* The input and output channels of one group. */
+static inline int apn_group_depth(const apn_layer *layer)
+{
+    return layer->groups == 1 ? layer->input_channels[0] : layer->input_channels[0] / layer->groups;
+}
+
+static inline int apn_group_channels(const apn_layer *layer)
+{
+    return layer->groups == 1 ? layer->channels : layer->channels / layer->groups;
+}
+
 /* Shifts, since the tiers' lane counts are powers of two and dividing is slow on small cores. */
 static inline int apn_vectors_for(const apn_kernels *kernels, int channels)
 {
@@ -43,9 +54,17 @@ static inline double apn_tiled_pixels(const apn_cpu_layer *prepared, double pixe
     return pixels - rest + last;
 }
 
-/* Threads divide the channels at whole panels and whole cache lines. */
-static inline int apn_channel_step(int unit)
+/* The same as apn_band_lanes, where the packed weights reach that far. */
+static inline apn_span apn_band_vectors(const apn_cpu_layer *prepared, const apn_band *band)
 {
+    return prepared->kernels->lanes >= 4 ? apn_band_lanes(band, prepared->layer->channels)
+                                         : band->channels;
+}
+
+/* Threads divide the channels at whole panels or groups, and whole cache lines. */
+static inline int apn_channel_step(const apn_cpu_layer *prepared)
+{
+    int unit = prepared->layer->groups == 1 ? prepared->panel : apn_group_channels(prepared->layer);
     return APN_ROUND_UP(APN_MAX_LANES, unit);
 }
 

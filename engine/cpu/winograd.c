@@ -51,15 +51,15 @@ static double positions_along(int length, int outputs)
 
 static double patch_cost(const apn_layer *layer, const apn_kernels *kernels)
 {
-    double inputs = apn_whole_vectors(kernels, layer->input_channels[0]);
-    double outputs = apn_whole_vectors(kernels, layer->channels);
-    return INPUT_COST * inputs + OUTPUT_COST * outputs;
+    double inputs = apn_whole_vectors(kernels, apn_group_depth(layer));
+    double outputs = apn_whole_vectors(kernels, apn_group_channels(layer));
+    return layer->groups * (INPUT_COST * inputs + OUTPUT_COST * outputs);
 }
 
 /* One pixel's multiply-adds for one tap, or one patch's for one position. */
 static double product_cost(const apn_layer *layer, const apn_kernels *kernels)
 {
-    return (double)layer->input_channels[0] * apn_whole_vectors(kernels, layer->channels);
+    return (double)layer->input_channels[0] * apn_whole_vectors(kernels, apn_group_channels(layer));
 }
 
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels)
@@ -67,8 +67,8 @@ bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels)
     const apn_window *window = &layer->window;
     int size = size_of(layer);
 
-    if (layer->kind != APN_LAYER_CONV || layer->groups != 1 || layer->whole_input ||
-        (size != 3 && size != 5) || window->size[APN_Y] != size) {
+    if (layer->kind != APN_LAYER_CONV || layer->whole_input || (size != 3 && size != 5) ||
+        window->size[APN_Y] != size) {
         return false;
     }
     for (int direction = APN_Y; direction <= APN_X; direction++) {
@@ -78,7 +78,7 @@ bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels)
     }
 
     int saved = size * size * outputs_of(layer) * outputs_of(layer) - APN_PATCH_AREA;
-    return layer->input_channels[0] > 4 &&
+    return apn_group_depth(layer) > 4 &&
            saved * product_cost(layer, kernels) > patch_cost(layer, kernels);
 }
 
@@ -87,11 +87,13 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 {
     const apn_layer *layer = prepared->layer;
     const apn_kernels *kernels = prepared->kernels;
-    ptrdiff_t depth = layer->input_channels[0];
+    ptrdiff_t depth = apn_group_depth(layer);
+    int channels = apn_group_channels(layer);
     int size = size_of(layer);
 
     /* Enough for a patch's row of padding, and for a panel's bias. */
-    size_t zeros = APN_MAX(APN_PATCH * APN_PIXEL_STRIDE(depth), prepared->panel);
+    size_t zeros =
+        APN_MAX(APN_PATCH * (ptrdiff_t)APN_PIXEL_STRIDE(layer->input_channels[0]), prepared->panel);
     prepared->zeros = apn_cpu_floats(prepared, NULL, zeros, 0);
     if (!prepared->zeros) {
         return APUNN_ERROR_MEMORY;
@@ -106,11 +108,15 @@ static apunn_status prepare(apn_cpu_layer *prepared)
         return APUNN_ERROR_MEMORY;
     }
 
-    for (int first = 0; first < layer->channels; first += prepared->panel) {
-        int width = apn_whole_vectors(kernels, APN_MIN(prepared->panel, layer->channels - first));
-        kernels->winograd_filter(transformed + first * depth * APN_PATCH_AREA, depth * width,
-                                 prepared->weights + first * depth * size * size, depth * width,
-                                 depth * width, size);
+    ptrdiff_t column = 0;
+    for (int group = 0; group < layer->groups; group++) {
+        for (int first = 0; first < channels; first += prepared->panel) {
+            int width = apn_whole_vectors(kernels, APN_MIN(prepared->panel, channels - first));
+            kernels->winograd_filter(transformed + column * depth * APN_PATCH_AREA, depth * width,
+                                     prepared->weights + column * depth * size * size,
+                                     depth * width, depth * width, size);
+            column += width;
+        }
     }
     prepared->transformed = transformed;
     return APUNN_OK;
@@ -125,8 +131,8 @@ static layout layout_of(const apn_cpu_layer *prepared, const apn_geometry *geome
 {
     const apn_layer *layer = prepared->layer;
     layout plan = {.patches = prepared->height,
-                   .depth = apn_whole_vectors(prepared->kernels, layer->input_channels[0]),
-                   .slice_depth = layer->input_channels[0]};
+                   .depth = apn_whole_vectors(prepared->kernels, apn_group_depth(layer)),
+                   .slice_depth = apn_group_depth(layer)};
 
     if (!prepared->transformed) {
         int outputs = outputs_of(layer);
@@ -168,7 +174,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     choice->family = APN_FAMILY_DENSE_3X3;
     choice->row_step = outputs;
     choice->call_pixels = APN_MAX(plan.patches, 2 * prepared->height) * outputs * outputs;
-    choice->channel_step = apn_channel_step(prepared->panel);
+    choice->channel_step = apn_channel_step(prepared);
     choice->scratch_bytes =
         APN_PATCH_AREA * (plan.input_step + plan.output_step + plan.filter_step) * sizeof(float) +
         plan.patches * sizeof(apn_patch) +
@@ -261,11 +267,12 @@ static void multiply_slice(const block *work, apn_product *product, int width)
     }
 }
 
-static void multiply_panel(const block *work, int channel, int width)
+/* `column` counts the packed channels before the panel. */
+static void multiply_panel(const block *work, ptrdiff_t column, int width)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const layout *plan = &work->plan;
-    ptrdiff_t depth = prepared->layer->input_channels[0];
+    ptrdiff_t depth = apn_group_depth(prepared->layer);
     int size = size_of(prepared->layer);
     apn_product product = {.last_lanes = prepared->kernels->lanes,
                            .input_step = plan->input_step,
@@ -280,11 +287,10 @@ static void multiply_panel(const block *work, int channel, int width)
         product.residual = first > 0;
 
         if (prepared->transformed) {
-            product.weights = prepared->transformed + channel * depth * APN_PATCH_AREA;
+            product.weights = prepared->transformed + column * depth * APN_PATCH_AREA;
             product.weight_step = depth * width;
         } else {
-            const float *weights =
-                prepared->weights + channel * depth * size * size + first * width;
+            const float *weights = prepared->weights + column * depth * size * size + first * width;
             prepared->kernels->winograd_filter(work->filters, plan->filter_step, weights,
                                                depth * width, product.depth * width, size);
             product.weights = work->filters;
@@ -294,18 +300,18 @@ static void multiply_panel(const block *work, int channel, int width)
     }
 }
 
-static void run_block(block *work)
+static void run_group(const block *work, int group, apn_span channels)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const apn_layer *layer = prepared->layer;
     const apn_kernels *kernels = prepared->kernels;
-    apn_span channels =
-        kernels->lanes >= 4 ? apn_band_lanes(work->band, layer->channels) : work->band->channels;
+    int depth = apn_group_depth(layer);
+    int skipped = apn_whole_vectors(kernels, apn_group_channels(layer)) - apn_group_channels(layer);
     apn_patches patches = {.patches = work->patches,
                            .count = work->count,
                            .outputs = outputs_of(layer),
                            .stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
-                           .channels = {0, layer->input_channels[0]},
+                           .channels = {group * depth, (group + 1) * depth},
                            .transformed = work->inputs,
                            .position_step = work->plan.input_step,
                            .patch_step = work->plan.depth};
@@ -317,8 +323,23 @@ static void run_block(block *work)
     for (int first = channels.begin; first < channels.end; first += prepared->panel) {
         patches.channels = (apn_span){first, APN_MIN(first + prepared->panel, channels.end)};
         patches.patch_step = apn_whole_vectors(kernels, apn_span_length(patches.channels));
-        multiply_panel(work, first, (int)patches.patch_step);
+        multiply_panel(work, first + group * skipped, (int)patches.patch_step);
         kernels->winograd_output(&patches, layer->input_count > 1, &prepared->finish);
+    }
+}
+
+static void run_block(block *work)
+{
+    const apn_layer *layer = work->prepared->layer;
+    apn_span channels = work->band->channels;
+    int each = apn_group_channels(layer);
+
+    if (layer->groups == 1) {
+        run_group(work, 0, apn_band_vectors(work->prepared, work->band));
+    } else {
+        for (int first = channels.begin; first < channels.end; first += each) {
+            run_group(work, first / each, (apn_span){first, first + each});
+        }
     }
     work->count = 0;
     work->has_short = false;

@@ -14,6 +14,7 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
     }
 
     ptrdiff_t step = BYTES(row->input_stride);
+    APN_OPAQUE(start);
     ptrdiff_t offset = start * step;
     UNROLLED (x, (BLOCK - 1) * stride + taps) {
         if (!edge || is_inside(start + x, row->x.size)) {
@@ -54,6 +55,7 @@ APN_INLINE void add_taps(vec *sums, int count, bool edge, const apn_window_row *
 typedef struct shape {
     int taps, stride;
     bool gathers;
+    bool common; /* enough to repay a second copy of the code, which never checks for padding */
 } shape;
 
 APN_INLINE void convolve_block(shape form, bool edge, const apn_window_row *row,
@@ -88,7 +90,7 @@ APN_INLINE void convolve_block(shape form, bool edge, const apn_window_row *row,
 APN_INLINE void convolve_row(shape form, const apn_window_row *row, const apn_depthwise *filter)
 {
     for (int x = 0; x < row->x.count; x += BLOCK) {
-        if (x >= row->x.inner.begin && x + BLOCK <= row->x.inner.end) {
+        if (form.common && x >= row->x.inner.begin && x + BLOCK <= row->x.inner.end) {
             convolve_block(form, false, row, filter, x);
         } else {
             convolve_block(form, true, row, filter, x);
@@ -96,26 +98,31 @@ APN_INLINE void convolve_row(shape form, const apn_window_row *row, const apn_de
     }
 }
 
-#define SLIDING(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+/* Without vectors, sharing loads gains too little to be worth the code. */
+#if LANES > 1
+#define SLIDING(X) X(3, 1, false) X(3, 2, true) X(5, 1, true) X(5, 2, false) X(7, 1, false)
+#else
+#define SLIDING(X) X(3, 2, false)
+#endif
 
-#define DEFINE(taps, stride)                                                                       \
+#define DEFINE(taps, stride, common)                                                               \
     static void sliding_##taps##_##stride(const apn_window_row *row, const apn_depthwise *filter)  \
     {                                                                                              \
-        convolve_row((shape){taps, stride, false}, row, filter);                                   \
+        convolve_row((shape){taps, stride, false, common}, row, filter);                           \
     }
 SLIDING(DEFINE)
 
 static void general(const apn_window_row *row, const apn_depthwise *filter)
 {
-    convolve_row((shape){0, 0, false}, row, filter);
+    convolve_row((shape){.gathers = false}, row, filter);
 }
 
 static void gathering(const apn_window_row *row, const apn_depthwise *filter)
 {
-    convolve_row((shape){0, 0, true}, row, filter);
+    convolve_row((shape){.gathers = true}, row, filter);
 }
 
-#define ENTRY(taps, stride) [taps][stride] = sliding_##taps##_##stride,
+#define ENTRY(taps, stride, common) [taps][stride] = sliding_##taps##_##stride,
 
 static void in_blocks(const apn_window_row *row, const apn_depthwise *filter)
 {
@@ -132,14 +139,17 @@ static void in_blocks(const apn_window_row *row, const apn_depthwise *filter)
     kernel(row, filter);
 }
 
+typedef enum ending { END_PLAIN, END_FLOOR, END_CLAMP, END_PRELU } ending;
+
 /* The commonest filter of all, 3x3 with no stride, rolls along a row with its weights in registers:
  * each column finishes one output, continues the next and starts a third. */
 typedef struct roller {
-    vec weights[3][3], bias, low, high;
+    vec weights[3][3], bias;
+    vec low, high; /* for END_PRELU, zero and the slopes */
     const float *rows[3];
     float *output;
     ptrdiff_t offset, step; /* in bytes: of the next column, and from one to the next */
-    int clamps;             /* 0, 1 for a floor, or 2 for a ceiling too */
+    ending end;
 } roller;
 
 /* Adds a column to each of the three outputs that is not NULL. */
@@ -160,8 +170,13 @@ APN_INLINE void add_column(roller *roll, vec *finished, vec *continued, vec *sta
 
 APN_INLINE void emit(roller *roll, vec sum)
 {
-    sum = roll->clamps > 0 ? vec_max(roll->low, sum) : sum;
-    sum = roll->clamps > 1 ? vec_min(roll->high, sum) : sum;
+    if (roll->end == END_FLOOR) {
+        sum = vec_max(roll->low, sum);
+    } else if (roll->end == END_CLAMP) {
+        sum = vec_clamp(sum, roll->low, roll->high);
+    } else if (roll->end == END_PRELU) {
+        sum = scale_negative(sum, roll->high, roll->low);
+    }
     vec_store(roll->output, sum);
     roll->output = bytes_on(roll->output, roll->step);
 }
@@ -203,13 +218,13 @@ APN_INLINE void roll_along(roller *roll, const apn_axis *axis, apn_span outputs)
     }
 }
 
-APN_INLINE void roll_vectors(int clamps, const apn_window_row *row, const apn_depthwise *filter,
+APN_INLINE void roll_vectors(ending how, const apn_window_row *row, const apn_depthwise *filter,
                              apn_span outputs, int end)
 {
     roller roll = {.step = BYTES(row->input_stride),
                    .low = vec_splat(filter->finish.activation.alpha),
                    .high = vec_splat(filter->finish.activation.beta),
-                   .clamps = clamps};
+                   .end = how};
     const float *weights = filter->weights + row->channels.begin / LANES * filter->vector_step;
 
     for (ptrdiff_t c = row->channels.begin; c < end; c += LANES, weights += filter->vector_step) {
@@ -220,23 +235,31 @@ APN_INLINE void roll_vectors(int clamps, const apn_window_row *row, const apn_de
             }
         }
         roll.bias = vec_load(filter->finish.bias + c);
+        if (how == END_PRELU) {
+            roll.low = vec_zero();
+            roll.high = vec_load(filter->finish.activation.slopes + c);
+        }
         roll.output = row->output + outputs.begin * row->input_stride + c;
         roll_along(&roll, &row->x, outputs);
     }
 }
 
-static void rolling(const apn_window_row *row, const apn_depthwise *filter, int end)
+/* Not inlined, so that its loops have all the registers. */
+__attribute__((noinline)) static void rolling(const apn_window_row *row,
+                                              const apn_depthwise *filter, int end)
 {
     const apn_activation *activation = &filter->finish.activation;
     int stretch = stretch_of(row->input_stride, row->x.count);
 
     for (apn_span outputs = {0, 0}; next_stretch(&outputs, stretch, row->x.count);) {
         if (activation->kind == APN_ACTIVATION_NONE) {
-            roll_vectors(0, row, filter, outputs, end);
+            roll_vectors(END_PLAIN, row, filter, outputs, end);
+        } else if (activation->kind == APN_ACTIVATION_PRELU) {
+            roll_vectors(END_PRELU, row, filter, outputs, end);
         } else if (!has_ceiling(activation)) {
-            roll_vectors(1, row, filter, outputs, end);
+            roll_vectors(END_FLOOR, row, filter, outputs, end);
         } else {
-            roll_vectors(2, row, filter, outputs, end);
+            roll_vectors(END_CLAMP, row, filter, outputs, end);
         }
     }
 }
@@ -246,8 +269,7 @@ static bool can_roll(const apn_window_row *row, const apn_depthwise *filter)
     const apn_axis *x = &row->x;
     return x->taps == 3 && x->stride == 1 && x->dilation == 1 && x->origin >= -1 && x->size > 1 &&
            x->origin + x->count < x->size && row->rows == 3 && filter->tap_step == LANES &&
-           filter->row_step == 3 * LANES && !filter->sources && !filter->residual &&
-           filter->finish.activation.kind != APN_ACTIVATION_PRELU;
+           filter->row_step == 3 * LANES && !filter->sources && !filter->residual;
 }
 
 void APN_TIER(apn_depthwise)(const apn_window_row *row, const apn_depthwise *filter)

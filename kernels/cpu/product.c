@@ -31,15 +31,16 @@ APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *i
 /* Adds input channels from `offset` bytes on: an aligned four, or else `count` of them up to three.
  */
 APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *const *from,
-                             ptrdiff_t offset, int count, bool aligned, const float *weights)
+                             ptrdiff_t *offset, int count, bool aligned, const float *weights)
 {
-    scalars inputs[APN_TILE_PIXELS];
-    UNROLLED (p, pixels) {
-        inputs[p] = scalars_load(bytes_on(from[p], offset), aligned, vectors > 1);
-    }
-
     UNROLLED (index, 4) {
         if (index == 0 || (index < count && (aligned || index < 3))) {
+            /* Where scalars are held in registers, these loads merge into one for each pixel. */
+            scalars inputs[APN_TILE_PIXELS];
+            APN_OPAQUE(*offset);
+            UNROLLED (p, pixels) {
+                inputs[p] = scalars_load(bytes_on(from[p], *offset), aligned, vectors > 1);
+            }
             add_channel(sums, pixels, vectors, inputs, index, weights);
         }
     }
@@ -52,6 +53,8 @@ APN_INLINE void fetch_ahead(int pixels, int vectors, const apn_product *product,
         UNROLLED (line, AHEAD_LINES) {
             __builtin_prefetch(*ahead + line * APN_CACHE_LINE, 0, 2);
         }
+
+        APN_REREAD();
         *ahead += product->ahead_step;
     }
 }
@@ -60,6 +63,7 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
                             const apn_segment *segment, int span, ptrdiff_t offset,
                             const float *weights, const char **ahead)
 {
+
     const float *from[APN_TILE_PIXELS];
     UNROLLED (p, pixels) {
         from[p] = segment->pixels[p];
@@ -67,16 +71,17 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
 
     weights += segment->tap * product->depth * vectors * LANES;
     do {
+        APN_REREAD();
         ptrdiff_t k = offset;
         for (ptrdiff_t end = offset + BYTES(product->aligned_depth); k != end; k += BYTES(4)) {
-            APN_OPAQUE(k);
-            add_channels(sums, pixels, vectors, from, k, 4, true, weights);
+            add_channels(sums, pixels, vectors, from, &k, 4, true, weights);
             fetch_ahead(pixels, vectors, product, ahead);
             weights += 4 * vectors * LANES;
         }
+
+        APN_REREAD();
         for (int rest = product->depth - product->aligned_depth; rest > 0; rest -= 3) {
-            APN_OPAQUE(k);
-            add_channels(sums, pixels, vectors, from, k, rest, false, weights);
+            add_channels(sums, pixels, vectors, from, &k, rest, false, weights);
             weights += APN_MIN(rest, 3) * vectors * LANES;
             k += BYTES(3);
         }

@@ -40,12 +40,15 @@
 #define APN_UNROLL _Pragma("GCC unroll 32")
 #endif
 
-/* Hides how a pointer or an offset came about. Compilers otherwise work out all of a tile's
- * addresses ahead of their loops, which takes more registers than there are. */
+/* Compilers work out all of a tile's addresses and parameters ahead of its loops, which on x86
+ * takes more registers than there are. APN_OPAQUE hides how a value came about, and after
+ * APN_REREAD fields are read again. On Arm both would only hinder scheduling for in-order cores. */
 #if defined(__x86_64__) || defined(__i386__)
 #define APN_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+#define APN_REREAD() __asm__ volatile("" ::: "memory")
 #else
-#define APN_OPAQUE(variable) (void)(variable) /* it would hinder scheduling for in-order cores */
+#define APN_OPAQUE(variable) (void)(variable)
+#define APN_REREAD() (void)0
 #endif
 
 #if defined(APN_TIER_avx512)

@@ -218,6 +218,7 @@ static void winograd(test_case *made, int number)
     apn_extent extent = {PICK(1, 1, 2), random_between(1, 9), random_between(1, 14),
                          PICK(9, 10, 16, 17, 28)};
     int channels = PICK(7, 16, 17, 33);
+    int groups = number % 3 == 1 ? 2 : 1;
 
     if (number < 4) {
         static const apn_extent large[] = {
@@ -225,9 +226,10 @@ static void winograd(test_case *made, int number)
         extent = large[number];
         channels = number == 0 ? 21 : 70;
     }
+    extent.channels *= groups;
     begin(made, APN_LAYER_CONV, extent, 1);
     set_square_window(made, number % 4 == 1 ? 5 : 3, 1, number < 4 ? 1 : PICK(0, 1, 2, 7));
-    finish_convolution(made, channels, 1);
+    finish_convolution(made, channels * groups, groups);
 }
 
 static void depthwise(test_case *made, int number)

@@ -33,7 +33,7 @@ class Target:
 
 
 X86 = "x86_64-linux-gnu"
-SLIDING = ("sliding_3_1", "sliding_3_2", "sliding_5_1")
+SLIDING = ("rolling", "sliding_3_2", "sliding_5_1")
 
 TARGETS = (
     Target("sse2", X86, ("-DAPN_TIER_sse2",), ("product_6x2", *SLIDING), {"btver2": 1}),
@@ -96,7 +96,7 @@ def busiest_loop(lines: list[str]) -> Loop:
         branch = BRANCH.match(line)
         if line.endswith(":"):
             label, body = line[:-1], []
-        elif not line.startswith("."):
+        elif line and not line.startswith((".", "#", "@", "//")):
             body.append(line)
         if branch:
             if branch[1] == label:
@@ -114,7 +114,7 @@ def inner_loops(target: Target) -> dict[str, Loop]:
         command = [target.compiler, *flags, f"kernels/cpu/{source}.c"]
         assembly = subprocess.check_output(command, cwd=ROOT, text=True)
 
-        for name, body in re.findall(r"^(\w+):\n(.*?)\.size\s+\1,", assembly, re.M | re.S):
+        for name, body in re.findall(r"^([a-z]\w+)[\w.]*:\n(.*?)\.size\s+\1\b", assembly, re.M | re.S):
             loops[name] = busiest_loop([line.strip() for line in body.splitlines()])
     return loops
 
