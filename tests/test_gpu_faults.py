@@ -1,6 +1,6 @@
 """A GPU that fails never costs a frame, and the log, the state and the counters say why."""
 
-import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -47,49 +47,66 @@ def assert_gave_up(context, runner, why=""):
     assert runner.counters().fallbacks == 1, runner.counters()
 
 
-def fail_each_call(earlier_runs, failures, **options):
-    """Returns the functions that were made to fail."""
-    struck = set()
-
-    for number in itertools.count(1):
-        with subject().opened(**options) as (context, runner), Layer() as layer:
-            for _ in range(earlier_runs):
-                subject().check(runner)
-
-            layer.fail_calls(number, failures)
+def fail_a_call(function, number, earlier_runs, **options):
+    """False if a run makes fewer calls of the function."""
+    with subject().opened(**options) as (context, runner), Layer() as layer:
+        for _ in range(earlier_runs):
             subject().check(runner)
-            function = layer.struck()
-            if not function:
-                assert_no_fallback(context, runner)
-                return struck
 
-            struck.add(function)
-            if failures > 1 and not runner.counters().fallbacks:
-                subject().check(runner)
-            if runner.counters().fallbacks or not function.startswith(HARMLESS):
-                assert_gave_up(context, runner, function if failures == 1 else "")
+        layer.fail_calls(number, function=function)
+        subject().check(runner)
+        if not layer.struck():
+            assert_no_fallback(context, runner)
+        elif runner.counters().fallbacks or not function.startswith(HARMLESS):
+            assert_gave_up(context, runner, function)
+        return bool(layer.struck())
+
+
+def fail_each_call(earlier_runs, **options):
+    """Returns the calls that were made to fail. They are taken function by function, since how
+    often a wait looks at its event differs from run to run."""
+    layer = Layer()
+    with subject().opened(**options) as (_, runner), layer.counting(*layer.functions()) as made:
+        subject().check(runner)
+
+    failed = Counter()
+    for function in made:
+        while fail_a_call(function, failed[function] + 1, earlier_runs, **options):
+            failed[function] += 1
+    return failed
 
 
 @pytest.mark.parametrize(
-    ("memory", "backend", "earlier_runs", "failures"),
+    ("memory", "backend", "earlier_runs"),
     [
-        ("mapped", "both", 0, 1),
-        ("fine-svm", "gpu", 0, 1),
-        pytest.param("mapped", "gpu", 1, 1, marks=slow),
-        pytest.param("fine-svm", "both", 1, 1, marks=slow),
-        pytest.param("coarse-svm", "both", 0, 1, marks=slow),
-        pytest.param("copy", "both", 0, 1, marks=slow),
-        pytest.param("mapped", "both", 1, 10**6, marks=slow),
+        ("mapped", "both", 0),
+        ("fine-svm", "gpu", 0),
+        pytest.param("mapped", "gpu", 1, marks=slow),
+        pytest.param("fine-svm", "both", 1, marks=slow),
+        pytest.param("coarse-svm", "both", 0, marks=slow),
+        pytest.param("copy", "both", 0, marks=slow),
     ],
 )
-def test_each_call_of_a_run_may_fail(memory, backend, earlier_runs, failures):
-    struck = on_rig(
-        RIG_OF_ROUTE[memory], fail_each_call, earlier_runs, failures, memory=memory, backend=backend
-    )
-    if failures == 1:
-        assert "clEnqueueNDRangeKernel" in struck
-    if not earlier_runs:
-        assert struck & {"clCreateBuffer", "clSVMAlloc"}
+def test_each_call_of_a_run_may_fail(memory, backend, earlier_runs):
+    rig = RIG_OF_ROUTE[memory]
+    failed = on_rig(rig, fail_each_call, earlier_runs, memory=memory, backend=backend)
+
+    assert failed["clEnqueueNDRangeKernel"] >= 3
+    assert earlier_runs or failed["clCreateBuffer"] + failed["clSVMAlloc"] >= 2
+
+
+def fail_for_good(first):
+    with subject().opened(backend="both") as (context, runner), Layer() as layer:
+        subject().check(runner)
+        layer.fail_calls(first, count=10**6)
+        for _ in range(10):
+            subject().check(runner)
+        assert_gave_up(context, runner)
+
+
+@pytest.mark.parametrize("first", [1, 6, 11, 16, 21])
+def test_every_call_may_fail_from_some_point_on(first):
+    on_rig("strict", fail_for_good, first)
 
 
 def fail_calls_of_a_group(growth, **options):
@@ -259,7 +276,7 @@ def fail_each_call_of_opening(first, growth, **options):
     ("first", "growth", "options"),
     [
         (PAST_THE_LISTING, 0.3, UNPROBED),
-        pytest.param(PAST_THE_LISTING, 0.03, UNPROBED, marks=slow),
+        pytest.param(PAST_THE_LISTING, 0.05, UNPROBED, marks=slow),
         pytest.param(1, 0, {"backend": "gpu", "cache_read_only": 1}, marks=slow),
     ],
 )

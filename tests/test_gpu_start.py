@@ -110,13 +110,16 @@ def run_through(library):
     return loaded_opencl()
 
 
-def test_a_library_can_be_named_by_path(tmp_path):
-    rig = need("pocl")
+def find_loader():
     ctypes.CDLL("libOpenCL.so.1")
-    library = tmp_path / "libvendor.so"
-    shutil.copy(next(name for name in loaded_opencl() if "libOpenCL.so" in name), library)
+    return next(name for name in loaded_opencl() if "libOpenCL.so" in name)
 
-    with Worker(rig) as worker:
+
+def test_a_library_can_be_named_by_path(tmp_path):
+    library = tmp_path / "libvendor.so"
+    shutil.copy(on_rig("pocl", find_loader), library)
+
+    with Worker(RIGS["pocl"]) as worker:
         assert worker.call(run_through, library) == []
 
 

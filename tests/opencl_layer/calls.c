@@ -149,6 +149,11 @@ long rig_count(const char *function)
     return function ? -1 : total;
 }
 
+const char *rig_function(int index)
+{
+    return index >= 0 && index < CALL_COUNT ? names[index] : NULL;
+}
+
 long rig_complaints(void)
 {
     return complaints;

@@ -15,7 +15,7 @@ typedef struct fault_plan {
     cl_int error;
     long until_hold, until_hang, until_loss;
     bool holding, late, lost, corrupting;
-    char corrupted[64];
+    char failing[64], corrupted[64];
     cl_event gate; /* what a hung or late launch waits for */
     const char *struck;
 } fault_plan;
@@ -42,9 +42,10 @@ static void arm(long *countdown, long number)
     pthread_mutex_unlock(&lock);
 }
 
-void rig_fail_calls(long first, long count, int error)
+void rig_fail_calls(const char *function, long first, long count, int error)
 {
     pthread_mutex_lock(&lock);
+    snprintf(plan.failing, sizeof plan.failing, "%s", function);
     plan.until_failure = first;
     plan.failures = count;
     plan.error = error;
@@ -112,7 +113,8 @@ cl_int fault_for_call(const char *function)
     cl_int error = CL_SUCCESS;
     pthread_mutex_lock(&lock);
 
-    if (strikes(&plan.until_failure, function)) {
+    bool counts = !plan.failing[0] || strcmp(plan.failing, function) == 0;
+    if (counts && strikes(&plan.until_failure, function)) {
         error = plan.error;
         plan.until_failure = --plan.failures > 0;
     }

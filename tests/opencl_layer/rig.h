@@ -17,11 +17,14 @@
 /* Calls so far of the function with that name, or of all for NULL; -1 for one that is not known. */
 RIG_API long rig_count(const char *function);
 
+/* The name of each function that is counted, from 0; NULL past the last. */
+RIG_API const char *rig_function(int index);
+
 /* How often the strict device has objected. */
 RIG_API long rig_complaints(void);
 
-/* Makes `count` calls fail with `error`, from call number `first` on. */
-RIG_API void rig_fail_calls(long first, long count, int error);
+/* Makes `count` calls of a function, or of any for "", fail from call number `first` on. */
+RIG_API void rig_fail_calls(const char *function, long first, long count, int error);
 
 /* Makes that call block until rig_reset, as a driver does that is busy compiling. */
 RIG_API void rig_hold_call(long number);

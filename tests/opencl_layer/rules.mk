@@ -2,7 +2,7 @@
 
 OPENCL_LAYER = $(BUILD)/tests/opencl_layer/librig.so
 
-TEST_PROGRAMS += $(OPENCL_LAYER)
+TEST_PROGRAMS += $(if $(filter 0,$(OPENCL)),,$(OPENCL_LAYER))
 
 $(OPENCL_LAYER): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/opencl_layer/*.c))
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -pthread -o $@

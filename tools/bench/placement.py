@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -24,6 +25,7 @@ HARM_RIGS = {
     "pocl": "PoCL on all cores",
     "rusticl": "rusticl",
     "delayed": "1 ms a launch",
+    "real": "Real GPU",
 }
 PROFILED_RUNS = 7
 
@@ -92,17 +94,15 @@ def measure_gain(names: list[str], memory: str) -> list[Row]:
 def gain(options: argparse.Namespace) -> None:
     tables.heading(
         "Both processors at once",
-        f"On the rig {options.rig}, in ms. The gain is how far `auto` gets from the better single "
+        "In ms. The gain is how far `auto` gets from the better single "
         "processor towards the ideal, 1 / (1/cpu + 1/gpu).",
     )
     names = options.networks or GAIN_NETWORKS
-    rows = [
-        row
-        for memory in options.memory
-        for row in on_rig(options.rig, measure_gain, names, memory) or []
-    ]
-    columns = ["Network", "Route", "cpu", "gpu", "auto", "Ideal", "On the GPU", "Speed-up"]
-    tables.table([*columns, "Gain", "Target"], rows)
+    columns = ["Route", "cpu", "gpu", "auto", "Ideal", "On the GPU", "Speed-up", "Gain", "Target"]
+
+    for rig in options.rig:
+        parts = (on_rig(rig, measure_gain, names, memory) or [] for memory in options.memory)
+        tables.table([f"Network, on the rig {rig}", *columns], itertools.chain(*parts))
 
 
 def measure_harm(names: list[str]) -> list[str]:
@@ -165,14 +165,14 @@ def measure_errors(names: list[str], backend: str) -> list[list[float]]:
 def model(options: argparse.Namespace) -> None:
     tables.heading(
         "The cost model",
-        f"On the rig {options.rig}: the median error of a layer's predicted time, once placement "
-        "has settled, with every layer pinned to one processor. The target is at most 20%.",
+        f"On the rig {options.rig[0]}: the median error of a layer's predicted time, once "
+        "placement has settled, with all layers pinned to one processor. The target is 20%.",
     )
     names = options.networks or list(NETWORKS)
     columns = []
 
     for backend in ("cpu", "gpu"):
-        if errors := on_rig(options.rig, measure_errors, names, backend):
+        if errors := on_rig(options.rig[0], measure_errors, names, backend):
             pooled = [error for layers in errors for error in layers]
             columns.append([f"{statistics.median(layers):.0%}" for layers in (*errors, pooled)])
 
@@ -189,8 +189,10 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--networks", nargs="+", choices=SUBJECTS)
     parser.add_argument("--memory", nargs="+", choices=GAIN_TARGETS, default=list(GAIN_TARGETS))
-    parser.add_argument("--rig", choices=RIGS, default=usual_rig(), help="for gain and model")
-    parser.add_argument("--harm-rigs", nargs="+", choices=HARM_RIGS, default=list(HARM_RIGS))
+    rigs = ["stand-in", "pinned"] if usual_rig() == "stand-in" else [usual_rig()]
+    parser.add_argument("--rig", nargs="+", choices=RIGS, default=rigs, help="for gain and model")
+    harm_rigs = [rig for rig in HARM_RIGS if rig != "real" or rig in rigs]
+    parser.add_argument("--harm-rigs", nargs="+", choices=HARM_RIGS, default=harm_rigs)
     options = parser.parse_args()
 
     for part in options.parts:

@@ -19,6 +19,8 @@ class Rig:
 
     def lacking(self) -> str | None:
         """Why this machine cannot be this rig, or None if it can."""
+        if "OPENCL=0" in (BUILD / "compiler.setting").read_text():
+            return "needs a build with OpenCL"
         if self.name == "real" and not os.environ.get("REAL_GPU"):
             return "needs a real GPU: set REAL_GPU to part of its name"
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import ctypes
+import itertools
 from collections import Counter
 from collections.abc import Iterator
-from ctypes import c_char_p, c_int, c_long
+from ctypes import c_char_p, c_long
 
 from .catalogue import LAYER
 
@@ -18,7 +19,12 @@ class Layer:
         self.library = ctypes.CDLL(str(LAYER))
         self.library.rig_count.restype = c_long
         self.library.rig_complaints.restype = c_long
+        self.library.rig_function.restype = c_char_p
         self.library.rig_struck.restype = c_char_p
+
+    def functions(self) -> list[str]:
+        names = map(self.library.rig_function, itertools.count())
+        return [name.decode() for name in itertools.takewhile(bool, names)]
 
     def count(self, function: str | None = None) -> int:
         count = int(self.library.rig_count(function and function.encode()))
@@ -37,8 +43,10 @@ class Layer:
     def complaints(self) -> int:
         return int(self.library.rig_complaints())
 
-    def fail_calls(self, first: int, count: int = 1, error: int = OUT_OF_RESOURCES) -> None:
-        self.library.rig_fail_calls(c_long(first), c_long(count), c_int(error))
+    def fail_calls(self, first: int, count: int = 1, function: str = "") -> None:
+        self.library.rig_fail_calls(
+            function.encode(), c_long(first), c_long(count), OUT_OF_RESOURCES
+        )
 
     def hold_call(self, number: int) -> None:
         self.library.rig_hold_call(c_long(number))
