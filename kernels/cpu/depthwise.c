@@ -4,6 +4,13 @@
 /* Outputs that are summed together: enough to hide the latency of adding. */
 enum { BLOCK = 8, WIDEST = 7 };
 
+/* Rolling keeps only three sums in flight, which would stall Arm's in-order cores. */
+#ifdef APN_TIER_neon
+enum { ROLLS = false };
+#else
+enum { ROLLS = true };
+#endif
+
 /* Loads each input under the block once, and adds it to every output that sees it. */
 APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const apn_window_row *row,
                             const float *from, int start, const float *weights)
@@ -100,7 +107,7 @@ APN_INLINE void convolve_row(shape form, const apn_window_row *row, const apn_de
 
 /* Without vectors, sharing loads gains too little to be worth the code. */
 #if LANES > 1
-#define SLIDING(X) X(3, 1, false) X(3, 2, true) X(5, 1, true) X(5, 2, false) X(7, 1, false)
+#define SLIDING(X) X(3, 1, !ROLLS) X(3, 2, true) X(5, 1, true) X(5, 2, false) X(7, 1, false)
 #else
 #define SLIDING(X) X(3, 2, false)
 #endif
@@ -144,9 +151,9 @@ typedef enum ending { END_PLAIN, END_FLOOR, END_CLAMP, END_PRELU } ending;
 /* The commonest filter of all, 3x3 with no stride, rolls along a row with its weights in registers:
  * each column finishes one output, continues the next and starts a third. */
 typedef struct roller {
-    vec weights[3][3], bias;
+    vec weights[3][3];
     vec low, high; /* for END_PRELU, zero and the slopes */
-    const float *rows[3];
+    const float *rows[3], *bias;
     float *output;
     ptrdiff_t offset, step; /* in bytes: of the next column, and from one to the next */
     ending end;
@@ -183,7 +190,8 @@ APN_INLINE void emit(roller *roll, vec sum)
 
 APN_INLINE void roll_once(roller *roll, vec *finished, vec *continued, vec *started)
 {
-    *started = roll->bias;
+    APN_REREAD();
+    *started = vec_load(roll->bias);
     add_column(roll, finished, continued, started);
     emit(roll, *finished);
 }
@@ -191,8 +199,8 @@ APN_INLINE void roll_once(roller *roll, vec *finished, vec *continued, vec *star
 /* At most the first output and the last see a column of padding. */
 APN_INLINE void roll_along(roller *roll, const apn_axis *axis, apn_span outputs)
 {
-    vec a = roll->bias;
-    vec b = roll->bias;
+    vec a = vec_load(roll->bias);
+    vec b = a;
     vec c;
     int start = axis->origin + outputs.begin;
     int left = APN_MIN(outputs.end, axis->inner.end) - outputs.begin;
@@ -234,7 +242,7 @@ APN_INLINE void roll_vectors(ending how, const apn_window_row *row, const apn_de
                 roll.weights[y][x] = vec_load(weights + (3 * y + x) * LANES);
             }
         }
-        roll.bias = vec_load(filter->finish.bias + c);
+        roll.bias = filter->finish.bias + c;
         if (how == END_PRELU) {
             roll.low = vec_zero();
             roll.high = vec_load(filter->finish.activation.slopes + c);
@@ -274,7 +282,7 @@ static bool can_roll(const apn_window_row *row, const apn_depthwise *filter)
 
 void APN_TIER(apn_depthwise)(const apn_window_row *row, const apn_depthwise *filter)
 {
-    if (!can_roll(row, filter)) {
+    if (!ROLLS || !can_roll(row, filter)) {
         in_blocks(row, filter);
         return;
     }

@@ -245,9 +245,10 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(winograd_filter, winograd_filter)                                                            \
     X(depthwise, depthwise)                                                                        \
     X(depthwise, stem)                                                                             \
-    X(pool, pool) X(global_pool, global_pool) X(combine, combine) X(activate, activate)            \
-        X(normalize, lrn) X(normalize, softmax) X(from_planes, from_planes)                        \
-            X(to_planes, to_planes) X(move, move) X(resize, resize)
+    X(pool, pool)                                                                                  \
+    X(global_pool, global_pool) X(combine, combine) X(activate, activate) X(normalize, lrn)        \
+        X(normalize, softmax) X(from_planes, from_planes) X(to_planes, to_planes) X(move, move)    \
+            X(resize, resize)
 
 #define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *name;
 typedef struct apn_kernels {

@@ -24,7 +24,7 @@ class Target:
     triple: str
     flags: tuple[str, ...]
     kernels: tuple[str, ...]
-    # Each core's least cycles for one vector multiply-add, from its maker's optimisation guide.
+    # Each core's least cycles for one vector multiply-add, given its vector pipes.
     cores: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -34,6 +34,7 @@ class Target:
 
 X86 = "x86_64-linux-gnu"
 SLIDING = ("rolling", "sliding_3_2", "sliding_5_1")
+NEON_SLIDING = ("sliding_3_1", *SLIDING[1:])
 
 TARGETS = (
     Target("sse2", X86, ("-DAPN_TIER_sse2",), ("product_6x2", *SLIDING), {"btver2": 1}),
@@ -60,14 +61,14 @@ TARGETS = (
         "aarch64",
         "aarch64-linux-gnu",
         ("-DAPN_TIER_neon",),
-        ("product_4x4", "product_8x2", *SLIDING),
+        ("product_4x4", "product_8x2", *NEON_SLIDING),
         {"cortex-a53": 1, "cortex-a72": 1},
     ),
     Target(
         "armv7",
         "arm-linux-gnueabihf",
         ("-DAPN_TIER_neon", "-march=armv7-a", "-mfpu=neon"),
-        ("product_4x2", *SLIDING),
+        ("product_4x2", *NEON_SLIDING),
     ),
 )
 
@@ -114,7 +115,9 @@ def inner_loops(target: Target) -> dict[str, Loop]:
         command = [target.compiler, *flags, f"kernels/cpu/{source}.c"]
         assembly = subprocess.check_output(command, cwd=ROOT, text=True)
 
-        for name, body in re.findall(r"^([a-z]\w+)[\w.]*:\n(.*?)\.size\s+\1\b", assembly, re.M | re.S):
+        for name, body in re.findall(
+            r"^([a-z]\w+)[\w.]*:\n(.*?)\.size\s+\1\b", assembly, re.M | re.S
+        ):
             loops[name] = busiest_loop([line.strip() for line in body.splitlines()])
     return loops
 

@@ -131,9 +131,18 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 #endif
 }
 
+/* With sixteen registers, loads that the compiler moves ahead of this point would spill sums. */
+APN_INLINE vec settled(vec sum)
+{
+#ifndef __aarch64__
+    __asm__ volatile("" : "+w"(sum));
+#endif
+    return sum;
+}
+
 APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 {
-    return vec_fma(a, b, sum);
+    return settled(vec_fma(a, b, sum));
 }
 
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
@@ -189,13 +198,13 @@ APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
 #else
     switch (index) {
     case 0:
-        return vmlaq_lane_f32(sum, a, vget_low_f32(b), 0);
+        return settled(vmlaq_lane_f32(sum, a, vget_low_f32(b), 0));
     case 1:
-        return vmlaq_lane_f32(sum, a, vget_low_f32(b), 1);
+        return settled(vmlaq_lane_f32(sum, a, vget_low_f32(b), 1));
     case 2:
-        return vmlaq_lane_f32(sum, a, vget_high_f32(b), 0);
+        return settled(vmlaq_lane_f32(sum, a, vget_high_f32(b), 0));
     default:
-        return vmlaq_lane_f32(sum, a, vget_high_f32(b), 1);
+        return settled(vmlaq_lane_f32(sum, a, vget_high_f32(b), 1));
     }
 #endif
 }
