@@ -83,7 +83,7 @@ static inline double apn_output_lanes(const apn_cpu_layer *prepared, const apn_g
 
 /* Visits the band's rows; `image` counts from its first. */
 #define APN_EACH_ROW(band, image, y)                                                               \
-    for (int image = 0; (image) < apn_span_length((band)->images); (image)++)                      \
-        for (int y = (band)->rows.begin; (y) < (band)->rows.end; (y)++)
+    for (int(image) = 0; (image) < apn_span_length((band)->images); (image)++)                     \
+        for (int(y) = (band)->rows.begin; (y) < (band)->rows.end; (y)++)
 
 #endif

@@ -49,6 +49,13 @@ static double positions_along(int length, int outputs)
     return (double)(APN_PATCH - 1) * patches + APN_MAX(length - (outputs - 1) * patches, 0);
 }
 
+static double patches_of(const apn_layer *layer, const apn_extent *output)
+{
+    int down = APN_DIVIDE_UP(output->height, outputs_of(layer));
+    int across = APN_DIVIDE_UP(output->width, outputs_of(layer));
+    return (double)output->images * down * across;
+}
+
 static double patch_cost(const apn_layer *layer, const apn_kernels *kernels)
 {
     double inputs = apn_whole_vectors(kernels, apn_group_depth(layer));
@@ -135,12 +142,9 @@ static layout layout_of(const apn_cpu_layer *prepared, const apn_geometry *geome
                    .slice_depth = apn_group_depth(layer)};
 
     if (!prepared->transformed) {
-        int outputs = outputs_of(layer);
-        const apn_extent *output = &geometry->output;
-        double all = (double)output->images * APN_DIVIDE_UP(output->height, outputs) *
-                     APN_DIVIDE_UP(output->width, outputs);
+
         int fitting = APN_CLAMP(BLOCK_FLOATS / plan.depth, LEAST_PATCHES, MOST_PATCHES);
-        plan.patches = (int)APN_MIN(all, fitting);
+        plan.patches = (int)APN_MIN(patches_of(layer, &geometry->output), fitting);
         plan.slice_depth = APN_MIN(plan.slice_depth, SLICE_FLOATS / prepared->panel & ~3);
         plan.filter_step = skewed(plan.slice_depth * prepared->panel);
     }
@@ -155,8 +159,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     const apn_extent *output = &geometry->output;
     layout plan = layout_of(prepared, geometry);
     int outputs = outputs_of(layer);
-    double patches = (double)output->images * APN_DIVIDE_UP(output->height, outputs) *
-                     APN_DIVIDE_UP(output->width, outputs);
+    double patches = patches_of(layer, output);
 
     double products = output->images * positions_along(output->height, outputs) *
                       positions_along(output->width, outputs) *

@@ -236,21 +236,29 @@ typedef struct apn_sample {
 typedef void apn_resize_kernel(float *to, const float *first, const float *second, float share,
                                const apn_sample *columns, int count, int stride);
 
-/* ---- The table ---- */
+/* ---- The table, as X(type, name) beside the products ---- */
 
-#define APN_KERNELS(X)                                                                             \
-    X(pack, pack)                                                                                  \
-    X(winograd_input, winograd_input)                                                              \
-    X(winograd_output, winograd_output)                                                            \
-    X(winograd_filter, winograd_filter)                                                            \
-    X(depthwise, depthwise)                                                                        \
-    X(depthwise, stem)                                                                             \
-    X(pool, pool)                                                                                  \
-    X(global_pool, global_pool) X(combine, combine) X(activate, activate) X(normalize, lrn)        \
-        X(normalize, softmax) X(from_planes, from_planes) X(to_planes, to_planes) X(move, move)    \
-            X(resize, resize)
+/* clang-format off */
+#define APN_KERNELS(X) \
+    X(pack, pack) \
+    X(winograd_input, winograd_input) \
+    X(winograd_output, winograd_output) \
+    X(winograd_filter, winograd_filter) \
+    X(depthwise, depthwise) \
+    X(depthwise, stem) \
+    X(pool, pool) \
+    X(global_pool, global_pool) \
+    X(combine, combine) \
+    X(activate, activate) \
+    X(normalize, lrn) \
+    X(normalize, softmax) \
+    X(from_planes, from_planes) \
+    X(to_planes, to_planes) \
+    X(move, move) \
+    X(resize, resize)
+/* clang-format on */
 
-#define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *name;
+#define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *(name);
 typedef struct apn_kernels {
     int lanes;
     int vectors;                   /* in the widest product */

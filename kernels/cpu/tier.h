@@ -13,7 +13,7 @@ APN_KERNELS(APN_DECLARE_KERNEL)
 extern apn_product_kernels APN_TIER(apn_products);
 
 /* A loop whose bound is a constant once its function is inlined. */
-#define UNROLLED(index, count) APN_UNROLL for (int index = 0; (index) < (count); (index)++)
+#define UNROLLED(index, count) APN_UNROLL for (int(index) = 0; (index) < (count); (index)++)
 
 /* For offsets in bytes, which x86 and Arm can add within a load. */
 APN_INLINE float *bytes_on(const float *from, ptrdiff_t bytes)

@@ -93,7 +93,7 @@ static bool is_close(const trial *run, double actual, double expected)
 static bool take_row(const trial *run, int row, apn_span channels)
 {
     const apn_extent *extent = &run->tested->geometry.output;
-    bool plain = run->tested->layer.kind == APN_LAYER_TO_PLAIN;
+    bool plain = run->plain && run->plain_floats;
     int stride = APN_PIXEL_STRIDE(extent->channels);
     int end = channels.end == extent->channels && !plain ? stride : channels.end;
 

@@ -11,7 +11,14 @@
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
 #define STEM_PIXELS 8
 #define PRODUCT_VECTORS 2
-#define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(2, 1) X(2, 2) X(4, 1) X(4, 2) X(6, 1) X(6, 2) X(10, 1)
+/* clang-format off */
+#define PRODUCT_TILES(X) \
+    X(1, 1) X(1, 2) \
+    X(2, 1) X(2, 2) \
+    X(4, 1) X(4, 2) \
+    X(6, 1) X(6, 2) \
+    X(10, 1)
+/* clang-format on */
 
 #ifdef APN_TIER_avx2
 #define APN_TIER(name) name##_avx2

@@ -13,13 +13,14 @@
  * pixel takes an address register, which allows ten. */
 #define STEM_PIXELS 12
 #define PRODUCT_VECTORS 4
-#define PRODUCT_TILES(X)                                                                           \
-    X(1, 1)                                                                                        \
-    X(1, 2)                                                                                        \
-    X(1, 3)                                                                                        \
-    X(1, 4)                                                                                        \
-    X(2, 1)                                                                                        \
-    X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(6, 1) X(6, 2) X(6, 3) X(6, 4) X(10, 1)
+/* clang-format off */
+#define PRODUCT_TILES(X) \
+    X(1, 1) X(1, 2) X(1, 3) X(1, 4) \
+    X(2, 1) X(2, 2) X(2, 3) X(2, 4) \
+    X(4, 1) X(4, 2) X(4, 3) X(4, 4) \
+    X(6, 1) X(6, 2) X(6, 3) X(6, 4) \
+    X(10, 1)
+/* clang-format on */
 
 typedef __m512 vec;
 

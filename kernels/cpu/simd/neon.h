@@ -12,10 +12,13 @@
 #ifdef __aarch64__
 #define STEM_PIXELS 10
 #define PRODUCT_VECTORS 4
-#define PRODUCT_TILES(X)                                                                           \
-    X(1, 1)                                                                                        \
-    X(1, 2)                                                                                        \
-    X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(4, 1) X(4, 2) X(4, 3) X(4, 4) X(8, 1) X(8, 2)
+/* clang-format off */
+#define PRODUCT_TILES(X) \
+    X(1, 1) X(1, 2) X(1, 3) X(1, 4) \
+    X(2, 1) X(2, 2) X(2, 3) X(2, 4) \
+    X(4, 1) X(4, 2) X(4, 3) X(4, 4) \
+    X(8, 1) X(8, 2)
+/* clang-format on */
 #else
 #define STEM_PIXELS 4
 #define PRODUCT_VECTORS 2
@@ -24,7 +27,6 @@
 
 typedef float32x4_t vec;
 typedef float32x4_t quad;
-typedef float32x4_t scalars;
 
 APN_INLINE vec vec_load(const float *from)
 {
@@ -175,11 +177,21 @@ APN_INLINE vec vec_to_bits(vec value)
     return vcvtq_f32_s32(vreinterpretq_s32_f32(value));
 }
 
+#ifdef __aarch64__
+typedef float32x4_t scalars;
+#else
+typedef const float *scalars; /* loaded two at a time: only half the registers can supply a lane */
+#endif
+
 APN_INLINE scalars scalars_load(const float *from, bool aligned, bool shared)
 {
     (void)aligned;
     (void)shared;
+#ifdef __aarch64__
     return vld1q_f32(from);
+#else
+    return from;
+#endif
 }
 
 APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
@@ -196,16 +208,8 @@ APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
         return vfmaq_laneq_f32(sum, a, b, 3);
     }
 #else
-    switch (index) {
-    case 0:
-        return settled(vmlaq_lane_f32(sum, a, vget_low_f32(b), 0));
-    case 1:
-        return settled(vmlaq_lane_f32(sum, a, vget_low_f32(b), 1));
-    case 2:
-        return settled(vmlaq_lane_f32(sum, a, vget_high_f32(b), 0));
-    default:
-        return settled(vmlaq_lane_f32(sum, a, vget_high_f32(b), 1));
-    }
+    float32x2_t pair = vld1_f32(b + (index & 2));
+    return settled(index % 2 ? vmlaq_lane_f32(sum, a, pair, 1) : vmlaq_lane_f32(sum, a, pair, 0));
 #endif
 }
 
