@@ -62,6 +62,11 @@ LANES_INLINE lanes choose(lane_mask mask, lanes yes, lanes no)
     return (lanes)((mask & (lane_mask)yes) | (~mask & (lane_mask)no));
 }
 
+LANES_INLINE lane_mask is_nan(lanes x)
+{
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
 LANES_INLINE lanes magnitude(lanes x)
 {
     return (lanes)((lane_mask)x & INT32_MAX);

@@ -121,9 +121,9 @@ LANES_INLINE lanes pair(apn_combine_kind kind, lanes a, lanes b)
     case APN_COMBINE_DIVIDE:
         return a / b;
     case APN_COMBINE_MIN:
-        return choose(b != b, b, smaller(b, a));
+        return choose(is_nan(b), b, smaller(b, a));
     case APN_COMBINE_MAX:
-        return choose(b != b, b, larger(b, a));
+        return choose(is_nan(b), b, larger(b, a));
     case APN_COMBINE_PRELU:
         return choose(a < 0.0f, a * b, a);
     default:

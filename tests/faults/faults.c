@@ -88,7 +88,13 @@ char *own_text(apn_region *region, const char *text, size_t size)
 
 apunn_status own_grow(apn_buffer *buffer, size_t count, size_t size)
 {
-    if (buffers_always_move && buffer->data && buffer->capacity < 16 << 10) {
+    if (!region_has_room()) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    /* A buffer that is about to grow moves anyway, and one that fails to must stay. */
+    if (buffers_always_move && count * size <= buffer->capacity && buffer->data &&
+        buffer->capacity < 16 << 10) {
         void *moved = apn_alloc_raw(buffer->capacity, 1);
         if (!moved) {
             return APUNN_ERROR_MEMORY;
@@ -98,7 +104,7 @@ apunn_status own_grow(apn_buffer *buffer, size_t count, size_t size)
         apn_free(buffer->data);
         buffer->data = moved;
     }
-    return region_has_room() ? real_grow(buffer, count, size) : APUNN_ERROR_MEMORY;
+    return real_grow(buffer, count, size);
 }
 
 int own_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*entry)(void *),

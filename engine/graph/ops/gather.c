@@ -6,7 +6,7 @@
 static apunn_status read_positions(const apn_call *call, int axis, int depth, size_t count,
                                    size_t **positions)
 {
-    const int64_t *dims = apn_input(call, 0)->dims + axis;
+    const apn_tensor data = *apn_input(call, 0);
     const apn_tensor *indices = apn_input(call, 1);
     *positions = apn_region_alloc(call->temporary, count, sizeof(size_t));
     if (!*positions) {
@@ -16,7 +16,7 @@ static apunn_status read_positions(const apn_call *call, int axis, int depth, si
     for (size_t i = 0; i < count; i++) {
         for (int part = 0; part < depth; part++) {
             int64_t index = apn_tensor_integer(indices, i * (size_t)depth + (size_t)part);
-            int64_t size = dims[part];
+            int64_t size = data.dims[axis + part];
             if (index < -size || index >= size) {
                 return apn_fail(APUNN_ERROR_SHAPE,
                                 "index %" PRId64 " is out of range for a length of %" PRId64, index,

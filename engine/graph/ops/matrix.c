@@ -161,7 +161,7 @@ static void multiply_stack(const void *argument, size_t begin, size_t end)
 static apunn_status run_product(const apn_call *call)
 {
     const apn_gemm_params *params = call->node->params;
-    const apn_tensor *output = apn_output(call, 0);
+    const apn_tensor *output = &call->tensors[call->node->outputs[0]];
     const apn_tensor *addend = apn_input(call, 2);
     if (addend && params->beta != 0) {
         float beta = params->beta;

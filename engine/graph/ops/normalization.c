@@ -145,7 +145,7 @@ static apunn_status run_groups(const apn_call *call)
     size_t rows = (size_t)input->dims[0] * groups;
     rows_job job = {call, apn_tensor_count(input) / rows,
                     apn_tensor_count(apn_input(call, 1)) / groups};
-    apn_parallel(call, rows, 2 * job.length, normalize_groups, &job);
+    apn_parallel(call, rows, 4 * job.length, normalize_groups, &job);
     return APUNN_OK;
 }
 
@@ -199,7 +199,7 @@ static apunn_status run_layer(const apn_call *call)
     APN_TRY(normalized_axis(call, &axis));
 
     rows_job job = {call, apn_count_between(output, axis, output->rank), 0};
-    apn_parallel(call, apn_count_between(output, 0, axis), 2 * job.length, normalize_layers, &job);
+    apn_parallel(call, apn_count_between(output, 0, axis), 6 * job.length, normalize_layers, &job);
 
     apn_combine(call, APN_COMBINE_MULTIPLY, output, output, output, apn_input(call, 1));
     if (apn_input(call, 2)) {

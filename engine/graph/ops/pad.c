@@ -65,7 +65,7 @@ static apunn_status infer_pad(const apn_call *call)
 /* The element of [0, size) that stands in for one outside. */
 static int64_t stand_in(const apn_pad_params *params, int64_t index, int64_t size)
 {
-    if (params->mode == APN_PAD_EDGE || size == 1) {
+    if (params->mode == APN_PAD_EDGE || size <= 1) {
         return APN_CLAMP(index, 0, size - 1);
     }
 

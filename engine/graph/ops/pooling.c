@@ -119,7 +119,7 @@ static void pool_planes(const void *argument, size_t begin, size_t end)
 
 static apunn_status run_pool(const apn_call *call)
 {
-    const apn_tensor *output = apn_output(call, 0);
+    const apn_tensor *output = &call->tensors[call->node->outputs[0]];
     const apn_tensor *indices = apn_output(call, 1);
     pool_job job = {.node = call->node, .indices = indices ? indices->data : NULL};
     APN_TRY(apn_window_place(call, NULL, false, &job.placed, &job.output));

@@ -115,7 +115,8 @@ static apunn_status run_blocks(const apn_call *call)
     const apn_block_params *params = call->node->params;
     const int *depth_axis = depth_axes[params->channel_first];
     bool to_space = call->node->op->variant == TO_SPACE;
-    const int64_t *dims = (to_space ? apn_output(call, 0) : apn_input(call, 0))->dims;
+    const apn_tensor spatial = to_space ? *apn_output(call, 0) : *apn_input(call, 0);
+    const int64_t *dims = spatial.dims;
     int64_t size = params->size;
     int64_t space[6] = {dims[0], dims[1], dims[2] / size, size, dims[3] / size, size};
 

@@ -26,7 +26,7 @@ static apunn_status parse_reduce(apn_graph *graph, apn_node *node)
 static apunn_status reduced_shape(const apn_call *call, bool keep_dims, apn_tensor *shape)
 {
     const apn_reduce_params *params = call->node->params;
-    const apn_tensor *input = apn_input(call, 0);
+    const apn_tensor *input = &call->tensors[call->node->inputs[0]];
     const apn_tensor *list = apn_input(call, 1);
 
     unsigned axes = !params ? ~3u : params->skip_without_axes ? 0 : ~0u;

@@ -67,7 +67,7 @@ static apunn_status parse_squeeze(apn_graph *graph, apn_node *node)
 
 static apunn_status infer_squeeze(const apn_call *call)
 {
-    const apn_tensor *input = apn_input(call, 0);
+    const apn_tensor *input = &call->tensors[call->node->inputs[0]];
     const apn_tensor *list = apn_input(call, 1);
     unsigned axes = 0;
     if (list) {
