@@ -1,6 +1,5 @@
 """Sweeps of the parameters that decide which pixels a layer reads, against onnxruntime."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from support.comparison import cpu_runner, summary
 from support.nets import Net
-from support.reference import Reference, assert_close
+from support.reference import Reference, assert_close, assert_outputs_close
 
 COORDINATES = (
     "half_pixel",
@@ -22,7 +21,7 @@ SCALES = (0.25, 1 / 3, 0.5, 0.6, 2 / 3, 0.75, 1.25, 1.5, 1.7, 2, 2.5, 3, 4, 8)
 SIZES = (1, 2, 3, 7, 9, 12, 13, 19, 21, 24, 25, 75)
 
 
-def compare(net, outputs, sides, rows=lambda *_: slice(None)):
+def compare(net, outputs, sides):
     """Runs one model with an output for each variant, which must all be layers, at these sides."""
     model = net.model(list(outputs.values()))
     reference = Reference(model)
@@ -33,30 +32,13 @@ def compare(net, outputs, sides, rows=lambda *_: slice(None)):
             for variant, ours, theirs in results:
                 label = f"{variant} at {height}x{width}"
                 assert ours.shape == theirs.shape, label
-                kept = rows(variant, height, ours.shape[2])
-                assert_close(ours[:, :, kept], theirs[:, :, kept], label=label)
+                assert_close(ours, theirs, label=label)
 
         assert not [op for op in summary(runner.layers()) if op.endswith("*")]
 
 
 def picture(net):
     return net.depthwise(net.image(2, 24, 24), 1)
-
-
-def decided_rows(coordinates, rounding, variant, height, count):
-    """All rows, but for those that lie exactly between two pixels while float32 cannot hold the
-    scale: there the last bit of onnxruntime's division decides, and apunn is exact."""
-    scale = count / height if isinstance(variant, tuple) else variant
-    rows = np.arange(count)
-    symmetric = coordinates == "half_pixel_symmetric"
-    if rounding == "linear" or coordinates == "align_corners":
-        return rows
-    if float(np.float32(scale)) == scale and not symmetric:
-        return rows
-
-    positions = rows / scale if coordinates == "asymmetric" else (rows + 0.5) / scale - 0.5
-    positions += symmetric * (height - count / scale) / 2 + rounding.startswith("round") / 2
-    return rows[np.abs(positions - np.rint(positions)) > 1e-9]
 
 
 @pytest.mark.parametrize("coordinates", COORDINATES)
@@ -69,7 +51,29 @@ def test_resizing(coordinates, rounding):
     outputs = {scale: net.resize(x, (float(scale), 2.0), **options) for scale in SCALES}
     outputs |= {(size,): net.resize(x, sizes=(size, 6), **options) for size in SIZES}
     sides = [(side, 3) for side in (4, 5, 6, 7, 12, 13, 30, 38)]
-    compare(net, outputs, sides, functools.partial(decided_rows, coordinates, rounding))
+    compare(net, outputs, sides)
+
+
+@pytest.mark.parametrize("coordinates", COORDINATES)
+@pytest.mark.parametrize("plain", [False, True])
+def test_nearest_resizing_takes_onnxruntimes_pixel_at_a_tie(coordinates, plain):
+    """Sides with a common factor have samples that lie exactly between two pixels."""
+    net = Net()
+    x = net.tensor(1, 1, 4, 4, *[1] * plain)
+    x = x if plain else net.depthwise(x, 1)
+    sizes = net.Shape(net.tensor(*net.inputs[0].shape))
+    resize = {"coordinate_transformation_mode": coordinates}
+    model = net.model(
+        [net.Resize(x, None, None, sizes, nearest_mode=m, **resize) for m in ROUNDINGS]
+    )
+    reference = Reference(model)
+
+    with cpu_runner(model) as runner:
+        for _ in range(150):
+            sides = net.random.integers(1, 42, (2, 2)) * net.random.integers(2, 7, 2)
+            inputs = [net.draw(1, 1, *pair, *[1] * plain) for pair in sides]
+            assert_outputs_close(runner.run(*inputs), reference.run(*inputs))
+        assert ("Resize*" in summary(runner.layers())) == plain
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -1,12 +1,16 @@
-/* Turns the coordinate formulas of Resize into exact integer sampling. */
+/* Turns the coordinate formulas of Resize into integer sampling. */
 #include "graph/layer.h"
 
+#include "base/numbers.h"
 #include "graph/ops/params.h"
 
 #include <math.h>
 
 /* An image's side is shorter than this, so products of two sides leave room for the rounding. */
 enum { MAX_SIDE = 1 << 29 };
+
+/* Along a longer side float32 strays at more than ties, so it is not followed. */
+enum { LONGEST_SLIPPING_SIDE = 1 << 12 };
 
 typedef struct fraction {
     int64_t numerator, denominator;
@@ -52,15 +56,15 @@ static apn_sampling locate(apn_coordinates coordinates, int64_t input, int64_t o
     const apn_sampling first_pixel = {.divisor = 1};
     int64_t up = scale.numerator;
     int64_t down = scale.denominator;
-    apn_sampling centred = {2 * down, down - up, 2 * up};
+    apn_sampling centred = {.step = 2 * down, .start = down - up, .divisor = 2 * up};
 
     switch (coordinates) {
     case APN_COORDINATES_ASYMMETRIC:
-        return (apn_sampling){down, 0, up};
+        return (apn_sampling){.step = down, .divisor = up};
     case APN_COORDINATES_ALIGN_CORNERS:
         if (output > 1) {
             fraction step = lowest_terms(input - 1, output - 1);
-            return (apn_sampling){step.numerator, 0, step.denominator};
+            return (apn_sampling){.step = step.numerator, .divisor = step.denominator};
         }
         return first_pixel;
     case APN_COORDINATES_PYTORCH_HALF_PIXEL:
@@ -89,6 +93,32 @@ static apn_sampling include_rounding(apn_sampling at, apn_rounding rounding, boo
     return at;
 }
 
+/* The first 64 outputs at which `at`, with its rounding, is about to change pixel or has just done
+ * so, and float32 picks the other one. They come back with each period of the scale. */
+static apn_slips find_slips(const apn_resize_params *params, int input, const apn_resize_axis *axis,
+                            const apn_sampling *at, int period)
+{
+    bool rounds_up = params->rounding == APN_ROUND_CEIL ||
+                     params->rounding == APN_ROUND_PREFER_FLOOR ||
+                     (params->rounding == APN_ROUND_LEGACY && axis->scale < 1);
+    apn_slips slips = {.period = period, .by = rounds_up ? 1 : -1};
+
+    int64_t tie = rounds_up ? at->divisor - 1 : 0;
+    int64_t step = at->step % at->divisor;
+    int64_t rest = (at->start % at->divisor + at->divisor) % at->divisor;
+    for (; rest != tie && slips.first < APN_MIN(period, axis->output); slips.first++) {
+        rest += rest + step < at->divisor ? step : step - at->divisor;
+    }
+
+    int64_t index = slips.first;
+    for (int bit = 0; rest == tie && bit < 64 && index < axis->output; bit++, index += period) {
+        int64_t exact = APN_MAX(index * at->step + at->start, 0) / at->divisor;
+        int64_t rounded = apn_resize_nearest(params, input, axis, index);
+        slips.which |= (uint64_t)(rounded == APN_MIN(exact, input - 1) + slips.by) << bit;
+    }
+    return slips;
+}
+
 static apunn_status sample_axis(const apn_resize_params *params, int input,
                                 const apn_resize_axis *axis, apn_sampling *sampling)
 {
@@ -112,6 +142,13 @@ static apunn_status sample_axis(const apn_resize_params *params, int input,
     if (params->mode == APN_RESIZE_NEAREST) {
         bool shrinks = scale.numerator < scale.denominator;
         *sampling = include_rounding(*sampling, params->rounding, shrinks);
+    }
+
+    /* Aligned corners multiply before they divide, which is exact at a tie. */
+    if (params->mode == APN_RESIZE_NEAREST &&
+        params->coordinates != APN_COORDINATES_ALIGN_CORNERS &&
+        APN_MAX(input, axis->output) <= LONGEST_SLIPPING_SIDE) {
+        sampling->slips = find_slips(params, input, axis, sampling, (int)scale.numerator);
     }
     return APUNN_OK;
 }

@@ -33,7 +33,7 @@ static apn_span spread_rows(const apn_window *window, int pad, int height, apn_s
 static int sampled_row(const apn_sampling *sampling, int row, int height)
 {
     int64_t position = APN_MAX(row * sampling->step + sampling->start, 0) / sampling->divisor;
-    return (int)APN_MIN(position, height - 1);
+    return (int)APN_MIN(position, height - 1) + apn_slip_at(&sampling->slips, row);
 }
 
 static apn_span resize_rows(const apn_sampling *sampling, bool linear, int height, apn_span rows)

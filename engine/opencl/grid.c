@@ -33,8 +33,14 @@ static apn_halves halves_of(int64_t value)
 
 static apn_ratio ratio_of(const apn_sampling *sampling)
 {
-    return (apn_ratio){halves_of(sampling->step), halves_of(sampling->start),
-                       halves_of(sampling->divisor)};
+    const apn_slips *slips = &sampling->slips;
+    return (apn_ratio){halves_of(sampling->step),
+                       halves_of(sampling->start),
+                       halves_of(sampling->divisor),
+                       halves_of((int64_t)slips->which),
+                       slips->first,
+                       slips->period,
+                       slips->by};
 }
 
 static void describe_tensors(const apn_recipe *recipe, const apn_geometry *geometry,

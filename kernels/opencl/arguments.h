@@ -27,7 +27,8 @@ typedef struct apn_halves {
 
 /* An apn_sampling. */
 typedef struct apn_ratio {
-    apn_halves step, start, divisor;
+    apn_halves step, start, divisor, slips;
+    int first_slip, slip_period, slip_by;
 } apn_ratio;
 
 /* The host's enumerations, as kernels know them. */

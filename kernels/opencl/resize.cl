@@ -11,6 +11,19 @@ INLINE long whole(apn_halves halves)
     return (long)((ulong)halves.high << 32 | halves.low);
 }
 
+/* As apn_slip_at. */
+INLINE int slip_at(apn_ratio ratio, uint index)
+{
+    ulong which = whole(ratio.slips);
+    if (!which) {
+        return 0;
+    }
+
+    uint tie = index / ratio.slip_period;
+    bool is_tie = index == tie * ratio.slip_period + ratio.first_slip;
+    return is_tie && tie < 64 && (which >> tie & 1) ? ratio.slip_by : 0;
+}
+
 /* Exact, so that the CPU picks the same pixel. The quotient is a float's guess, then corrected,
  * which is far shorter than a 64-bit division on a GPU. */
 INLINE sample sample_at(apn_ratio ratio, int index, int size)
@@ -29,7 +42,7 @@ INLINE sample sample_at(apn_ratio ratio, int index, int size)
         rest -= divisor;
     }
 
-    before = min(before, size - 1);
+    before = min(before, size - 1) + slip_at(ratio, index);
     bool between = rest > 0 && before < size - 1;
     sample found = {before, before + between, between ? (float)rest * unit : 0.0f};
     return found;

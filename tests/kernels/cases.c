@@ -320,8 +320,10 @@ static void resize(test_case *made, int number)
         int output = random_between(1, 2 * input + 1);
         int64_t unit = one_in(3) ? INT64_C(1) << 30 : 1;
         *length_of(&made->geometry.output, direction) = output;
-        made->geometry.sampling[direction] = (apn_sampling){
-            2 * input * unit, PICK(0, input - output, input) * unit, 2 * output * unit};
+        made->geometry.sampling[direction] =
+            (apn_sampling){.step = 2 * input * unit,
+                           .start = PICK(0, input - output, input) * unit,
+                           .divisor = 2 * output * unit};
     }
 }
 

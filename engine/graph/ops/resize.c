@@ -162,6 +162,9 @@ static apunn_status infer_resize(const apn_call *call)
 
 /* ---- One axis -------------------------------------------------------------------------------- */
 
+/* A position this close to halfway between two pixels counts as halfway, as in onnxruntime. */
+#define TIE_WIDTH 1e-6
+
 typedef struct resampling {
     const apn_resize_params *params;
     const apn_plain_kernels *floats;
@@ -177,11 +180,22 @@ typedef struct resampling {
     const apn_tensor *source, *target;
 } resampling;
 
-/* Dividing by a given scale is done in float32, as that is all the precision it has. */
+/* Dividing by a given scale is done in float32, as that is all the precision it has. So is all of
+ * nearest resizing, where the last bit decides a tie, and onnxruntime's choice is the known one. */
 static double unscale(const resampling *job, double x)
 {
-    return job->axis.exact ? x * (double)job->input / (double)job->axis.output
-                           : (double)((float)x / (float)job->axis.scale);
+    bool in_double = job->axis.exact && job->params->mode != APN_RESIZE_NEAREST;
+    return in_double ? x * (double)job->input / (double)job->axis.output
+                     : (double)((float)x / (float)job->axis.scale);
+}
+
+/* Spreads what the output's rounded size loses or gains over both ends. */
+static double symmetric_position(const resampling *job, double x)
+{
+    float scale = (float)job->axis.scale;
+    float input = (float)job->input;
+    float offset = input / 2 * (1 - (float)job->axis.output / (scale * input));
+    return (float)(offset + (x + 0.5) / scale - 0.5);
 }
 
 static double source_position(const resampling *job, size_t index)
@@ -192,7 +206,7 @@ static double source_position(const resampling *job, size_t index)
 
     switch (job->params->coordinates) {
     case APN_COORDINATES_HALF_PIXEL_SYMMETRIC:
-        return (input - unscale(job, output)) / 2 + unscale(job, x + 0.5) - 0.5;
+        return symmetric_position(job, x);
     case APN_COORDINATES_PYTORCH_HALF_PIXEL:
         return output > 1 ? unscale(job, x + 0.5) - 0.5 : 0;
     case APN_COORDINATES_ALIGN_CORNERS:
@@ -219,14 +233,21 @@ static double round_position(const resampling *job, double position)
 {
     switch (job->params->rounding) {
     case APN_ROUND_PREFER_FLOOR:
-        return ceil(position - 0.5);
+        return ceil(position - 0.5 - TIE_WIDTH);
     case APN_ROUND_PREFER_CEIL:
-        return floor(position + 0.5);
+        return floor(position + 0.5 + TIE_WIDTH);
     case APN_ROUND_LEGACY:
         return job->axis.scale < 1 ? ceil(position) : floor(position);
     default:
         return job->params->rounding == APN_ROUND_CEIL ? ceil(position) : floor(position);
     }
+}
+
+int64_t apn_resize_nearest(const apn_resize_params *params, int64_t input,
+                           const apn_resize_axis *axis, int64_t index)
+{
+    const resampling job = {.params = params, .input = input, .axis = *axis, .end = 1};
+    return (int64_t)within(&job, round_position(&job, source_position(&job, (size_t)index)));
 }
 
 static double filter(const apn_resize_params *params, double x)

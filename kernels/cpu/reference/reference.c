@@ -117,7 +117,7 @@ static double sample_position(const apn_reference *call, int direction, int outp
     double position =
         (double)(output * sampling->step + sampling->start) / (double)sampling->divisor;
     position = APN_CLAMP(position, 0, input_size(call, direction) - 1);
-    return call->layer->linear ? position : floor(position);
+    return call->layer->linear ? position : floor(position) + apn_slip_at(&sampling->slips, output);
 }
 
 static double resize(const apn_reference *call, apn_place at)
