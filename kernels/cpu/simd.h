@@ -9,7 +9,7 @@
  *   vec_gather(p, indices)         lane i is p[indices[i]], each below LANES; may read LANES floats
  *   vec_add, vec_sub, vec_mul, vec_div, vec_sqrt
  *   vec_fma(a, b, c)               a b + c, and vec_fnma c - a b: fused where the tier can
- *   vec_accumulate(sum, a, b)      vec_fma for inner loops: on x86 it is assembly, because GCC
+ *   vec_accumulate(sum, a, b)      vec_fma for inner loops. On x86 and ARMv7 it is assembly, as GCC
  *                                  otherwise reorders and renames a tile's sums until they spill
  *   vec_min, vec_max               a NaN in the second operand comes through
  *   vec_if_less(a, b, yes, no)

@@ -238,9 +238,7 @@ APN_INLINE void filters(int size, float *to, ptrdiff_t position_step, const floa
         vec taps[APN_PATCH];
         UNROLLED (x, size) {
             UNROLLED (y, size) {
-                const float *tap = from + i + (y * size + x) * tap_step;
-                taps[y] = vec_load(tap);
-                __builtin_prefetch(tap + count, 0, 2); /* for the next slice */
+                taps[y] = vec_load(from + i + (y * size + x) * tap_step);
             }
             transform_filter(columns[x], taps, size);
         }

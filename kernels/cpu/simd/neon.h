@@ -133,18 +133,14 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 #endif
 }
 
-/* With sixteen registers, loads that the compiler moves ahead of this point would spill sums. */
-APN_INLINE vec settled(vec sum)
-{
-#ifndef __aarch64__
-    __asm__ volatile("" : "+w"(sum));
-#endif
-    return sum;
-}
-
 APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 {
-    return settled(vec_fma(a, b, sum));
+#ifdef __aarch64__
+    return vec_fma(a, b, sum);
+#else
+    __asm__ volatile("vmla.f32 %q0, %q1, %q2" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+#endif
 }
 
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
@@ -209,7 +205,12 @@ APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
     }
 #else
     float32x2_t pair = vld1_f32(b + (index & 2));
-    return settled(index % 2 ? vmlaq_lane_f32(sum, a, pair, 1) : vmlaq_lane_f32(sum, a, pair, 0));
+    if (index % 2) {
+        __asm__ volatile("vmla.f32 %q0, %q1, %P2[1]" : "+w"(sum) : "w"(a), "t"(pair));
+    } else {
+        __asm__ volatile("vmla.f32 %q0, %q1, %P2[0]" : "+w"(sum) : "w"(a), "t"(pair));
+    }
+    return sum;
 #endif
 }
 
