@@ -161,14 +161,15 @@ static void multiply_stack(const void *argument, size_t begin, size_t end)
 static apunn_status run_product(const apn_call *call)
 {
     const apn_gemm_params *params = call->node->params;
-    const apn_tensor *output = &call->tensors[call->node->outputs[0]];
+    const apn_tensor *output = apn_output(call, 0);
+    float *results = output->data;
     const apn_tensor *addend = apn_input(call, 2);
     if (addend && params->beta != 0) {
         float beta = params->beta;
         apn_tensor factor = {.type = APUNN_TYPE_FLOAT32, .data = &beta};
         apn_combine(call, APN_COMBINE_MULTIPLY, output, output, addend, &factor);
     } else {
-        memset(output->data, 0, apn_tensor_count(output) * sizeof(float));
+        memset(results, 0, apn_tensor_count(output) * sizeof(float));
     }
 
     stack_job job;

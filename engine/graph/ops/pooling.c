@@ -119,7 +119,8 @@ static void pool_planes(const void *argument, size_t begin, size_t end)
 
 static apunn_status run_pool(const apn_call *call)
 {
-    const apn_tensor *output = &call->tensors[call->node->outputs[0]];
+    const apn_tensor *output = apn_output(call, 0);
+    bool converted = output->type != APUNN_TYPE_FLOAT32;
     const apn_tensor *indices = apn_output(call, 1);
     pool_job job = {.node = call->node, .indices = indices ? indices->data : NULL};
     APN_TRY(apn_window_place(call, NULL, false, &job.placed, &job.output));
@@ -128,7 +129,7 @@ static apunn_status run_pool(const apn_call *call)
 
     size_t area = apn_count_between(&job.input, 2, job.input.rank);
     apn_parallel(call, apn_count_between(output, 0, 2), area * 4, pool_planes, &job);
-    if (output->type != APUNN_TYPE_FLOAT32) {
+    if (converted) {
         apn_write_floats(output, 0, apn_tensor_count(output), job.output.data);
     }
     return APUNN_OK;

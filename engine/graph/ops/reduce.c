@@ -26,15 +26,15 @@ static apunn_status parse_reduce(apn_graph *graph, apn_node *node)
 static apunn_status reduced_shape(const apn_call *call, bool keep_dims, apn_tensor *shape)
 {
     const apn_reduce_params *params = call->node->params;
-    const apn_tensor *input = &call->tensors[call->node->inputs[0]];
+    const apn_tensor *input = apn_input(call, 0);
     const apn_tensor *list = apn_input(call, 1);
+    *shape = (apn_tensor){.type = input->type};
 
     unsigned axes = !params ? ~3u : params->skip_without_axes ? 0 : ~0u;
     if (list && apn_tensor_count(list) > 0) {
         APN_TRY(apn_read_axes(list, input->rank, &axes));
     }
 
-    *shape = (apn_tensor){.type = input->type};
     for (int axis = 0; axis < input->rank; axis++) {
         bool reduced = axes >> axis & 1;
         if (!reduced || keep_dims) {

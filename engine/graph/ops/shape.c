@@ -67,15 +67,16 @@ static apunn_status parse_squeeze(apn_graph *graph, apn_node *node)
 
 static apunn_status infer_squeeze(const apn_call *call)
 {
-    const apn_tensor *input = &call->tensors[call->node->inputs[0]];
+    const apn_tensor *input = apn_input(call, 0);
+    int rank = input->rank;
     const apn_tensor *list = apn_input(call, 1);
     unsigned axes = 0;
     if (list) {
-        APN_TRY(apn_read_axes(list, input->rank, &axes));
+        APN_TRY(apn_read_axes(list, rank, &axes));
     }
 
     apn_tensor shape = {0};
-    for (int axis = 0; axis < input->rank; axis++) {
+    for (int axis = 0; axis < rank; axis++) {
         bool removed = axes ? axes >> axis & 1 : input->dims[axis] == 1;
         if (!removed) {
             shape.dims[shape.rank++] = input->dims[axis];
