@@ -129,6 +129,16 @@ def test_an_input_that_decides_a_size_is_read_at_each_run():
             assert_outputs_close(runner.run(*inputs), Reference(model).run(*inputs))
 
 
+@pytest.mark.parametrize("second", [(4, 3, 8, 8), (1, 3, 8, 8), (4, 3, 1, 1)])
+def test_two_open_inputs_may_be_broadcast_against_each_other(second):
+    net = Net()
+    branches = [net.conv(net.image(3, declared=("n", 3, "h", "w")), 8) for _ in range(2)]
+    model = net.model(net.conv(net.Add(*branches), 4))
+    inputs = net.draw(4, 3, 8, 8), net.draw(*second)
+    with cpu_runner(model) as runner:
+        assert_outputs_close(runner.run(*inputs), Reference(model).run(*inputs))
+
+
 def test_an_empty_batch_gives_empty_outputs():
     net = Net()
     model = net.model(rewrites.flattening_in_any_order(net))

@@ -105,7 +105,8 @@ static bool find_operands(const apn_lowering *lowering, const apn_node *node, in
     return true;
 }
 
-/* Whether an operand has the result's size, and would be broadcast at another only by accident. */
+/* Whether an operand has the result's size, and would be broadcast at another only by accident.
+ * Two open inputs are alike in the trial merely because both get the nominal size. */
 static bool fills_result(const apn_lowering *lowering, const apn_node *node, int index,
                          const apn_view *views)
 {
@@ -113,6 +114,8 @@ static bool fills_result(const apn_lowering *lowering, const apn_node *node, int
     const apn_tensor *result = &lowering->trial[node->outputs[0]];
     return result->rank > 0 && apn_tensor_count(operand) == apn_tensor_count(result) &&
            apn_view_all_parts(&views[index]) == apn_view_all_parts(&views[0]) &&
+           lowering->facts[node->inputs[index]].open_inputs ==
+               lowering->facts[node->inputs[0]].open_inputs &&
            lowering->edit->graph->values[node->inputs[index]].phase == APN_PHASE_RUN;
 }
 

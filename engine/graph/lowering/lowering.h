@@ -21,9 +21,10 @@ typedef struct apn_hint {
 typedef struct apn_facts {
     apn_view view;
     apn_hint hint;
-    int source;          /* the model's own node that writes the value, or APN_ABSENT */
-    bool needs_convert;  /* it exists only as its view so far */
-    unsigned fixed_bits; /* of a shape: the elements that are the same at every size */
+    int source;           /* the model's own node that writes the value, or APN_ABSENT */
+    bool needs_convert;   /* it exists only as its view so far */
+    unsigned fixed_bits;  /* of a shape: the elements that are the same at every size */
+    uint64_t open_inputs; /* the model's inputs of open size that it comes from, as bits */
 } apn_facts;
 
 /* The arrays cover the model's own values, not those that lowering adds. */

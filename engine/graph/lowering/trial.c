@@ -47,8 +47,10 @@ static bool start(apn_lowering *lowering, const int64_t nominal[3])
         int input = graph->inputs[index];
         lowering->trial[input] = graph->values[input].tensor;
         lowering->trial[input].data = NULL;
-        is_open |=
-            fill_open_dimensions(&lowering->trial[input], lowering->facts[input].hint, nominal);
+        if (fill_open_dimensions(&lowering->trial[input], lowering->facts[input].hint, nominal)) {
+            lowering->facts[input].open_inputs = UINT64_C(1) << index % 64;
+            is_open = true;
+        }
     }
     return is_open;
 }
@@ -108,6 +110,21 @@ static bool try_node(apn_edit *edit, const apn_call *call)
     return status == APUNN_OK;
 }
 
+static void trace_open_inputs(apn_facts *facts, const apn_node *node)
+{
+    uint64_t open_inputs = 0;
+    for (int index = 0; index < node->input_count; index++) {
+        if (node->inputs[index] != APN_ABSENT) {
+            open_inputs |= facts[node->inputs[index]].open_inputs;
+        }
+    }
+    for (int index = 0; index < node->output_count; index++) {
+        if (node->outputs[index] != APN_ABSENT) {
+            facts[node->outputs[index]].open_inputs = open_inputs;
+        }
+    }
+}
+
 void apn_run_trial(apn_lowering *lowering)
 {
     apn_edit *edit = lowering->edit;
@@ -118,6 +135,7 @@ void apn_run_trial(apn_lowering *lowering)
         for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
             call.node = &edit->graph->nodes[index];
             fits &= try_node(edit, &call);
+            trace_open_inputs(lowering->facts, call.node);
         }
         if (fits || !is_open) {
             return;
