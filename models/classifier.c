@@ -10,9 +10,8 @@
 enum { USUAL_SIDE = 224 };
 
 struct apunn_classifier {
-    apunn_runner *runner;
-    apunn_model *model; /* the runner keeps it alive */
-    apn_buffer scores, order, classes;
+    apn_encoder encoder; /* its vector holds the scores */
+    apn_buffer order, classes;
     size_t class_count;
 };
 
@@ -35,36 +34,19 @@ apunn_status apunn_classifier_open(apunn_context *context, apunn_model *model,
         return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier is NULL");
     }
 
-    *classifier = NULL;
-    APN_TRY(apn_check_takes_picture(model));
-
-    apunn_classifier *ours = apn_alloc(1, sizeof *ours);
-    if (!ours) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    apunn_status status = apunn_runner_open(context, model, &ours->runner);
-    if (status != APUNN_OK) {
-        apn_free(ours);
-        return status;
-    }
-
-    ours->model = model;
-    *classifier = ours;
-    return APUNN_OK;
+    apn_encoder *encoder = NULL;
+    apunn_status status = apn_encoder_open(context, model, sizeof **classifier, &encoder);
+    *classifier = (apunn_classifier *)encoder;
+    return status;
 }
 
 void apunn_classifier_close(apunn_classifier *classifier)
 {
-    if (!classifier) {
-        return;
+    if (classifier) {
+        apn_buffer_free(&classifier->order);
+        apn_buffer_free(&classifier->classes);
+        apn_encoder_close(&classifier->encoder);
     }
-
-    apunn_runner_close(classifier->runner);
-    apn_buffer_free(&classifier->scores);
-    apn_buffer_free(&classifier->order);
-    apn_buffer_free(&classifier->classes);
-    apn_free(classifier);
 }
 
 static apunn_status read_options(const apunn_classify_options *theirs,
@@ -143,22 +125,22 @@ static void softmax(float *scores, size_t count, float largest)
     }
 }
 
-static apunn_status pick_classes(apunn_classifier *classifier, size_t top)
+static apunn_status find_classes(apunn_classifier *classifier, size_t top)
 {
     size_t count = 0;
-    APN_TRY(apn_output_vector(classifier->runner, &classifier->scores, &count));
+    APN_TRY(apn_encoder_run(&classifier->encoder, &count));
     APN_TRY(apn_buffer_reserve(&classifier->order, count, sizeof(size_t)));
 
     top = APN_MIN(top, count);
     APN_TRY(apn_buffer_reserve(&classifier->classes, top, sizeof(apunn_class)));
 
-    float *scores = classifier->scores.data;
+    float *scores = classifier->encoder.vector.data;
     size_t *order = classifier->order.data;
     if (apn_rank(scores, count, order) < count || isinf(scores[order[0]])) {
         return apn_fail(APUNN_ERROR_FORMAT, "the model's scores are not all numbers");
     }
 
-    bool is_bytes = apunn_runner_output(classifier->runner, 0)->type == APUNN_TYPE_UINT8;
+    bool is_bytes = apunn_runner_output(classifier->encoder.runner, 0)->type == APUNN_TYPE_UINT8;
     if (!is_bytes && !are_probabilities(scores, count)) {
         softmax(scores, count, scores[order[0]]);
     }
@@ -186,10 +168,9 @@ apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *fra
     APN_TRY(read_options(options, &ours));
     APN_TRY(apn_view_open(frame, &view));
 
-    apunn_feed feed = feed_for(classifier->model, &view, &ours);
-    APN_TRY(apunn_runner_set_frame(classifier->runner, 0, 0, frame, &feed, NULL));
-    APN_TRY(apunn_runner_run(classifier->runner));
-    APN_TRY(pick_classes(classifier, (size_t)ours.top));
+    apunn_feed feed = feed_for(classifier->encoder.model, &view, &ours);
+    APN_TRY(apunn_runner_set_frame(classifier->encoder.runner, 0, 0, frame, &feed, NULL));
+    APN_TRY(find_classes(classifier, (size_t)ours.top));
 
     *count = classifier->class_count;
     return APUNN_OK;
@@ -205,5 +186,5 @@ const apunn_class *apunn_classifier_class(const apunn_classifier *classifier, si
 
 apunn_runner *apunn_classifier_runner(apunn_classifier *classifier)
 {
-    return classifier ? classifier->runner : NULL;
+    return classifier ? classifier->encoder.runner : NULL;
 }

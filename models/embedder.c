@@ -10,10 +10,9 @@
 enum { SFACE_SIDE = 112, SFACE_LENGTH = 128 };
 
 struct apunn_embedder {
-    apunn_runner *runner;
+    apn_encoder encoder;
     int side;
     bool takes_pixels; /* the graph normalises its input itself */
-    apn_buffer vector;
 };
 
 /* The mean and scale are those of FaceNet and of most models that do not normalise themselves. */
@@ -47,25 +46,17 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
     }
 
     *embedder = NULL;
-    APN_TRY(apn_check_takes_picture(model));
+    apn_encoder *encoder;
+    APN_TRY(apn_encoder_open(context, model, sizeof **embedder, &encoder));
 
     apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), APUNN_AXES_AUTO);
     if (declared.width != declared.height) {
+        apn_encoder_close(encoder);
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model takes %dx%d pixels, not a square face",
                         declared.width, declared.height);
     }
 
-    apunn_embedder *ours = apn_alloc(1, sizeof *ours);
-    if (!ours) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    apunn_status status = apunn_runner_open(context, model, &ours->runner);
-    if (status != APUNN_OK) {
-        apn_free(ours);
-        return status;
-    }
-
+    apunn_embedder *ours = (apunn_embedder *)encoder;
     ours->side = declared.width > 0 ? declared.width : SFACE_SIDE;
     ours->takes_pixels = takes_pixels(model, declared);
     *embedder = ours;
@@ -74,13 +65,9 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
 
 void apunn_embedder_close(apunn_embedder *embedder)
 {
-    if (!embedder) {
-        return;
+    if (embedder) {
+        apn_encoder_close(&embedder->encoder);
     }
-
-    apunn_runner_close(embedder->runner);
-    apn_buffer_free(&embedder->vector);
-    apn_free(embedder);
 }
 
 static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
@@ -99,7 +86,7 @@ static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
         memcpy(feed.mean, chosen->mean, sizeof feed.mean);
         memcpy(feed.scale, chosen->scale, sizeof feed.scale);
     }
-    return apunn_runner_set_frame(embedder->runner, 0, 0, frame, &feed, NULL);
+    return apunn_runner_set_frame(embedder->encoder.runner, 0, 0, frame, &feed, NULL);
 }
 
 static double dot(const float *a, const float *b, size_t length)
@@ -124,10 +111,9 @@ apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
 
     size_t count = 0;
     APN_TRY(set_face(embedder, frame, landmarks, options));
-    APN_TRY(apunn_runner_run(embedder->runner));
-    APN_TRY(apn_output_vector(embedder->runner, &embedder->vector, &count));
+    APN_TRY(apn_encoder_run(&embedder->encoder, &count));
 
-    float *vector = embedder->vector.data;
+    float *vector = embedder->encoder.vector.data;
     double norm = sqrt(dot(vector, vector, count));
     if (!isnormal(norm)) {
         return apn_fail(APUNN_ERROR_FORMAT, "the model's embedding is zero or not finite");
@@ -144,7 +130,7 @@ apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
 
 apunn_runner *apunn_embedder_runner(apunn_embedder *embedder)
 {
-    return embedder ? embedder->runner : NULL;
+    return embedder ? embedder->encoder.runner : NULL;
 }
 
 float apunn_cosine_similarity(const float *a, const float *b, size_t length)

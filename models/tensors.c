@@ -1,4 +1,4 @@
-/* Reads a model's declared picture size, and its outputs as floats. */
+/* Checks a model's input, reads its outputs as floats, and runs one that gives a vector. */
 #include "tensors.h"
 
 #include "base/half.h"
@@ -82,9 +82,39 @@ apunn_status apn_output_floats(const apunn_runner *runner, size_t index, size_t 
     return APUNN_OK;
 }
 
-apunn_status apn_output_vector(const apunn_runner *runner, apn_buffer *copy, size_t *length)
+apunn_status apn_encoder_open(apunn_context *context, apunn_model *model, size_t size,
+                              apn_encoder **encoder)
 {
-    const apunn_tensor *output = apunn_runner_output(runner, 0);
+    APN_TRY(apn_check_takes_picture(model));
+
+    apn_encoder *opened = apn_alloc(1, size);
+    if (!opened) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    apunn_status status = apunn_runner_open(context, model, &opened->runner);
+    if (status != APUNN_OK) {
+        apn_free(opened);
+        return status;
+    }
+
+    opened->model = model;
+    *encoder = opened;
+    return APUNN_OK;
+}
+
+void apn_encoder_close(apn_encoder *encoder)
+{
+    apunn_runner_close(encoder->runner);
+    apn_buffer_free(&encoder->vector);
+    apn_free(encoder);
+}
+
+apunn_status apn_encoder_run(apn_encoder *encoder, size_t *length)
+{
+    APN_TRY(apunn_runner_run(encoder->runner));
+
+    const apunn_tensor *output = apunn_runner_output(encoder->runner, 0);
     if (!output || output->count == 0) {
         return apn_fail(APUNN_ERROR_SHAPE, "the model's output is empty");
     }
@@ -97,5 +127,5 @@ apunn_status apn_output_vector(const apunn_runner *runner, apn_buffer *copy, siz
     }
 
     *length = output->count;
-    return convert(output, copy);
+    return convert(output, &encoder->vector);
 }

@@ -1,4 +1,4 @@
-/* Checking a model's input, and reading its outputs as floats. */
+/* Checking a model's input, reading its outputs as floats, and running one that gives a vector. */
 #ifndef APN_TENSORS_H
 #define APN_TENSORS_H
 
@@ -16,7 +16,21 @@ size_t apn_output_named(const apunn_model *model, const char *name);
 apunn_status apn_output_floats(const apunn_runner *runner, size_t index, size_t count,
                                apn_buffer *converted, const float **values);
 
-/* A copy in `copy` of the first output, whose length is not known beforehand. */
-apunn_status apn_output_vector(const apunn_runner *runner, apn_buffer *copy, size_t *length);
+/* A network from a picture to one vector: the first member of a classifier and of an embedder. */
+typedef struct apn_encoder {
+    apunn_runner *runner;
+    apunn_model *model; /* the runner keeps it alive */
+    apn_buffer vector;
+} apn_encoder;
+
+/* Allocates a zeroed handle of `size` bytes, and opens the encoder at its start. */
+apunn_status apn_encoder_open(apunn_context *context, apunn_model *model, size_t size,
+                              apn_encoder **encoder);
+
+/* Frees the whole handle. */
+void apn_encoder_close(apn_encoder *encoder);
+
+/* Runs on the frame that has been set, and copies the first output into `vector` as floats. */
+apunn_status apn_encoder_run(apn_encoder *encoder, size_t *length);
 
 #endif
