@@ -4,6 +4,24 @@
 
 enum { PIXEL = 4, MOST_INPUTS = (STEM_PIXELS - 1) * 2 + APN_STEM_SIZE };
 
+APN_INLINE void add_channel(vec *sums, int taps, int stride, const scalars *inputs, int channel,
+                            const float *weights, ptrdiff_t tap_step)
+{
+    vec filter[APN_STEM_SIZE];
+    UNROLLED (tap, taps) {
+        filter[tap] = vec_load(weights + tap * tap_step);
+    }
+
+    UNROLLED (x, (STEM_PIXELS - 1) * stride + taps) {
+        UNROLLED (tap, taps) {
+            int i = output_meeting(x, tap, stride, STEM_PIXELS);
+            if (i >= 0) {
+                sums[i] = vec_accumulate_scalar(sums[i], filter[tap], inputs[x], channel);
+            }
+        }
+    }
+}
+
 APN_INLINE void add_row(vec *sums, int taps, int stride, const float *from, int depth,
                         const float *weights)
 {
@@ -14,21 +32,8 @@ APN_INLINE void add_row(vec *sums, int taps, int stride, const float *from, int 
     }
 
     UNROLLED (k, PIXEL) {
-        if (k == depth) {
-            return;
-        }
-
-        vec filter[APN_STEM_SIZE];
-        UNROLLED (tap, taps) {
-            filter[tap] = vec_load(weights + (tap * depth + k) * LANES);
-        }
-        UNROLLED (x, count) {
-            UNROLLED (tap, taps) {
-                int i = output_meeting(x, tap, stride, STEM_PIXELS);
-                if (i >= 0) {
-                    sums[i] = vec_accumulate_scalar(sums[i], filter[tap], inputs[x], k);
-                }
-            }
+        if (k == 0 || k < depth) {
+            add_channel(sums, taps, stride, inputs, k, weights + k * LANES, depth * LANES);
         }
     }
 }

@@ -145,7 +145,14 @@ APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
-    return vbslq_f32(vcltq_f32(a, b), yes, no);
+#ifdef __aarch64__
+    uint32x4_t less = vcltq_f32(a, b);
+#else
+    /* GCC compiles the intrinsic to four scalar comparisons. */
+    uint32x4_t less;
+    __asm__("vcgt.f32 %q0, %q2, %q1" : "=w"(less) : "w"(a), "w"(b));
+#endif
+    return vbslq_f32(less, yes, no);
 }
 
 APN_INLINE vec vec_zip_low(vec a, vec b)
@@ -205,12 +212,7 @@ APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
     }
 #else
     float32x2_t pair = vld1_f32(b + (index & 2));
-    if (index % 2) {
-        __asm__ volatile("vmla.f32 %q0, %q1, %P2[1]" : "+w"(sum) : "w"(a), "t"(pair));
-    } else {
-        __asm__ volatile("vmla.f32 %q0, %q1, %P2[0]" : "+w"(sum) : "w"(a), "t"(pair));
-    }
-    return sum;
+    return index % 2 ? vmlaq_lane_f32(sum, a, pair, 1) : vmlaq_lane_f32(sum, a, pair, 0);
 #endif
 }
 
