@@ -29,7 +29,7 @@ typedef struct stage {
 } stage;
 
 static const stage rejection = {RNET, 24, 128};
-static const stage refinement = {ONET, 48, 32};
+static const stage refinement = {ONET, 48, 16};
 
 static size_t output_with_channels(const apunn_model *model, int rank, size_t channels)
 {
