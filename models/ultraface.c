@@ -7,6 +7,10 @@
 
 enum { SCORES, BOXES };
 
+/* Sizes in the input's pixels. Only the best finds are looked at again, which keeps a low threshold
+ * cheap. */
+enum { CLOSE_UP_SIZE = 96, SECOND_LOOK_SIZE = 48, MOST_SECOND_LOOKS = 16 };
+
 /* Each cell of each grid has a square anchor of each side, in pixels. */
 static const struct {
     int stride;
@@ -118,6 +122,62 @@ static apunn_status decode(const apn_search *search, const apunn_runner *runner,
     return APUNN_OK;
 }
 
+/* Runs the network again with the candidate in the middle, at a size that it knows well. */
+static apunn_status look_again(apn_scan scan, apunn_box box, bool *is_face)
+{
+    apn_search lenient = *scan.search;
+    lenient.options.threshold /= 2;
+    scan.search = &lenient;
+
+    apn_declared size = lenient.detector->declared;
+    float scale = SECOND_LOOK_SIZE / apn_face_size(box);
+    apn_pass pass = {.crop = {box.x + (box.width - size.width / scale) / 2,
+                              box.y + (box.height - size.height / scale) / 2, size.width / scale,
+                              size.height / scale},
+                     .width = size.width,
+                     .height = size.height,
+                     .left = box.x,
+                     .top = box.y,
+                     .right = box.x + box.width,
+                     .bottom = box.y + box.height,
+                     .smallest = apn_face_size(box) / 2,
+                     .largest = apn_face_size(box) * 2};
+
+    apn_candidates *found = &lenient.detector->found;
+    size_t count = found->count;
+    APN_TRY(apn_scan_add(&scan, &pass));
+    APN_TRY(apn_scan_finish(&scan));
+    *is_face = found->count > count;
+    found->count = count;
+    return APUNN_OK;
+}
+
+/* The largest anchors take many things for a face, such as a cat, which the small ones do not. */
+static apunn_status confirm_close_ups(const apn_scan *scan)
+{
+    const apn_view *view = &scan->search->view;
+    apn_declared size = scan->search->detector->declared;
+    apn_candidates *found = &scan->search->detector->found;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < found->count; i++) {
+        apunn_box box = found->items[i].box;
+        float seen =
+            fmaxf(box.width * size.width / view->width, box.height * size.height / view->height);
+
+        bool is_face = true;
+        if (seen > CLOSE_UP_SIZE && i < MOST_SECOND_LOOKS) {
+            APN_TRY(look_again(*scan, box, &is_face));
+        }
+        if (is_face) {
+            found->items[kept++] = found->items[i];
+        }
+    }
+
+    found->count = kept;
+    return APUNN_OK;
+}
+
 static apunn_status find(const apn_search *search)
 {
     apn_scan scan = {.search = search, .decode = decode};
@@ -132,7 +192,8 @@ static apunn_status find(const apn_search *search)
 
     search->detector->fixed_size = true;
     APN_TRY(apn_pyramid_scan(&pyramid, &scan));
-    return apn_pyramid_merge(search, NULL);
+    APN_TRY(apn_pyramid_merge(search, NULL));
+    return search->options.native ? APUNN_OK : confirm_close_ups(&scan);
 }
 
 const apn_family apn_ultraface = {.name = "ultraface",

@@ -216,6 +216,19 @@ def test_an_ultraface_that_leaves_its_boxes_undecoded(context, corpus, photo, de
             assert_same_faces(undecoded.detect(photo(name), **options), expected, 0.5, 1e-6)
 
 
+@pytest.mark.parametrize("name", ["noface_cat.png", "noface_plane.jpg"])
+def test_ultraface_drops_a_close_up_that_is_no_face(photo, detector, name):
+    assert detector("ultraface").detect(photo(name), native=True)
+    assert detector("ultraface").detect(photo(name), min_face=100) == []
+
+
+@pytest.mark.parametrize("name", ["astronaut.png", "grace_hopper.jpg", "woman_dog.jpg"])
+@pytest.mark.parametrize("share", [0.55, 0.7, 0.85])
+def test_ultraface_keeps_a_close_up_that_is_a_face(corpus, detector, name, share):
+    pixels, expected = close_up(corpus, name, (400, 400), share)
+    assert_overlapping_faces(detector("ultraface").detect(pixels, min_face=100), expected, 0.5)
+
+
 def test_ultraface_finds_a_crowd_by_tiles(corpus, photo, detector):
     found = detector("ultraface").detect(photo("solvay_1927.jpg"), min_face=40)
     assert_overlapping_faces(found, expected_faces(corpus, "yunet", "solvay_1927.jpg"), 0.5)
