@@ -13,8 +13,8 @@ from PIL import Image
 
 from support.gpu import UNPROBED, assert_no_fallback, favour_gpu, fill_cache, spread, subject
 from support.rigs import on_rig, wait_until
-from tools.binding import Context, Error, Status
-from tools.rigs import RIGS, Layer, Rig, Worker
+from tools.binding import Context, Error, Runner, Status
+from tools.rigs import RIGS, Layer, Rig, Worker, open_context
 
 
 def mapped_files():
@@ -194,3 +194,33 @@ def close_throughout_a_warm_up(growth, **options):
 )
 def test_closing_is_safe_at_any_moment_of_a_warm_up(growth, options):
     assert on_rig("strict", close_throughout_a_warm_up, growth, **options) >= 8
+
+
+def probe_after_a_route_failed():
+    """The first probe meets a fault on its favourite route, and the second does not."""
+    for number in itertools.count(1):
+        with Layer() as layer:
+            layer.fail_calls(number)
+            try:
+                context = open_context(backend="gpu", cache_dir="")
+            except Error:
+                continue
+            assert layer.struck(), "no route was passed over"
+            if layer.struck() == "clSVMAlloc":
+                break
+            context.close()
+
+    with context, Runner(context, subject().model) as runner:
+        index = context.state().device
+        assert context.devices()[index].memory != "fine-svm"
+        context.probe()
+
+        with Layer().counting("clEnqueueMapBuffer", "clEnqueueSVMMap") as calls:
+            subject().check(runner)
+        assert calls, "the tensors crossed without the hand-overs that the open route needs"
+        assert_no_fallback(context, runner)
+
+
+@pytest.mark.slow
+def test_a_second_probe_leaves_the_open_device_on_its_route():
+    on_rig("layered", probe_after_a_route_failed)
