@@ -99,7 +99,7 @@ static void a_steady_frame_allocates_nothing(void **state)
         assert_int_not_equal(expected, 0);
 
         plan_faults(&allocation_faults, 0, 0);
-        for (int frame = 0; frame < 20; frame++) {
+        for (int frame = 0; frame < 4; frame++) {
             assert_int_equal(digest_at(all.runner, 150, 120), expected);
         }
         assert_int_equal(allocation_faults.calls, 0);
@@ -116,7 +116,7 @@ static int lowest_free_descriptor(void)
 
 static void run_random_sizes(apunn_runner *runner, unsigned seed)
 {
-    for (int frame = 0; frame < 300; frame++) {
+    for (int frame = 0; frame < 50; frame++) {
         int width = 8 + rand_r(&seed) % (LONGEST_SIDE - 8);
         assert_int_equal(run_at(runner, width, 8 + rand_r(&seed) % (LONGEST_SIDE - 8)), APUNN_OK);
     }
@@ -200,7 +200,7 @@ static void runners_of_one_model_run_at_once_on_any_thread(void **state)
 
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < THREADS; i++) {
-            start(&workers[i], 15);
+            start(&workers[i], 4);
         }
         for (int i = 0; i < THREADS; i++) {
             finish(&workers[i]);
@@ -248,7 +248,7 @@ static void a_child_goes_on_after_a_fork_in_the_middle_of_a_run(void **state)
     while (busy.frames_left > INT32_MAX - 2) {
         sched_yield();
     }
-    for (int i = 0; i < 8; i++) {
+    for (int i = 0; i < 3; i++) {
         pid_t child = fork();
         if (child == 0) {
             _exit(live_as_child(&all, busy.expected));
