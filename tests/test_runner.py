@@ -1,6 +1,7 @@
 """A runner's inputs, outputs, groups and reports, and the rings of streamed chains."""
 
 import numpy as np
+import onnx
 import pytest
 
 from support.nets import Net
@@ -248,3 +249,16 @@ def test_a_much_larger_frame_for_the_same_input_is_planned_anew(context):
         runner.execute()
         binds.append(runner.counters().binds)
     assert binds == [1, 1, 2, 2, 2, 3]
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_large_weights_are_right_wherever_they_lie_in_the_file(context, tmp_path, shift):
+    graph = Seeded("large")
+    graph.dense(graph.dense("input", 64, 64), 64, 99, output="output")
+    model = onnx.load_from_string(graph.model({"input": (2, 64)}, {"output": (2, 99)}))
+    model.producer_name = "p" * (1 + shift)
+    onnx.save(model, tmp_path / "large.onnx")
+
+    data = np.random.default_rng(0).standard_normal((2, 64), np.float32)
+    outputs = Runner(context, Model(tmp_path / "large.onnx")).run(data)
+    assert_outputs_close(outputs, Reference(model).run(data))

@@ -48,6 +48,7 @@ apunn_status apn_graph_add_node(apn_graph *graph, const struct apn_op *op, const
 void apn_graph_free(apn_graph *graph)
 {
     apn_region_free(&graph->region);
+    apn_free(graph->file);
     apn_buffer_free(&graph->value_storage);
     apn_buffer_free(&graph->node_storage);
     *graph = (apn_graph){0};

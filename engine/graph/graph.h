@@ -52,6 +52,7 @@ typedef struct apn_node {
 /* Nodes are in an order of execution, and each value is written by at most one. */
 typedef struct apn_graph {
     apn_region region; /* owns all that nodes and values point to */
+    void *file;        /* but for the constants that were left in these bytes; may be NULL */
     apn_value *values;
     apn_node *nodes;
     int *inputs; /* without the initializers that a file lists as inputs */

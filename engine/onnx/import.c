@@ -1,4 +1,5 @@
 /* Reading a model: its opset, initializers, inputs and outputs, and the order of the steps. */
+#include "base/file.h"
 #include "onnx/importer.h"
 
 enum {
@@ -198,6 +199,10 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const char *path, a
     apunn_status status = read_model(&importer, (apn_wire){start, start + size, &importer.damaged});
     apn_free(importer.slots);
     apn_region_free(&importer.halves);
+    if (!importer.uses_file) {
+        apn_free(graph->file);
+        graph->file = NULL;
+    }
 
     /* Whatever else went wrong followed from this. */
     if (importer.damaged) {
@@ -205,4 +210,11 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const char *path, a
                         "not an ONNX model, or one that is damaged or cut short");
     }
     return status;
+}
+
+apunn_status apn_onnx_import_file(const char *path, apn_graph *graph)
+{
+    size_t size;
+    APN_TRY(apn_file_read(path, APN_MAX_MODEL_BYTES - 1, &graph->file, &size));
+    return apn_onnx_import(graph->file, size, path, graph);
 }

@@ -13,4 +13,8 @@
  * without the path. */
 apunn_status apn_onnx_import(const void *bytes, size_t size, const char *path, apn_graph *graph);
 
+/* The same from a file. Its large weights stay where they were read to, as touching fresh memory
+ * is most of what loading costs. */
+apunn_status apn_onnx_import_file(const char *path, apn_graph *graph);
+
 #endif

@@ -14,6 +14,7 @@ typedef struct apn_importer {
     uint64_t bytes;   /* of the file and of the external data read so far */
     int opset;
     bool damaged;
+    bool uses_file;    /* a constant lies in graph->file */
     apn_region halves; /* a float16 tensor before it is widened */
 
     /* An open hash table of the values that the file names, each as its index plus 1. */

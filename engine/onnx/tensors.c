@@ -39,6 +39,19 @@ static apn_numbers typed_numbers(apn_wire message, apunn_type type)
     }
 }
 
+/* Floats are aligned by moving them down over their field's tag and length, which at this size take
+ * four bytes. That spoils the tensor's message, so nothing may read it afterwards. */
+enum { LEAST_BYTES_IN_PLACE = 1 << 14 };
+
+static void *keep_in_place(apn_importer *importer, apn_wire raw)
+{
+    uint8_t *file = importer->graph->file;
+    size_t offset = (size_t)(raw.at - file);
+    uint8_t *aligned = file + offset / sizeof(float) * sizeof(float);
+    importer->uses_file = true;
+    return aligned == raw.at ? aligned : memmove(aligned, raw.at, apn_wire_size(raw));
+}
+
 /* The file must hold the data before any room is made for it. */
 static apunn_status read_data(apn_importer *importer, apn_wire message, apn_region *region,
                               apn_tensor *tensor)
@@ -57,6 +70,12 @@ static apunn_status read_data(apn_importer *importer, apn_wire message, apn_regi
     if (stored != size) {
         return apn_fail(APUNN_ERROR_FORMAT, "%" PRIu64 " bytes do not fill the shape %s of %s",
                         stored, apn_shape_text(tensor).text, apunn_type_name(tensor->type));
+    }
+
+    if (importer->graph->file && tensor->type == APUNN_TYPE_FLOAT32 &&
+        apn_wire_size(raw) >= LEAST_BYTES_IN_PLACE) {
+        tensor->data = keep_in_place(importer, raw);
+        return APUNN_OK;
     }
 
     tensor->data = apn_region_alloc_raw(region, size, 1);

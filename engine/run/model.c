@@ -1,5 +1,4 @@
 /* Models: loading one, and what it declares. */
-#include "base/file.h"
 #include "onnx/import.h"
 #include "run/context.h"
 
@@ -42,17 +41,6 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
     return apn_graph_optimize(graph);
 }
 
-static apunn_status import_file(const char *path, apn_graph *graph)
-{
-    void *bytes;
-    size_t size;
-    APN_TRY(apn_file_read(path, APN_MAX_MODEL_BYTES - 1, &bytes, &size));
-
-    apunn_status status = apn_onnx_import(bytes, size, path, graph);
-    apn_free(bytes);
-    return status;
-}
-
 /* Without bytes, `name` is a path. */
 static apunn_status load(const char *name, const void *bytes, size_t size, apunn_model **model)
 {
@@ -64,7 +52,7 @@ static apunn_status load(const char *name, const void *bytes, size_t size, apunn
 
     uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = bytes ? apn_onnx_import(bytes, size, NULL, &loaded->graph)
-                                : import_file(name, &loaded->graph);
+                                : apn_onnx_import_file(name, &loaded->graph);
     if (status == APUNN_OK) {
         status = finish_loading(loaded, name);
     }
