@@ -8,7 +8,6 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 /* Long enough to bridge the gap between two layers, as waking a sleeper takes tens of
  * microseconds; short enough to cost nothing between a camera's frames. */
@@ -131,7 +130,7 @@ apunn_status apn_pool_open(int threads, const apn_thread_options *options, apn_p
     }
 
     opened->options = *options;
-    opened->process = getpid();
+    opened->process = apn_process();
     opened->workers = (worker *)(opened + 1);
     pthread_mutex_init(&opened->lock, NULL);
     pthread_cond_init(&opened->changed, NULL);
@@ -153,7 +152,7 @@ apunn_status apn_pool_open(int threads, const apn_thread_options *options, apn_p
 void apn_pool_close(apn_pool *pool)
 {
     /* After a fork the workers do not exist, and the lock may be held for ever. */
-    if (pool && pool->process == getpid()) {
+    if (pool && pool->process == apn_process()) {
         pool->closing = true;
         wake_sleepers(pool);
         for (int number = 1; number < pool->threads; number++) {
@@ -184,7 +183,7 @@ void apn_pool_run(apn_pool *pool, int count, apn_task task, void *argument)
     pool->count = count;
     pool->unfinished = count;
     pool->unclaimed = count;
-    if (pool->sleepers > 0 && pool->process == getpid()) {
+    if (pool->sleepers > 0 && pool->process == apn_process()) {
         wake_sleepers(pool);
     }
 

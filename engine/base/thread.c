@@ -40,6 +40,27 @@ apunn_status apn_thread_start(pthread_t *thread, void *(*entry)(void *), void *a
     return APUNN_OK;
 }
 
+static pid_t known_process;
+
+static void learn_process(void)
+{
+    known_process = getpid();
+}
+
+static void follow_forks(void)
+{
+    if (pthread_atfork(NULL, NULL, learn_process) == 0) {
+        learn_process();
+    }
+}
+
+pid_t apn_process(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, follow_forks);
+    return known_process ? known_process : getpid();
+}
+
 /* The CPUs of the mask or, without one, those that this thread may use. */
 static cpu_set_t allowed_cpus(const apn_thread_options *options)
 {

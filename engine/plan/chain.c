@@ -334,6 +334,64 @@ static int ring_depth(const apn_link *links, int position)
                        : height;
 }
 
+static uint64_t ring_bytes(const apn_link *link, const apn_step *step)
+{
+    uint64_t bytes = (uint64_t)link->ring_pitch * (uint64_t)link->ring_rows;
+    return APN_ROUND_UP(bytes * (uint64_t)step->division.group, APN_ALIGNMENT);
+}
+
+/* Whether each call's rows are used up by the very next call, which is the next layer's. */
+static bool is_fleeting(const apn_link *links, int position)
+{
+    const apn_link *link = &links[position];
+    const apn_link *reader = link + 1;
+    if (link->last_read != position + 1 || reader->layer->input_count > 1) {
+        return false;
+    }
+
+    apn_reach reach = reach_through(reader, 0, same_row);
+    bool row_for_row = reach.stride == 1 && reach.low == 0 && reach.high == 0;
+    bool at_once = link->call_rows == link->geometry.output.height &&
+                   reader->call_rows == reader->geometry.output.height;
+    return at_once || (row_for_row && link->call_rows == reader->call_rows);
+}
+
+/* Fleeting rings take turns in two places, which therefore stay in the nearest cache. */
+static uint64_t lay_out_rings(apn_link *links, const apn_step *step, uint64_t start)
+{
+    uint64_t places[2] = {0, 0};
+    int place_of[APN_LONGEST_CHAIN];
+    for (int position = step->first, place = APN_ABSENT; position < step->last; position++) {
+        apn_link *link = &links[position];
+        link->ring_rows = ring_depth(links, position);
+        link->ring_pitch = link->row_bytes;
+        if (link->row_bytes % ALIASING_PITCH == 0) {
+            link->ring_pitch += ANTI_ALIASING_BYTES;
+        }
+
+        if (is_fleeting(links, position)) {
+            place = place == 0 ? 1 : 0;
+            link->ring_rows = link->call_rows;
+            places[place] = APN_MAX(places[place], ring_bytes(link, step));
+        } else {
+            place = APN_ABSENT;
+        }
+        place_of[position - step->first] = place;
+    }
+
+    uint64_t end = start + places[0] + places[1];
+    for (int position = step->first; position < step->last; position++) {
+        int place = place_of[position - step->first];
+        if (place == APN_ABSENT) {
+            links[position].ring_offset = (size_t)end;
+            end += ring_bytes(&links[position], step);
+        } else {
+            links[position].ring_offset = (size_t)(start + (place ? places[0] : 0));
+        }
+    }
+    return end;
+}
+
 static void lay_out_workspace(apn_link *links, apn_step *step)
 {
     size_t group = (size_t)step->division.group;
@@ -349,19 +407,9 @@ static void lay_out_workspace(apn_link *links, apn_step *step)
     }
 
     step->table_offset = APN_ROUND_UP(scratch_bytes, APN_ALIGNMENT);
-    uint64_t bytes = step->table_offset + (uint64_t)table_rows * sizeof(float *);
-    for (int position = step->first; position < step->last; position++) {
-        apn_link *link = &links[position];
-        link->ring_rows = ring_depth(links, position);
-        link->ring_pitch = link->row_bytes;
-        if (link->row_bytes % ALIASING_PITCH == 0) {
-            link->ring_pitch += ANTI_ALIASING_BYTES;
-        }
-        link->ring_offset = (size_t)APN_ROUND_UP(bytes, APN_ALIGNMENT);
-        bytes = APN_ROUND_UP(bytes, APN_ALIGNMENT) +
-                (uint64_t)link->ring_pitch * (uint64_t)link->ring_rows * group;
-    }
-    step->workspace_bytes = APN_ROUND_UP(bytes + APN_SLACK, APN_ALIGNMENT);
+    uint64_t tables_end = step->table_offset + (uint64_t)table_rows * sizeof(float *);
+    uint64_t rings_end = lay_out_rings(links, step, APN_ROUND_UP(tables_end, APN_ALIGNMENT));
+    step->workspace_bytes = APN_ROUND_UP(rings_end + APN_SLACK, APN_ALIGNMENT);
 }
 
 void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,

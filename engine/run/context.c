@@ -6,11 +6,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 bool apn_context_inherited(const apunn_context *context)
 {
-    return context->process != getpid();
+    return context->process != apn_process();
 }
 
 apunn_status apn_context_check(const apunn_context *context)
@@ -100,7 +99,7 @@ apunn_status apunn_context_open(const apunn_context_options *options, apunn_cont
         return APUNN_ERROR_MEMORY;
     }
     opened->references = 1;
-    opened->process = getpid();
+    opened->process = apn_process();
     opened->device = APN_ABSENT;
     pthread_mutex_init(&opened->device_lock, NULL);
     pthread_mutex_init(&opened->lock, NULL);

@@ -30,8 +30,8 @@ static _Atomic pid_t process_with_drivers;
 static apunn_status list_devices(apunn_context *context)
 {
     pid_t loader = 0;
-    if (!atomic_compare_exchange_strong(&process_with_drivers, &loader, getpid()) &&
-        loader != getpid()) {
+    if (!atomic_compare_exchange_strong(&process_with_drivers, &loader, apn_process()) &&
+        loader != apn_process()) {
         return apn_fail(APUNN_ERROR_DEVICE, "OpenCL was loaded before a fork and cannot be used");
     }
     if (context->device_count > 0) {
