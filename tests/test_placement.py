@@ -94,11 +94,27 @@ def test_a_gpu_that_cannot_help_is_refused(figures):
 @pytest.mark.parametrize("shared_writes", [0, 1])
 @pytest.mark.parametrize("gpu_gflops", [5, 10, 30])
 def test_a_batch_is_shared_in_proportion_to_strength(gpu_gflops, shared_writes):
-    network = NETWORKS["rnet"]
-    layers, _ = plan(network.build(), network.shape, machine(gpu_gflops, 1, shared_writes))
+    graph = Seeded("strided")
+    graph.node("Relu", graph.conv(graph.conv("input", 32, 3, 2), 64, 3, 2), output="output")
+    shape = (128, 3, 24, 24)
+    model = graph.model({"input": shape}, {"output": (128, 64, 6, 6)})
+
+    layers, _ = plan(model, shape, machine(gpu_gflops, 1, shared_writes))
     heaviest = max(layers, key=lambda layer: layer.cpu_us)
     assert heaviest.backend == "both"
     assert heaviest.gpu_share == pytest.approx(gpu_gflops / (gpu_gflops + 10), abs=0.15)
+
+
+@pytest.mark.parametrize("shared_writes", [0, 1])
+@pytest.mark.parametrize("gpu_gflops", [5, 10, 30])
+def test_the_cpu_takes_more_where_winograd_saves_it_work(gpu_gflops, shared_writes):
+    network = NETWORKS["rnet"]
+    layers, _ = plan(network.build(), network.shape, machine(gpu_gflops, 1, shared_writes))
+    heaviest = max(layers, key=lambda layer: layer.cpu_us)
+    balanced = heaviest.cpu_us / (heaviest.cpu_us + heaviest.gpu_us)
+    assert heaviest.backend == "both"
+    assert heaviest.gpu_share == pytest.approx(balanced, abs=0.05)
+    assert heaviest.gpu_share < gpu_gflops / (gpu_gflops + 10)
 
 
 def test_a_small_matrix_product_stays_on_the_cpu():
