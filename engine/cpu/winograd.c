@@ -142,7 +142,6 @@ static layout layout_of(const apn_cpu_layer *prepared, const apn_geometry *geome
                    .slice_depth = apn_group_depth(layer)};
 
     if (!prepared->transformed) {
-
         int fitting = APN_CLAMP(BLOCK_FLOATS / plan.depth, LEAST_PATCHES, MOST_PATCHES);
         plan.patches = (int)APN_MIN(patches_of(layer, &geometry->output), fitting);
         plan.slice_depth = APN_MIN(plan.slice_depth, SLICE_FLOATS / prepared->panel & ~3);

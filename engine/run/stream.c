@@ -18,7 +18,7 @@ typedef struct unit {
     int thread;
     char *workspace;
     apn_span images, channels;
-    apn_span todo[APN_LONGEST_CHAIN]; /* the rows that each layer has yet to compute */
+    apn_span pending[APN_LONGEST_CHAIN]; /* the rows that each layer has yet to compute */
 } unit;
 
 static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows, float **table)
@@ -139,11 +139,11 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
 static void pull(unit *u, int position, int end)
 {
     const apn_link *link = &u->runner->plan.links[position];
-    apn_span *todo = &u->todo[position - u->step->first];
+    apn_span *pending = &u->pending[position - u->step->first];
 
-    while (todo->begin < APN_MIN(end, todo->end)) {
-        apn_span rows = {todo->begin,
-                         todo->begin + APN_MIN(link->call_rows, todo->end - todo->begin)};
+    while (pending->begin < APN_MIN(end, pending->end)) {
+        apn_span rows = {pending->begin,
+                         pending->begin + APN_MIN(link->call_rows, pending->end - pending->begin)};
         apn_span needed[APN_LAYER_INPUTS] = {{0}};
         for (int input = 0; input < link->layer->input_count; input++) {
             needed[input] = apn_layer_rows(link->layer, &link->geometry, input, rows);
@@ -156,7 +156,7 @@ static void pull(unit *u, int position, int end)
         }
 
         compute(u, position, rows, needed);
-        todo->begin = rows.end;
+        pending->begin = rows.end;
     }
 }
 
@@ -188,7 +188,7 @@ static void run_unit(void *argument, int index, int thread)
                           slices > 1 ? exit->cpu.channel_step : 1, index % slices, slices);
     apn_span rows = piece_of(j->part.rows, exit->cpu.row_step, index / slices % j->bands, j->bands);
 
-    apn_chain_rows(&runner->plan, step, rows, u.todo);
+    apn_chain_rows(&runner->plan, step, rows, u.pending);
     pull(&u, step->last, rows.end);
     if (runner->profiled) {
         apn_report_span(runner, step->last, thread, start_us, apn_now_us());

@@ -63,7 +63,6 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
                             const apn_segment *segment, int span, ptrdiff_t offset,
                             const float *weights, const char **ahead)
 {
-
     const float *from[APN_TILE_PIXELS];
     UNROLLED (p, pixels) {
         from[p] = segment->pixels[p];

@@ -23,7 +23,7 @@ static uint8_t pixels[SIDE * SIDE * 3];
 static const char *task = "run";
 static const char *model_path;
 
-typedef struct session {
+typedef struct handles {
     apunn_context *context;
     apunn_model *model;
     apunn_runner *runner;
@@ -31,7 +31,7 @@ typedef struct session {
     apunn_classifier *classifier;
     apunn_embedder *embedder;
     uint64_t digest; /* of the results */
-} session;
+} handles;
 
 static bool is_task(const char *name)
 {
@@ -43,7 +43,7 @@ static bool uses_device(void)
     return is_task("gpu") || is_task("auto");
 }
 
-static apunn_status open_all(session *all)
+static apunn_status open_all(handles *all)
 {
     apunn_context_options options;
     apunn_context_defaults(&options, sizeof options);
@@ -71,7 +71,7 @@ static apunn_status open_all(session *all)
     return is_task("auto") ? apunn_context_wait(all->context) : APUNN_OK;
 }
 
-static void close_all(const session *all)
+static void close_all(const handles *all)
 {
     apunn_embedder_close(all->embedder);
     apunn_classifier_close(all->classifier);
@@ -81,7 +81,7 @@ static void close_all(const session *all)
     apunn_context_close(all->context);
 }
 
-static apunn_status fill_input(const session *all, size_t index)
+static apunn_status fill_input(const handles *all, size_t index)
 {
     const apunn_tensor *declared = apunn_model_input(all->model, index);
     size_t count = 1;
@@ -99,7 +99,7 @@ static apunn_status fill_input(const session *all, size_t index)
 }
 
 /* The processors round differently, so a run that may fall back is judged by its shapes alone. */
-static apunn_status run_tensors(session *all)
+static apunn_status run_tensors(handles *all)
 {
     for (size_t i = 0; i < apunn_model_input_count(all->model); i++) {
         APN_TRY(fill_input(all, i));
@@ -114,7 +114,7 @@ static apunn_status run_tensors(session *all)
     return APUNN_OK;
 }
 
-static apunn_status run_frame(session *all)
+static apunn_status run_frame(handles *all)
 {
     apunn_frame frame;
     apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_RGB, SIDE, SIDE, pixels, 0);
@@ -138,7 +138,7 @@ static apunn_status run_frame(session *all)
     return APUNN_OK;
 }
 
-static apunn_status run_once(session *all)
+static apunn_status run_once(handles *all)
 {
     all->digest = 0;
     return all->runner ? run_tensors(all) : run_frame(all);
@@ -157,7 +157,7 @@ static void check_failure(apunn_status status, const fault_plan *plan)
 /* Gives the digest of the results, or 0 if opening failed. A failed run must be repeatable. */
 static uint64_t live_through(fault_plan *plan, long first, long last)
 {
-    session all = {0};
+    handles all = {0};
     apn_set_message("nothing has failed");
     plan_faults(plan, first, last);
     apunn_status status = open_all(&all);
@@ -232,7 +232,7 @@ static void without_a_warm_up_thread_the_cpu_goes_on(void **state)
 
     size_t size;
     const void *bytes = tiny_model(&size);
-    session all = {0};
+    handles all = {0};
     plan_faults(&thread_faults, 1, LONG_MAX);
     assert_int_equal(apunn_context_open(&options, &all.context), APUNN_OK);
     assert_int_equal(apunn_model_load_memory(bytes, size, NULL, &all.model), APUNN_OK);

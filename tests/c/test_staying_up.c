@@ -22,13 +22,13 @@ enum { LONGEST_SIDE = 160, THREADS = 4 };
 
 static uint8_t pixels[LONGEST_SIDE * LONGEST_SIDE * 3];
 
-typedef struct session {
+typedef struct handles {
     apunn_context *context;
     apunn_model *model;
     apunn_runner *runner;
-} session;
+} handles;
 
-static apunn_status open_session(int threads, uint64_t budget, session *all)
+static apunn_status open_handles(int threads, uint64_t budget, handles *all)
 {
     apunn_context_options options;
     apunn_context_defaults(&options, sizeof options);
@@ -38,20 +38,20 @@ static apunn_status open_session(int threads, uint64_t budget, session *all)
 
     size_t size;
     const void *bytes = tiny_model(&size);
-    *all = (session){0};
+    *all = (handles){0};
     APN_TRY(apunn_context_open(&options, &all->context));
     APN_TRY(apunn_model_load_memory(bytes, size, NULL, &all->model));
     return apunn_runner_open(all->context, all->model, &all->runner);
 }
 
-static session opened(int threads, uint64_t budget)
+static handles opened(int threads, uint64_t budget)
 {
-    session all;
-    assert_int_equal(open_session(threads, budget, &all), APUNN_OK);
+    handles all;
+    assert_int_equal(open_handles(threads, budget, &all), APUNN_OK);
     return all;
 }
 
-static void close_session(const session *all)
+static void close_handles(const handles *all)
 {
     apunn_runner_close(all->runner);
     apunn_model_close(all->model);
@@ -94,7 +94,7 @@ static void a_steady_frame_allocates_nothing(void **state)
 {
     (void)state;
     for (int threads = 1; threads <= 3; threads += 2) {
-        session all = opened(threads, 0);
+        handles all = opened(threads, 0);
         uint64_t expected = digest_at(all.runner, 150, 120);
         assert_int_not_equal(expected, 0);
 
@@ -103,7 +103,7 @@ static void a_steady_frame_allocates_nothing(void **state)
             assert_int_equal(digest_at(all.runner, 150, 120), expected);
         }
         assert_int_equal(allocation_faults.calls, 0);
-        close_session(&all);
+        close_handles(&all);
     }
 }
 
@@ -127,7 +127,7 @@ static void new_sizes_leave_nothing_behind(void **state)
 {
     (void)state;
     int descriptor = lowest_free_descriptor();
-    session all = opened(2, 0);
+    handles all = opened(2, 0);
     assert_int_equal(run_at(all.runner, LONGEST_SIDE, LONGEST_SIDE), APUNN_OK);
     run_random_sizes(all.runner, 1);
 
@@ -138,7 +138,7 @@ static void new_sizes_leave_nothing_behind(void **state)
     assert_in_range(live_blocks, blocks, blocks + 2);
     assert_int_equal(lowest_free_descriptor(), descriptor);
 
-    close_session(&all);
+    close_handles(&all);
     assert_int_equal(live_blocks, 0);
 }
 
@@ -146,7 +146,7 @@ static void new_sizes_leave_nothing_behind(void **state)
 
 typedef struct worker {
     pthread_t thread;
-    const session *all;
+    const handles *all;
     apunn_runner *runner; /* NULL: the worker opens one for each frame */
     int side;
     uint64_t expected;
@@ -185,7 +185,7 @@ static void finish(worker *self)
 static void runners_of_one_model_run_at_once_on_any_thread(void **state)
 {
     (void)state;
-    session all = opened(3, 0);
+    handles all = opened(3, 0);
     worker workers[THREADS] = {0};
     for (int i = 0; i < THREADS; i++) {
         workers[i].all = &all;
@@ -210,11 +210,11 @@ static void runners_of_one_model_run_at_once_on_any_thread(void **state)
     for (int i = 0; i < THREADS; i++) {
         apunn_runner_close(workers[i].runner);
     }
-    close_session(&all);
+    close_handles(&all);
 }
 
 /* The exit status tells which step failed. The alarm turns a hang into a failure. */
-static int live_as_child(const session *inherited, uint64_t expected)
+static int live_as_child(const handles *inherited, uint64_t expected)
 {
     alarm(60);
     if (digest_at(inherited->runner, 120, 90) != expected || run_at(inherited->runner, 64, 70)) {
@@ -226,12 +226,12 @@ static int live_as_child(const session *inherited, uint64_t expected)
         !strstr(apunn_last_error(), "fork")) {
         return 2;
     }
-    close_session(inherited);
+    close_handles(inherited);
 
-    session fresh;
+    handles fresh;
     bool works =
-        open_session(1, 0, &fresh) == APUNN_OK && run_at(fresh.runner, 120, 90) == APUNN_OK;
-    close_session(&fresh);
+        open_handles(1, 0, &fresh) == APUNN_OK && run_at(fresh.runner, 120, 90) == APUNN_OK;
+    close_handles(&fresh);
     return works ? 0 : 3;
 }
 
@@ -239,7 +239,7 @@ static int live_as_child(const session *inherited, uint64_t expected)
 static void a_child_goes_on_after_a_fork_in_the_middle_of_a_run(void **state)
 {
     (void)state;
-    session all = opened(3, 0);
+    handles all = opened(3, 0);
     worker busy = {.all = &all, .side = 120, .expected = digest_at(all.runner, 120, 90)};
     assert_int_equal(apunn_runner_open(all.context, all.model, &busy.runner), APUNN_OK);
     assert_int_equal(digest_at(busy.runner, 120, 90), busy.expected);
@@ -262,7 +262,7 @@ static void a_child_goes_on_after_a_fork_in_the_middle_of_a_run(void **state)
     busy.frames_left = 0;
     finish(&busy);
     apunn_runner_close(busy.runner);
-    close_session(&all);
+    close_handles(&all);
 }
 
 /* ---- The caller's floating-point mode -------------------------------------------------------- */
@@ -270,9 +270,9 @@ static void a_child_goes_on_after_a_fork_in_the_middle_of_a_run(void **state)
 static void the_floating_point_mode_neither_changes_nor_matters(void **state)
 {
     (void)state;
-    session plain = opened(2, 0);
+    handles plain = opened(2, 0);
     uint64_t expected = digest_at(plain.runner, 77, 51);
-    close_session(&plain);
+    close_handles(&plain);
 
     fenv_t former;
     fegetenv(&former);
@@ -283,9 +283,9 @@ static void the_floating_point_mode_neither_changes_nor_matters(void **state)
     int traps = fegetexcept();
 #endif
 
-    session all = opened(2, 0);
+    handles all = opened(2, 0);
     uint64_t digest = digest_at(all.runner, 77, 51);
-    close_session(&all);
+    close_handles(&all);
 
     int raised = fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT);
     volatile float one = 1, smallest = FLT_MIN;
@@ -315,7 +315,7 @@ static void assert_refused_cheaply(apunn_status status, const char *cause)
 static void a_size_past_the_budget_is_refused_before_it_is_allocated(void **state)
 {
     (void)state;
-    session all = opened(2, 1 << 20);
+    handles all = opened(2, 1 << 20);
     uint64_t expected = digest_at(all.runner, 64, 48);
     assert_int_not_equal(expected, 0);
 
@@ -327,13 +327,13 @@ static void a_size_past_the_budget_is_refused_before_it_is_allocated(void **stat
     assert_refused_cheaply(apunn_runner_input_memory(all.runner, 0, shape, 4, &memory), "budget");
 
     assert_int_equal(digest_at(all.runner, 64, 48), expected);
-    close_session(&all);
+    close_handles(&all);
 }
 
 static void sizes_past_the_stated_limits_are_refused_at_once(void **state)
 {
     (void)state;
-    session all = opened(1, 0);
+    handles all = opened(1, 0);
     largest_request = 0;
 
     apunn_frame frame;
@@ -344,7 +344,7 @@ static void sizes_past_the_stated_limits_are_refused_at_once(void **state)
 
     const int64_t overflowing[] = {1, 3, INT64_C(1) << 32, INT64_C(1) << 32};
     assert_refused_cheaply(apunn_runner_set_input(all.runner, 0, overflowing, 4, pixels), "large");
-    close_session(&all);
+    close_handles(&all);
 
     char path[] = "/tmp/apunn-test-XXXXXX";
     int file = mkstemp(path);
