@@ -16,6 +16,7 @@ KERNELS = {
         "pointwise",
         "dense",
         "matrix-vector",
+        "dot products",
         "stem",
         "sliding stem",
         "direct",

@@ -262,3 +262,21 @@ def test_large_weights_are_right_wherever_they_lie_in_the_file(context, tmp_path
     data = np.random.default_rng(0).standard_normal((2, 64), np.float32)
     outputs = Runner(context, Model(tmp_path / "large.onnx")).run(data)
     assert_outputs_close(outputs, Reference(model).run(data))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("declared", [1, 2, "n"])
+def test_only_a_model_of_one_image_leaves_its_dense_weights_unpacked(declared, threads):
+    def classifier(batch):
+        graph = Seeded("classifier")
+        features = graph.node("Flatten", graph.conv("input", 21, 3))
+        graph.node("Relu", graph.dense(features, 21 * 5 * 7, 401), output="output")
+        return graph.model({"input": (batch, 3, 5, 7)}, {"output": (batch, 401)})
+
+    with Context(backend="cpu", threads=threads) as context:
+        runner = Runner(context, Model(classifier(declared)))
+
+    for batch in (1, 5):
+        data = np.random.default_rng(batch).standard_normal((batch, 3, 5, 7), np.float32)
+        assert_outputs_close(runner.run(data), Reference(classifier("n")).run(data))
+        assert ("dot products" in {layer.kernel for layer in runner.layers()}) == (declared == 1)

@@ -109,7 +109,9 @@ static void pick_methods(apn_cpu_layer *prepared)
         return;
     }
 
-    if (apn_depthwise_suits(prepared->layer, prepared->kernels)) {
+    if (apn_dense_suits(prepared->layer)) {
+        prepared->methods[0] = &apn_method_dense;
+    } else if (apn_depthwise_suits(prepared->layer, prepared->kernels)) {
         prepared->methods[0] = &apn_method_depthwise;
     } else if (apn_winograd_suits(prepared->layer, prepared->kernels)) {
         prepared->methods[1] = &apn_method_winograd;

@@ -38,11 +38,6 @@ typedef struct block {
     bool gathered_padding;
 } block;
 
-static int taps_of(const apn_layer *layer)
-{
-    return layer->window.size[APN_Y] * layer->window.size[APN_X];
-}
-
 /* Packs the weights as [group][panel][tap][depth][channel]. A group's last panel may be narrower.
  */
 static apunn_status prepare(apn_cpu_layer *prepared)
@@ -60,7 +55,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
         prepared->height--;
     }
 
-    size_t length = (size_t)taps_of(layer) * apn_group_depth(layer);
+    size_t length = apn_filter_size(layer);
     size_t columns = (size_t)layer->groups * apn_whole_vectors(kernels, channels);
     float *to = apn_cpu_alloc(prepared, columns, length * sizeof(float));
     prepared->weights = to;
@@ -75,7 +70,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
             int count = APN_MIN(prepared->panel, channels - first);
             int width = apn_whole_vectors(kernels, count);
             const float *from = layer->weights + (group * channels + first) * length;
-            kernels->pack(to, from, count, width, apn_group_depth(layer), taps_of(layer));
+            kernels->pack(to, from, count, width, apn_group_depth(layer), (int)apn_taps(layer));
             to += width * length;
         }
     }
@@ -85,7 +80,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 /* The most that one tile takes: a segment for each row of the filter, or else for each tap. */
 static int tile_segments(const apn_layer *layer)
 {
-    return layer->whole_input ? layer->window.size[APN_Y] : taps_of(layer);
+    return layer->whole_input ? layer->window.size[APN_Y] : (int)apn_taps(layer);
 }
 
 static void name_kernel(const apn_layer *layer, const apn_geometry *geometry, apn_choice *choice)
@@ -100,7 +95,7 @@ static void name_kernel(const apn_layer *layer, const apn_geometry *geometry, ap
                geometry->output.images < 4) {
         choice->kernel = "matrix-vector";
         choice->family = APN_FAMILY_CONNECTED;
-    } else if (layer->whole_input || taps_of(layer) == 1) {
+    } else if (layer->whole_input || apn_taps(layer) == 1) {
         choice->kernel = layer->whole_input ? "dense" : "pointwise";
         choice->family = APN_FAMILY_POINTWISE;
     } else if (layer->input_channels[0] <= 4) {
@@ -118,7 +113,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     const apn_layer *layer = prepared->layer;
     int channels = apn_group_channels(layer);
 
-    double taps = taps_of(layer);
+    double taps = (double)apn_taps(layer);
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         taps /= (double)layer->window.stride[APN_Y] * layer->window.stride[APN_X];
     }
@@ -151,7 +146,7 @@ static void run_block(block *work)
     const apn_cpu_layer *prepared = work->prepared;
     const apn_layer *layer = prepared->layer;
     int channels = apn_group_channels(layer);
-    size_t length = (size_t)taps_of(layer) * apn_group_depth(layer);
+    size_t length = apn_filter_size(layer);
     size_t group_width = apn_whole_vectors(prepared->kernels, channels);
     size_t panel_bytes =
         prepared->weight_bytes > CACHED_BYTES ? prepared->panel * length * sizeof(float) : 0;

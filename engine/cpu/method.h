@@ -14,10 +14,10 @@ typedef struct apn_method {
     void (*run)(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band);
 } apn_method;
 
-extern const apn_method apn_method_direct, apn_method_winograd, apn_method_depthwise,
-    apn_method_pool, apn_method_global_pool, apn_method_scale, apn_method_binary,
-    apn_method_normalize, apn_method_from_plain, apn_method_to_plain, apn_method_channels,
-    apn_method_pad, apn_method_resize;
+extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
+    apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
+    apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
+    apn_method_channels, apn_method_pad, apn_method_resize;
 
 enum { APN_MOST_METHODS = 2, APN_MOST_BLOCKS = 6 };
 
@@ -53,6 +53,7 @@ void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size);
 const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill);
 
 /* Whether these methods can compute the layer, and are worth preparing. */
+bool apn_dense_suits(const apn_layer *layer);
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
 

@@ -87,6 +87,7 @@ typedef struct apn_layer {
     apn_window window; /* CONV, CONV_TRANSPOSE, POOL, PAD */
     int groups;        /* CONV, CONV_TRANSPOSE */
     bool whole_input;  /* CONV: a dense layer, whose output is always one pixel per image */
+    bool one_image;    /* a hint for dense layers: the model declares a batch of one */
 
     /* CONV and CONV_TRANSPOSE: [channels][input channels / groups][size y][size x]. */
     const float *weights;
@@ -125,6 +126,16 @@ typedef struct apn_layer {
         const apn_channel_source *sources; /* CHANNELS: one for each output channel */
     };
 } apn_layer;
+
+static inline size_t apn_taps(const apn_layer *layer)
+{
+    return (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
+}
+
+static inline size_t apn_filter_size(const apn_layer *layer)
+{
+    return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
+}
 
 typedef struct apn_extent {
     int images, height, width, channels;

@@ -90,6 +90,11 @@ typedef apn_product_kernel *const apn_product_kernels[APN_TILE_PIXELS][APN_TILE_
 typedef void apn_pack_kernel(float *to, const float *from, int channels, int width, int depth,
                              int taps);
 
+/* The products of `input` with `count` rows of weights that are not packed. It writes whole quads,
+ * and reads nothing past either operand. */
+typedef void apn_dot_kernel(float *to, const float *matrix, int count, const float *input,
+                            ptrdiff_t length);
+
 /* ---- Winograd's method on 6x6 patches: F(4, 3) and F(2, 5) ---- */
 
 enum { APN_PATCH = 6, APN_PATCH_AREA = APN_PATCH * APN_PATCH, APN_PATCH_OUTPUTS = 4 };
@@ -241,6 +246,7 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
 /* clang-format off */
 #define APN_KERNELS(X) \
     X(pack, pack) \
+    X(dot, dot) \
     X(winograd_input, winograd_input) \
     X(winograd_output, winograd_output) \
     X(winograd_filter, winograd_filter) \

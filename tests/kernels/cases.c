@@ -165,16 +165,32 @@ static void pointwise(test_case *made, int number)
     finish_convolution(made, channels, 1);
 }
 
-static void dense(test_case *made, int number)
+static void connect(test_case *made, apn_extent extent, int channels)
 {
-    apn_extent extent = {1 + number % EDGE_WIDTHS, random_between(1, 3), random_between(1, 3),
-                         any_channels(49)};
-
     begin(made, APN_LAYER_CONV, extent, 1);
     made->layer.whole_input = true;
     set_window(made, APN_Y, extent.height, 1, 1, 0);
     set_window(made, APN_X, extent.width, 1, 1, 0);
-    finish_convolution(made, any_channels(130), 1);
+    finish_convolution(made, channels, 1);
+}
+
+static void dense(test_case *made, int number)
+{
+    apn_extent extent = {1 + number % EDGE_WIDTHS, random_between(1, 3), random_between(1, 3),
+                         any_channels(49)};
+    connect(made, extent, any_channels(130));
+}
+
+/* Weights that are not packed. The hint of one image may be wrong. */
+static void unpacked(test_case *made, int number)
+{
+    (void)number;
+    apn_extent extent = {PICK(1, 1, 3), PICK(1, 1, 3), PICK(1, 1, 5), 0};
+    extent.channels = random_between(530, 1100) / (extent.height * extent.width);
+    int length = extent.height * extent.width * extent.channels;
+
+    connect(made, extent, (1 << 18) / length + random_between(1, 4));
+    made->layer.one_image = true;
 }
 
 static void stem(test_case *made, int number)
@@ -413,6 +429,7 @@ static void plain(test_case *made, int number)
 const case_family case_families[] = {
     {"pointwise", pointwise, EDGE_WIDTHS *EDGE_CHANNELS, 20},
     {"dense", dense, EDGE_WIDTHS, 10},
+    {"unpacked", unpacked, 0, 8},
     {"stem", stem, 4, 24},
     {"general", general, 0, 50},
     {"transposed", transposed, 0, 30},

@@ -61,12 +61,15 @@ def peak_resident_megabytes(process: int | str = "self") -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def restart_peak() -> float:
-    """Returns freed memory to the system and forgets the peak so far, as both would hide growth."""
+def return_freed_memory() -> None:
+    """What earlier work left in the heap would hide growth, and the cost of touching new pages."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     if trim:
         trim(0)
 
+
+def restart_peak() -> float:
+    return_freed_memory()
     Path("/proc/self/clear_refs").write_text("5")
     return peak_resident_megabytes()
 
@@ -103,6 +106,7 @@ class Contestant:
             kept.append(self.engine.open(self.job, self.setting))
             kept[0].run()
 
+        return_freed_memory()
         return timing.time_once(start)
 
     def added_memory(self, job: Job) -> float:

@@ -90,6 +90,12 @@ static unsigned parts_after(const apn_layer *layer, unsigned parts)
     return parts;
 }
 
+static bool declares_one_pixel(const apn_lowering *lowering, const apn_node *node, int channels)
+{
+    const apn_tensor *output = &lowering->trial[node->outputs[0]];
+    return output->rank > 0 && apn_tensor_count(output) == (size_t)channels;
+}
+
 bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
 {
     const apn_tensor *weights = apn_edit_floats(lowering->edit, node->inputs[1]);
@@ -109,6 +115,7 @@ bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
 
     unsigned parts = parts_after(&layer, apn_view_all_parts(&view));
     layer.whole_input = variant == APN_LAYER_CONV && layer.groups == 1 && !(parts & APN_SPACE);
+    layer.one_image = declares_one_pixel(lowering, node, layer.channels);
     layer.window = layer.whole_input ? one_pixel : layer.window;
     layer.bias = biases ? apn_take_floats(lowering, bias) : NULL;
     layer.weights = variant == APN_LAYER_CONV
@@ -244,6 +251,7 @@ static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *produ
                        .window = one_pixel,
                        .groups = 1,
                        .whole_input = !(parts & APN_SPACE),
+                       .one_image = declares_one_pixel(lowering, node, product->outputs),
                        .weights = weights,
                        .bias = bias};
     layer.window.size[APN_Y] = product->sizes[APN_PART_HEIGHT];

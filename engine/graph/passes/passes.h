@@ -52,16 +52,6 @@ static inline bool apn_is_bare_activation(const apn_layer *layer)
 }
 
 /* How many weights a CONV or CONV_TRANSPOSE has for each pair of channels, and for each output. */
-static inline size_t apn_taps(const apn_layer *layer)
-{
-    return (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
-}
-
-static inline size_t apn_filter_size(const apn_layer *layer)
-{
-    return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
-}
-
 /* Lowering leaves this as the params of a BINARY layer whose inputs are of one size. */
 extern const char apn_same_extents;
 
