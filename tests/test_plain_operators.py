@@ -91,3 +91,39 @@ def test_an_index_out_of_range_is_an_error_that_names_the_node(context, index):
 
     with pytest.raises(Error, match=rf'"Gather0" \(Gather\): index {index} is out of range'):
         run(context, Case(f"index_{index}", build).sample())
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(17, 1, 4200), (9, 33, 300), (16, 261, 97), (2, 5, 40)]
+)
+def test_a_product_of_several_panels_ignores_what_its_output_held(context, rows, depth, columns):
+    def build(net):
+        left, right = net.tensor(rows, depth), net.tensor(depth, columns)
+        return [net.MatMul(left, right), net.Gemm(left, right, net.tensor(columns), alpha=0.5)]
+
+    sample = Case(f"panels_{depth}", build).sample()
+    with Model(sample.model) as model, Runner(context, model) as runner:
+        runner.run(*(np.full_like(each, np.nan) for each in sample.inputs))
+        assert_outputs_close(runner.run(*sample.inputs), sample.expected)
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_the_best_channel_of_each_pixel_breaks_ties_as_asked(context, last):
+    values = np.float32([-np.inf, -np.inf, 0, 1, np.inf])
+    x = np.random.default_rng(0).choice(values, (2, 3, 15, 77))
+
+    def build(net):
+        fed = net.feed(x)
+        return [net.node(op, fed, axis=1, select_last_index=last) for op in ("ArgMax", "ArgMin")]
+
+    results = run(context, Case(f"best_{last}", build).sample())
+    for result, choose in zip(results, (np.argmax, np.argmin), strict=True):
+        expected = 2 - choose(x[:, ::-1], axis=1) if last else choose(x, axis=1)
+        np.testing.assert_array_equal(result[:, 0], expected)
+
+
+@pytest.mark.parametrize("length", [37, 4096, 1_000_003])
+def test_a_long_softmax_sums_to_one(context, length):
+    x = np.random.default_rng(0).uniform(-1, 0, length).astype(np.float32)
+    (result,) = run(context, Case("softmax", lambda net: net.Softmax(net.feed(x))).sample())
+    assert result.sum(dtype=np.float64) == pytest.approx(1, rel=2e-6)

@@ -245,6 +245,27 @@ static float fold(apn_combine_kind kind, float start, const float *input, size_t
     }
 }
 
+static float exponentials(float *output, const float *input, float peak, size_t count)
+{
+    lanes sums = splat(0);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        lanes power = exponential(load(input + i) - peak);
+        store(output + i, power);
+        sums += power;
+    }
+
+    if (i < count) {
+        float tail[LANES];
+        store(tail, splat(-INFINITY));
+        memcpy(tail, input + i, (count - i) * sizeof(float));
+        lanes power = exponential(load(tail) - peak);
+        memcpy(output + i, &power, (count - i) * sizeof(float));
+        sums += power;
+    }
+    return across(APN_COMBINE_ADD, sums);
+}
+
 static void accumulate(float *output, const float *input, float weight, size_t count)
 {
     size_t i = 0;
@@ -289,71 +310,110 @@ enum {
                 : LANES == 8 ? 6
                              : 4,
     TILE_COLUMNS = 2 * LANES,
-    PANEL_DEPTH = 128
+    PANEL_DEPTH = 128,
+    PANEL_FLOATS = PANEL_DEPTH * 32
 };
 
+/* Strips of TILE_COLUMNS columns. A shallow product fits many, and so writes long runs. */
 typedef struct panel {
     size_t first_depth, depth, first_column, columns;
-    _Alignas(64) float data[PANEL_DEPTH][TILE_COLUMNS];
+    _Alignas(64) float data[PANEL_FLOATS];
 } panel;
 
-static void pack_panel(const apn_matrix_view *right, panel *part)
+static void pack_strip(const apn_matrix_view *right, panel *part, size_t offset)
 {
-    const float *first =
-        right->data + part->first_depth * right->row_step + part->first_column * right->column_step;
-    if (right->row_step == 1 && part->columns == TILE_COLUMNS && part->depth >= 4) {
-        transpose(part->data[0], TILE_COLUMNS, first, right->column_step, part->depth,
-                  TILE_COLUMNS);
+    size_t columns = APN_MIN(part->columns - offset, TILE_COLUMNS);
+    float *target = part->data + offset * part->depth;
+    const float *source = right->data + part->first_depth * right->row_step +
+                          (part->first_column + offset) * right->column_step;
+    if (right->row_step == 1 && columns == TILE_COLUMNS && part->depth >= 4) {
+        transpose(target, TILE_COLUMNS, source, right->column_step, part->depth, TILE_COLUMNS);
         return;
     }
 
-    for (size_t k = 0; k < part->depth; k++) {
-        const float *source = first + k * right->row_step;
-        if (right->column_step == 1 && part->columns == TILE_COLUMNS) {
-            memcpy(part->data[k], source, sizeof part->data[k]);
+    for (size_t k = 0; k < part->depth; k++, target += TILE_COLUMNS) {
+        const float *row = source + k * right->row_step;
+        if (right->column_step == 1 && columns == TILE_COLUMNS) {
+            memcpy(target, row, TILE_COLUMNS * sizeof(float));
             continue;
         }
 
-        memset(part->data[k], 0, sizeof part->data[k]);
-        for (size_t column = 0; column < part->columns; column++) {
-            part->data[k][column] = source[column * right->column_step];
+        memset(target, 0, TILE_COLUMNS * sizeof(float));
+        for (size_t column = 0; column < columns; column++) {
+            target[column] = row[column * right->column_step];
         }
     }
 }
 
-/* Rows past the matrix's end repeat its last one and are not stored. */
-static void multiply_tile(const apn_product *product, const panel *part, size_t first_row)
+/* Rows past the matrix's end repeat its last one. */
+LANES_INLINE void sum_tile(const apn_product *product, const panel *part, size_t first_row,
+                           size_t offset, lanes sums[TILE_ROWS][2])
 {
     const apn_matrix_view *left = &product->left;
+    const float *strip = part->data + offset * part->depth;
     const float *rows[TILE_ROWS];
-    lanes low[TILE_ROWS], high[TILE_ROWS];
 #pragma GCC unroll 8
     for (size_t r = 0; r < TILE_ROWS; r++) {
         size_t row = APN_MIN(first_row + r, product->rows - 1);
         rows[r] = left->data + row * left->row_step + part->first_depth * left->column_step;
-        low[r] = high[r] = splat(0);
+        sums[r][0] = sums[r][1] = splat(0);
     }
 
     for (size_t k = 0; k < part->depth; k++) {
-        lanes right_low = load(part->data[k]);
-        lanes right_high = load(part->data[k] + LANES);
+        lanes low = load(strip + k * TILE_COLUMNS);
+        lanes high = load(strip + k * TILE_COLUMNS + LANES);
 #pragma GCC unroll 8
         for (size_t r = 0; r < TILE_ROWS; r++) {
             float factor = rows[r][k * left->column_step];
-            low[r] += right_low * factor;
-            high[r] += right_high * factor;
+            sums[r][0] += low * factor;
+            sums[r][1] += high * factor;
         }
     }
+}
 
-    float sums[TILE_ROWS][TILE_COLUMNS];
+static void multiply_tile(const apn_product *product, const panel *part, size_t first_row,
+                          size_t offset)
+{
+    lanes sums[TILE_ROWS][2];
+    sum_tile(product, part, first_row, offset, sums);
+
+    size_t rows = APN_MIN(product->rows - first_row, TILE_ROWS);
+    size_t columns = APN_MIN(part->columns - offset, TILE_COLUMNS);
+    bool whole = rows == TILE_ROWS && columns == TILE_COLUMNS;
+    bool replaces = product->replaces && part->first_depth == 0;
+    float *corner =
+        product->output + first_row * product->output_step + part->first_column + offset;
+
+    /* A tile that overhangs the output goes through memory. */
+    float edge[TILE_ROWS][TILE_COLUMNS];
+    float *target = whole ? corner : edge[0];
+    ptrdiff_t step = whole ? product->output_step : TILE_COLUMNS;
+    float alpha = product->alpha;
 #pragma GCC unroll 8
-    for (size_t r = 0; r < TILE_ROWS; r++) {
-        store(sums[r], low[r]);
-        store(sums[r] + LANES, high[r]);
+    for (size_t r = 0; r < TILE_ROWS; r++, target += step) {
+        bool adds = whole && !replaces;
+        store(target, sums[r][0] * alpha + (adds ? load(target) : splat(0)));
+        store(target + LANES, sums[r][1] * alpha + (adds ? load(target + LANES) : splat(0)));
     }
-    for (size_t r = 0; r < TILE_ROWS && first_row + r < product->rows; r++) {
-        float *output = product->output + (first_row + r) * product->output_step;
-        accumulate(output + part->first_column, sums[r], product->alpha, part->columns);
+
+    for (size_t r = 0; !whole && r < rows; r++, corner += product->output_step) {
+        if (replaces) {
+            memcpy(corner, edge[r], columns * sizeof(float));
+        } else {
+            accumulate(corner, edge[r], 1, columns);
+        }
+    }
+}
+
+static void multiply_panel(const apn_product *product, panel *part)
+{
+    for (size_t offset = 0; offset < part->columns; offset += TILE_COLUMNS) {
+        pack_strip(&product->right, part, offset);
+    }
+    for (size_t row = 0; row < product->rows; row += TILE_ROWS) {
+        for (size_t offset = 0; offset < part->columns; offset += TILE_COLUMNS) {
+            multiply_tile(product, part, row, offset);
+        }
     }
 }
 
@@ -361,16 +421,14 @@ static void multiply_tiles(const apn_product *product)
 {
     panel part;
     for (size_t k = 0; k < product->depth; k += PANEL_DEPTH) {
-        for (size_t column = 0; column < product->columns; column += TILE_COLUMNS) {
-            part.first_depth = k;
-            part.depth = APN_MIN(product->depth - k, PANEL_DEPTH);
-            part.first_column = column;
-            part.columns = APN_MIN(product->columns - column, TILE_COLUMNS);
-            pack_panel(&product->right, &part);
+        part.first_depth = k;
+        part.depth = APN_MIN(product->depth - k, PANEL_DEPTH);
+        size_t width = PANEL_FLOATS / part.depth / TILE_COLUMNS * TILE_COLUMNS;
 
-            for (size_t row = 0; row < product->rows; row += TILE_ROWS) {
-                multiply_tile(product, &part, row);
-            }
+        for (size_t column = 0; column < product->columns; column += width) {
+            part.first_column = column;
+            part.columns = APN_MIN(product->columns - column, width);
+            multiply_panel(product, &part);
         }
     }
 }
@@ -408,6 +466,9 @@ static void multiply(const apn_product *product)
     for (size_t row = 0; row < product->rows; row++) {
         const float *factors = left->data + row * left->row_step;
         float *output = product->output + row * product->output_step;
+        if (product->replaces) {
+            memset(output, 0, product->columns * sizeof(float));
+        }
         for (size_t column = 0; by_dots && column < product->columns; column++) {
             const float *other = right->data + column * right->column_step;
             output[column] += product->alpha * dot(factors, other, product->depth);
@@ -419,5 +480,5 @@ static void multiply(const apn_product *product)
     }
 }
 
-const apn_plain_kernels PLAIN_TABLE = {map,        combine,  compare,  fold,
-                                       accumulate, multiply, transpose};
+const apn_plain_kernels PLAIN_TABLE = {map,          combine,    compare,  fold,
+                                       exponentials, accumulate, multiply, transpose};

@@ -63,6 +63,7 @@ typedef struct apn_product {
     float alpha;
     float *output;
     ptrdiff_t output_step; /* between rows */
+    bool replaces;         /* the output is taken to be zero, and is not read */
 } apn_product;
 
 typedef struct apn_plain_kernels {
@@ -79,6 +80,9 @@ typedef struct apn_plain_kernels {
 
     /* Combines `start` with each element in turn, by ADD, MIN, MAX or ADD_SQUARE. */
     float (*fold)(apn_combine_kind kind, float start, const float *input, size_t count);
+
+    /* Writes exp(input - peak), and returns the sum. Its rounding error grows with `count`. */
+    float (*exponentials)(float *output, const float *input, float peak, size_t count);
 
     /* output += weight input */
     void (*accumulate)(float *output, const float *input, float weight, size_t count);

@@ -101,7 +101,8 @@ static void convolve_group(const apn_call *call, const convolution *job, const f
                                               {first, plane, 1},
                                               1,
                                               job->patches,
-                                              points});
+                                              points,
+                                              false});
             move_patches(job, image, rows);
         } else {
             move_patches(job, image, rows);
@@ -112,7 +113,8 @@ static void convolve_group(const apn_call *call, const convolution *job, const f
                                               {job->patches, points, 1},
                                               1,
                                               first,
-                                              plane});
+                                              plane,
+                                              false});
         }
     }
 }

@@ -225,7 +225,7 @@ void apn_combine(const apn_call *call, int operation, const apn_tensor *shape,
 apunn_status apn_as_floats(const apn_call *call, const apn_tensor *tensor, bool convert,
                            apn_tensor *floats);
 
-/* The whole product, on several threads if that pays (matrix.c). */
+/* The whole product, on several threads if that pays; nothing at a depth of 0 (matrix.c). */
 void apn_multiply(const apn_call *call, const apn_product *product);
 
 /* ---- Windows (window.c) ---------------------------------------------------------------------- */

@@ -75,6 +75,7 @@ typedef struct stack_job {
     matrices left, right;
     apn_tensor stack; /* of the output */
     float alpha;
+    bool replaces;
 } stack_job;
 
 static apunn_status parse_product(apn_graph *graph, apn_node *node)
@@ -154,7 +155,8 @@ static void multiply_stack(const void *argument, size_t begin, size_t end)
         apn_multiply(&job->call, &(apn_product){rows, columns, job->left.columns,
                                                 matrix_at(&job->left, &job->stack, i),
                                                 matrix_at(&job->right, &job->stack, i), job->alpha,
-                                                output + i * rows * columns, (ptrdiff_t)columns});
+                                                output + i * rows * columns, (ptrdiff_t)columns,
+                                                job->replaces});
     }
 }
 
@@ -164,17 +166,18 @@ static apunn_status run_product(const apn_call *call)
     const apn_tensor *output = apn_output(call, 0);
     float *results = output->data;
     const apn_tensor *addend = apn_input(call, 2);
-    if (addend && params->beta != 0) {
-        float beta = params->beta;
-        apn_tensor factor = {.type = APUNN_TYPE_FLOAT32, .data = &beta};
-        apn_combine(call, APN_COMBINE_MULTIPLY, output, output, addend, &factor);
-    } else {
-        memset(results, 0, apn_tensor_count(output) * sizeof(float));
-    }
-
     stack_job job;
     APN_TRY(describe(call, &job));
     size_t count = apn_tensor_count(&job.stack);
+
+    job.replaces = !addend || params->beta == 0;
+    if (!job.replaces) {
+        float beta = params->beta;
+        apn_tensor factor = {.type = APUNN_TYPE_FLOAT32, .data = &beta};
+        apn_combine(call, APN_COMBINE_MULTIPLY, output, output, addend, &factor);
+    } else if (job.left.columns == 0) {
+        memset(results, 0, apn_tensor_count(output) * sizeof(float));
+    }
 
     /* With one matrix on the right, a stack on the left is just more rows. */
     if (apn_tensor_count(&job.right.stack) == 1 && job.left.first.column_step == 1 &&

@@ -65,6 +65,7 @@ static size_t take_best(entry *heap, size_t *count)
 /* ---- ArgMax, ArgMin and TopK ----------------------------------------------------------------- */
 
 enum { LARGEST, SMALLEST };
+enum { ARG_LINES = 32 };
 
 static apunn_status parse_arg(apn_graph *graph, apn_node *node)
 {
@@ -115,6 +116,35 @@ static size_t best_float(const arg_job *job, size_t first)
     return job->last ? job->view.length - 1 - found : found;
 }
 
+/* The same for ARG_LINES neighbouring lines, in loops that a compiler turns into vectors. */
+static void best_floats(const arg_job *job, size_t first, int64_t *output)
+{
+    const float *lines = (const float *)job->input.data + first;
+    int32_t length = (int32_t)job->view.length;
+    float sign = job->smallest ? -1 : 1;
+    float best[ARG_LINES];
+    int32_t found[ARG_LINES];
+    for (int line = 0; line < ARG_LINES; line++) {
+        best[line] = -INFINITY;
+        found[line] = job->last ? length - 1 : 0;
+    }
+
+    for (int32_t i = 0; i < length; i++) {
+        int32_t at = job->last ? length - 1 - i : i;
+        const float *values = lines + (size_t)at * job->view.inner;
+        for (int line = 0; line < ARG_LINES; line++) {
+            float value = values[line] * sign;
+            int32_t better = -(value > best[line]);
+            found[line] = (at & better) | (found[line] & ~better);
+            best[line] = value > best[line] ? value : best[line];
+        }
+    }
+
+    for (int line = 0; line < ARG_LINES; line++) {
+        output[line] = found[line];
+    }
+}
+
 static size_t best_by_key(const arg_job *job, size_t first)
 {
     entry best = {0};
@@ -137,9 +167,16 @@ static void find_best(const void *argument, size_t begin, size_t end)
 {
     const arg_job *job = argument;
     bool floats = job->input.type == APUNN_TYPE_FLOAT32;
-    for (size_t line = begin; line < end; line++) {
+    for (size_t line = begin; line < end;) {
         size_t first = line_start(job->view, line);
-        job->output[line] = (int64_t)(floats ? best_float(job, first) : best_by_key(job, first));
+        size_t neighbours = APN_MIN(job->view.inner - line % job->view.inner, end - line);
+        if (floats && neighbours >= ARG_LINES && job->view.length <= INT32_MAX) {
+            best_floats(job, first, job->output + line);
+            line += ARG_LINES;
+        } else {
+            job->output[line++] =
+                (int64_t)(floats ? best_float(job, first) : best_by_key(job, first));
+        }
     }
 }
 
