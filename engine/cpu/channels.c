@@ -46,18 +46,20 @@ static void run_from_plain(const apn_cpu_layer *prepared, const apn_geometry *ge
                            const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    const apn_extent *extent = &geometry->output;
+    const apn_extent *extent = &geometry->input[0];
+    int width = geometry->output.width;
     int channels = layer->channels;
 
     APN_EACH_ROW (band, image, y) {
         float *to = apn_row(&band->output, image, y);
         const float *from = plain_row(layer, extent, band, image, y);
         if (is_channels_last(layer, extent)) {
-            copy_pixels(prepared->kernels, to, APN_PIXEL_STRIDE(channels), from, channels,
-                        extent->width, channels);
+            copy_pixels(prepared->kernels, to, APN_PIXEL_STRIDE(channels),
+                        from + (ptrdiff_t)band->plain_column * channels, channels, width, channels);
         } else {
-            prepared->kernels->from_planes(to, from, (ptrdiff_t)extent->height * extent->width,
-                                           extent->width, channels);
+            prepared->kernels->from_planes(to, from + band->plain_column,
+                                           (ptrdiff_t)extent->height * extent->width, width,
+                                           channels);
         }
     }
 }

@@ -26,8 +26,9 @@ typedef struct apn_band {
     apn_span images, rows, channels;
     apn_rows input[APN_LAYER_INPUTS];
     apn_rows output;
-    float *plain;  /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
-    void *scratch; /* choice.scratch_bytes, aligned to APN_ALIGNMENT, with any contents */
+    float *plain; /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
+    int plain_column; /* FROM_PLAIN: where its output, which may be narrower, starts in a row */
+    void *scratch;    /* choice.scratch_bytes, aligned to APN_ALIGNMENT, with any contents */
 } apn_band;
 
 /* A layer's packed weights and kernels. Immutable, so threads and runners share it. */

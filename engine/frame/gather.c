@@ -169,7 +169,7 @@ static int subsamples(const apn_sampler *sampler, int axis)
                                                        : (int)APN_CLAMP(span, 1, MAX_SUBSAMPLES);
 }
 
-void apn_warp_row(const apn_sampler *sampler, int y, float *row)
+void apn_warp_row(const apn_sampler *sampler, int y, int left, int right, float *row)
 {
     const double *m = sampler->to_frame.m;
     int columns = subsamples(sampler, 0);
@@ -179,7 +179,7 @@ void apn_warp_row(const apn_sampler *sampler, int y, float *row)
     /* The mean of this many samples is smooth enough without interpolating each. */
     bool dense = columns >= 3 && rows >= 3;
 
-    for (int x = 0; x < sampler->feed.width; x++) {
+    for (int x = left; x < right; x++) {
         apn_quad sum = apn_quad_all(0);
 
         for (int j = 0; j < rows; j++) {
@@ -193,6 +193,6 @@ void apn_warp_row(const apn_sampler *sampler, int y, float *row)
                              : interpolated_at(sampler, stored_x, stored_y);
             }
         }
-        apn_quad_store(row + 4 * x, sum / (float)(columns * rows));
+        apn_quad_store(row + 4 * (x - left), sum / (float)(columns * rows));
     }
 }

@@ -46,7 +46,7 @@ static apunn_status render(apn_region *region, const apn_sampler *sampler, uint8
     }
 
     for (int y = 0; y < feed->height; y++) {
-        apn_sampler_rows(sampler, y, y + 1, &row, scratch);
+        apn_sampler_rows(sampler, (apn_area){0, y, feed->width, y + 1}, &row, scratch);
         round_row(row, feed->width, pixels + y * stride);
     }
     return APUNN_OK;

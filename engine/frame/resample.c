@@ -12,12 +12,12 @@ static apn_blend wanted_pixels(const apn_taps *columns)
                        .end = APN_MAX(first, last) + columns->width};
 }
 
-static apn_blend blend_for_row(const apn_sampler *sampler, int y)
+static apn_blend blend_for_row(const apn_sampler *sampler, const apn_taps *columns, int y)
 {
     const apn_taps *rows = &sampler->rows;
     size_t sample = (size_t)(y - rows->begin);
 
-    apn_blend blend = wanted_pixels(&sampler->columns);
+    apn_blend blend = wanted_pixels(columns);
     blend.weights = rows->weights + sample * rows->width;
     blend.first = rows->first[sample];
     blend.count = rows->width;
@@ -34,12 +34,12 @@ static apn_blend blend_for_row(const apn_sampler *sampler, int y)
 }
 
 /* `origin` is the stored pixel with which the line starts. */
-APN_SPECIALISED void filter_taps(const apn_sampler *sampler, apn_line line, int origin, int width,
-                                 bool swap, float *pixels)
+APN_SPECIALISED void filter_taps(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
+                                 int origin, int width, bool swap, float *pixels)
 {
-    const int *first = sampler->columns.first;
-    const float *weights = sampler->columns.weights;
-    int samples = sampler->columns.end - sampler->columns.begin;
+    const int *first = columns->first;
+    const float *weights = columns->weights;
+    int samples = columns->end - columns->begin;
     apn_quad gain = sampler->gain;
     apn_quad bias = sampler->bias;
 
@@ -58,10 +58,9 @@ APN_SPECIALISED void filter_taps(const apn_sampler *sampler, apn_line line, int 
     }
 }
 
-APN_SPECIALISED void copy_line(const apn_sampler *sampler, apn_line line, int origin, bool swap,
-                               float *pixels)
+APN_SPECIALISED void copy_line(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
+                               int origin, bool swap, float *pixels)
 {
-    const apn_taps *columns = &sampler->columns;
     ptrdiff_t samples = columns->end - columns->begin;
     const float *first = line.pixels + (columns->first[0] - origin) * line.step;
     ptrdiff_t step = columns->direction * line.step;
@@ -75,21 +74,21 @@ APN_SPECIALISED void copy_line(const apn_sampler *sampler, apn_line line, int or
     }
 }
 
-APN_SPECIALISED void filter_line(const apn_sampler *sampler, apn_line line, int origin, bool swap,
-                                 float *pixels)
+APN_SPECIALISED void filter_line(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
+                                 int origin, bool swap, float *pixels)
 {
-    int width = sampler->columns.width;
+    int width = columns->width;
 
-    if (sampler->columns.direction != 0) {
-        copy_line(sampler, line, origin, swap, pixels);
+    if (columns->direction != 0) {
+        copy_line(sampler, columns, line, origin, swap, pixels);
     } else if (width == 2) {
-        filter_taps(sampler, line, origin, 2, swap, pixels);
+        filter_taps(sampler, columns, line, origin, 2, swap, pixels);
     } else if (width == 3) {
-        filter_taps(sampler, line, origin, 3, swap, pixels);
+        filter_taps(sampler, columns, line, origin, 3, swap, pixels);
     } else if (width == 4) {
-        filter_taps(sampler, line, origin, 4, swap, pixels);
+        filter_taps(sampler, columns, line, origin, 4, swap, pixels);
     } else {
-        filter_taps(sampler, line, origin, width, swap, pixels);
+        filter_taps(sampler, columns, line, origin, width, swap, pixels);
     }
 }
 
@@ -101,25 +100,41 @@ static void fill_pixels(const apn_sampler *sampler, float *row, int begin, int e
     }
 }
 
-void apn_resample_row(const apn_sampler *sampler, int y, float *row, float *scratch)
+/* The taps of samples [left, right), which are numbered from 0 again. Some must be on the picture.
+ */
+static apn_taps taps_between(const apn_taps *all, int left, int right)
 {
-    const apn_taps *columns = &sampler->columns;
-    if (y < sampler->rows.begin || y >= sampler->rows.end || columns->begin == columns->end) {
-        fill_pixels(sampler, row, 0, sampler->feed.width);
+    apn_taps taps = *all;
+    int skipped = APN_MAX(left - all->begin, 0);
+    taps.begin = all->begin + skipped - left;
+    taps.end = APN_MIN(all->end, right) - left;
+    taps.first += skipped;
+    taps.weights += (size_t)skipped * all->width;
+    return taps;
+}
+
+void apn_resample_row(const apn_sampler *sampler, int y, int left, int right, float *row,
+                      float *scratch)
+{
+    if (y < sampler->rows.begin || y >= sampler->rows.end ||
+        APN_MAX(left, sampler->columns.begin) >= APN_MIN(right, sampler->columns.end)) {
+        fill_pixels(sampler, row, 0, right - left);
         return;
     }
 
+    apn_taps taps = taps_between(&sampler->columns, left, right);
+    const apn_taps *columns = &taps;
     fill_pixels(sampler, row, 0, columns->begin);
-    fill_pixels(sampler, row, columns->end, sampler->feed.width);
+    fill_pixels(sampler, row, columns->end, right - left);
 
-    apn_blend blend = blend_for_row(sampler, y);
+    apn_blend blend = blend_for_row(sampler, columns, y);
     apn_line line = sampler->turned ? apn_blend_columns(sampler, &blend, scratch)
                                     : apn_blend_rows(sampler, &blend, scratch);
 
     if (line.blue_first != (sampler->feed.order == APUNN_ORDER_BGR)) {
-        filter_line(sampler, line, blend.begin, true, row + 4 * columns->begin);
+        filter_line(sampler, columns, line, blend.begin, true, row + 4 * columns->begin);
     } else {
-        filter_line(sampler, line, blend.begin, false, row + 4 * columns->begin);
+        filter_line(sampler, columns, line, blend.begin, false, row + 4 * columns->begin);
     }
 }
 

@@ -227,20 +227,19 @@ static void sum_lanes(float *row, int width)
     }
 }
 
-void apn_sampler_rows(const apn_sampler *sampler, int begin, int end, float *const *rows,
-                      void *scratch)
+void apn_sampler_rows(const apn_sampler *sampler, apn_area area, float *const *rows, void *scratch)
 {
-    for (int y = begin; y < end; y++) {
-        float *row = rows[y - begin];
+    for (int y = area.top; y < area.bottom; y++) {
+        float *row = rows[y - area.top];
 
         if (sampler->feed.fit == APUNN_FIT_WARP) {
-            apn_warp_row(sampler, y, row);
+            apn_warp_row(sampler, y, area.left, area.right, row);
         } else {
-            apn_resample_row(sampler, y, row, scratch);
+            apn_resample_row(sampler, y, area.left, area.right, row, scratch);
         }
 
         if (sampler->luma) {
-            sum_lanes(row, sampler->feed.width);
+            sum_lanes(row, area.right - area.left);
         }
     }
 }

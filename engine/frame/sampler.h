@@ -17,9 +17,13 @@ const apunn_feed *apn_sampler_feed(const apn_sampler *sampler);
 apunn_transform apn_sampler_to_frame(const apn_sampler *sampler);
 size_t apn_sampler_scratch_bytes(const apn_sampler *sampler);
 
-/* Writes rows [begin, end) in the image layout, four floats a pixel, row `begin` to rows[0]. Any
+/* Columns [left, right) of rows [top, bottom). */
+typedef struct apn_area {
+    int left, top, right, bottom;
+} apn_area;
+
+/* Writes an area of the input in the image layout, four floats a pixel, from rows[0][0] on. Any
  * number of threads may call it at once, each with its own aligned scratch. */
-void apn_sampler_rows(const apn_sampler *sampler, int begin, int end, float *const *rows,
-                      void *scratch);
+void apn_sampler_rows(const apn_sampler *sampler, apn_area area, float *const *rows, void *scratch);
 
 #endif

@@ -59,9 +59,10 @@ apn_line apn_blend_rows(const apn_sampler *sampler, const apn_blend *blend, floa
 apn_line apn_blend_columns(const apn_sampler *sampler, const apn_blend *blend, float *scratch);
 size_t apn_blend_floats(const apn_sampler *sampler, int pixels);
 
-/* Each writes row `y` of the input. */
-void apn_resample_row(const apn_sampler *sampler, int y, float *row, float *scratch);
-void apn_warp_row(const apn_sampler *sampler, int y, float *row);
+/* Each writes columns [left, right) of row `y` of the input. */
+void apn_resample_row(const apn_sampler *sampler, int y, int left, int right, float *row,
+                      float *scratch);
+void apn_warp_row(const apn_sampler *sampler, int y, int left, int right, float *row);
 
 size_t apn_resample_floats(const apn_sampler *sampler);
 

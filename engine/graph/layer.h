@@ -195,4 +195,8 @@ apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry)
 apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, int input,
                         apn_span rows);
 
+/* The same across, for any layer but CONV_TRANSPOSE, GLOBAL_POOL, RESIZE and PAD. */
+apn_span apn_layer_columns(const apn_layer *layer, const apn_geometry *geometry, int input,
+                           apn_span columns);
+
 #endif

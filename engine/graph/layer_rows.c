@@ -1,4 +1,4 @@
-/* Which rows of its inputs a band of a layer's output needs. */
+/* Which rows and columns of its inputs a part of a layer's output needs. */
 #include "graph/layer.h"
 
 #include "base/numbers.h"
@@ -9,23 +9,24 @@ static apn_span within(int64_t begin, int64_t end, int height)
     return (apn_span){first, (int)APN_CLAMP(end, first, height)};
 }
 
-/* From a window's first row to its last. */
-static int64_t reach(const apn_window *window)
+/* From a window's first tap to its last. */
+static int64_t reach(const apn_window *window, int axis)
 {
-    return (int64_t)(window->size[APN_Y] - 1) * window->dilation[APN_Y];
+    return (int64_t)(window->size[axis] - 1) * window->dilation[axis];
 }
 
-static apn_span window_rows(const apn_window *window, int pad, int height, apn_span rows)
+static apn_span under_window(const apn_window *window, int axis, int pad, int size,
+                             apn_span outputs)
 {
-    int64_t stride = window->stride[APN_Y];
-    return within(rows.begin * stride - pad, (rows.end - 1) * stride - pad + reach(window) + 1,
-                  height);
+    int64_t stride = window->stride[axis];
+    return within(outputs.begin * stride - pad,
+                  (outputs.end - 1) * stride - pad + reach(window, axis) + 1, size);
 }
 
 static apn_span spread_rows(const apn_window *window, int pad, int height, apn_span rows)
 {
     int64_t stride = window->stride[APN_Y];
-    int64_t lowest = APN_MAX((int64_t)rows.begin + pad - reach(window), 0);
+    int64_t lowest = APN_MAX((int64_t)rows.begin + pad - reach(window, APN_Y), 0);
     int64_t end = APN_MAX((int64_t)rows.end + pad, 0);
     return within(APN_DIVIDE_UP(lowest, stride), APN_DIVIDE_UP(end, stride), height);
 }
@@ -68,7 +69,7 @@ apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, in
     switch (layer->kind) {
     case APN_LAYER_CONV:
     case APN_LAYER_POOL:
-        return input == 0 ? window_rows(&layer->window, pad, height, rows) : rows;
+        return input == 0 ? under_window(&layer->window, APN_Y, pad, height, rows) : rows;
     case APN_LAYER_CONV_TRANSPOSE:
         return spread_rows(&layer->window, pad, height, rows);
     case APN_LAYER_GLOBAL_POOL:
@@ -82,4 +83,14 @@ apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, in
     default:
         return rows;
     }
+}
+
+apn_span apn_layer_columns(const apn_layer *layer, const apn_geometry *geometry, int input,
+                           apn_span columns)
+{
+    int width = geometry->input[input].width;
+    if (input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL)) {
+        return under_window(&layer->window, APN_X, geometry->pad_before[APN_X], width, columns);
+    }
+    return width == 1 ? (apn_span){0, 1} : columns;
 }

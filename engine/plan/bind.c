@@ -10,7 +10,7 @@
 static void choose_kernels(apn_link *link, int position, apn_processor cpu, apn_processor gpu)
 {
     const apn_extent *output = &link->geometry.output;
-    link->row_bytes = (size_t)output->width * APN_PIXEL_STRIDE(output->channels) * sizeof(float);
+    link->row_bytes = (size_t)output->width * apn_link_pixel_bytes(link);
     link->has_gpu = false;
     if (output->images == 0) {
         link->cpu = (apn_choice){.kernel = "none", .row_step = 1};

@@ -2,6 +2,7 @@
 #include "plan/chain.h"
 
 #include "base/numbers.h"
+#include "plan/strip.h"
 
 #include <math.h>
 
@@ -13,6 +14,10 @@
 #define CACHE_SPEED_UP 4.0
 #define LAST_LEVEL_CACHES 16.0
 #define MEMORY_SLOW_DOWN 3.0
+
+/* Strips leave the rest of the cache to the tensors that stream in and out. */
+#define STRIP_CACHE_SHARE 0.6
+enum { MOST_STRIPS = 1024 };
 
 /* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
  * extra work, as long as each still takes so long. */
@@ -111,6 +116,9 @@ static void add_first_layer(apn_chain *chain)
     chain->sum.gpu_us += link->gpu_us;
     chain->sum.weight_bytes += (double)link->cpu.weight_bytes;
     chain->sum.weight_traffic += (double)link->cpu.weight_bytes * height / rows;
+    chain->sum.strip_overlap_us += link->cpu_us * chain->sum.column_halo;
+    chain->sum.column_halo += link->column_halo;
+    chain->sum.most_strips = APN_MIN(chain->sum.most_strips, link->most_strips);
     if (link->call_rows == output->height) {
         int64_t pixels = (int64_t)output->height * output->width;
         int group = (int)APN_DIVIDE_UP(link->cpu.call_pixels, pixels);
@@ -140,7 +148,7 @@ void apn_chain_start(apn_chain *chain, const apn_plan *plan, int last)
     chain->links = plan->links;
     chain->first = last;
     chain->last = last;
-    chain->sum = (apn_chain_sums){.wanted_group = 1};
+    chain->sum = (apn_chain_sums){.wanted_group = 1, .most_strips = MOST_STRIPS};
     clear_reach(chain->reach);
     add_first_layer(chain);
 }
@@ -179,7 +187,7 @@ static double distance(double footprint, double cache)
 }
 
 /* The time that one thread spends moving tensors and weights to and from beyond its cache. */
-static double traffic_us(const apn_chain *chain, const apn_figures *figures, int group,
+static double traffic_us(const apn_chain *chain, const apn_figures *figures, int group, int strips,
                          double share)
 {
     const apn_link *exit = &chain->links[chain->last];
@@ -191,13 +199,37 @@ static double traffic_us(const apn_chain *chain, const apn_figures *figures, int
     double bytes = 2 * stored * distance(2 * stored, cache);
 
     double held = chain->sum.weight_bytes +
-                  (group > 1 ? group * chain->sum.inner_bytes : chain->sum.ring_bytes);
+                  (group > 1 ? group * chain->sum.inner_bytes : chain->sum.ring_bytes / strips);
     if (chain->first < chain->last && held > cache) {
-        double weights = group > 1 ? chain->sum.weight_bytes / group : chain->sum.weight_traffic;
+        double weights =
+            group > 1 ? chain->sum.weight_bytes / group : chain->sum.weight_traffic * strips;
         bytes += (2 * chain->sum.inner_bytes + weights) * images * (1 - cache / held) *
                  distance(held, cache);
     }
     return bytes / (1e3 * figures->cpu.bandwidth_gbs);
+}
+
+/* The strips that bring the rings back into the cache, if that repays what they recompute. */
+static int count_strips(const apn_chain *chain, const apn_figures *figures)
+{
+    const apn_chain_sums *sum = &chain->sum;
+    double cache = figures->cpu.cache_kb * 1024;
+    if (sum->weight_bytes + sum->ring_bytes <= cache || sum->weight_bytes >= cache ||
+        sum->most_strips == 1 || chain->first == chain->last) {
+        return 1;
+    }
+
+    double wanted = ceil(sum->ring_bytes / (STRIP_CACHE_SHARE * (cache - sum->weight_bytes)));
+    int strips = (int)APN_MIN(wanted, sum->most_strips);
+    double saved_us =
+        traffic_us(chain, figures, 1, 1, 1) - traffic_us(chain, figures, 1, strips, 1);
+    return saved_us > RECOMPUTING_WEIGHT * (strips - 1) * sum->strip_overlap_us ? strips : 1;
+}
+
+static double recomputed_us(const apn_chain *chain, const apn_division *division)
+{
+    return (division->bands - 1) * chain->sum.cpu_overlap_us +
+           (division->strips - 1) * chain->sum.strip_overlap_us;
 }
 
 static apn_division divide_by_rows(const apn_chain *chain, const apn_figures *figures, int threads)
@@ -213,15 +245,16 @@ static apn_division divide_by_rows(const apn_chain *chain, const apn_figures *fi
     if (division.bands == 1) {
         division.group = APN_MIN(chain->sum.wanted_group, APN_DIVIDE_UP(images, threads));
     }
+    division.strips = division.group == 1 ? count_strips(chain, figures) : 1;
 
     double units = (double)images * division.bands;
     double share = ceil(units / threads) * ceil((double)pieces / division.bands) / pieces / images;
     division.threads = (int)APN_MIN(units, threads);
-    division.recomputed_us = (division.bands - 1) * chain->sum.cpu_overlap_us;
+    division.recomputed_us = recomputed_us(chain, &division);
     division.busiest_us = (chain->sum.cpu_us + division.recomputed_us) * share;
     division.us = (chain->sum.cpu_us + RECOMPUTING_WEIGHT * division.recomputed_us) * share +
                   chain->sum.weight_bytes / (1e3 * figures->cpu.bandwidth_gbs) +
-                  traffic_us(chain, figures, division.group, share) +
+                  traffic_us(chain, figures, division.group, division.strips, share) +
                   (threads > 1 ? figures->cpu.sync_us : 0);
     return division;
 }
@@ -240,11 +273,12 @@ static apn_division divide_by_channels(const apn_chain *chain, const apn_figures
         .group = link->geometry.output.images,
         .bands = 1,
         .slices = slices,
+        .strips = 1,
         .threads = slices,
         .busiest_us = chain->sum.cpu_us * share,
         .us = chain->sum.cpu_us * share +
               (chain->sum.weight_bytes * share + read) / (1e3 * figures->cpu.bandwidth_gbs) +
-              traffic_us(chain, figures, 1, share) + figures->cpu.sync_us,
+              traffic_us(chain, figures, 1, 1, share) + figures->cpu.sync_us,
     };
 }
 
@@ -280,7 +314,7 @@ static void refine(const apn_chain *chain, const apn_figures *figures, apn_divis
         double fitting = figures->cpu.cache_kb * 1024 / 4 / (chain->sum.inner_bytes + 1);
         int most = APN_DIVIDE_UP(output->images, division->threads);
         int group = (int)APN_MIN(APN_MIN(wanted, fitting), most);
-        division->group = APN_MAX(division->group, group);
+        division->group = division->strips > 1 ? 1 : APN_MAX(division->group, group);
         return;
     }
 
@@ -294,7 +328,7 @@ static void refine(const apn_chain *chain, const apn_figures *figures, apn_divis
             return;
         }
         division->bands = bands;
-        division->recomputed_us = (bands - 1) * chain->sum.cpu_overlap_us;
+        division->recomputed_us = recomputed_us(chain, division);
     }
 }
 
@@ -356,6 +390,25 @@ static bool is_fleeting(const apn_link *links, int position)
     return at_once || (row_for_row && link->call_rows == reader->call_rows);
 }
 
+/* Sets each ring's pitch to its longest row, in any strip. */
+static void measure_ring_rows(apn_plan *plan, const apn_step *step)
+{
+    int strips = step->division.strips;
+    for (int position = step->first; position < step->last; position++) {
+        plan->links[position].ring_pitch = strips > 1 ? 0 : plan->links[position].row_bytes;
+    }
+
+    for (int strip = 0; strips > 1 && strip < strips; strip++) {
+        apn_span columns[APN_LONGEST_CHAIN];
+        apn_strip_columns(plan, step, strip, columns);
+        for (int n = 0; n < step->last - step->first; n++) {
+            apn_link *link = &plan->links[step->first + n];
+            size_t bytes = (size_t)(columns[n].end - columns[n].begin) * apn_link_pixel_bytes(link);
+            link->ring_pitch = APN_MAX(link->ring_pitch, bytes);
+        }
+    }
+}
+
 /* Fleeting rings take turns in two places, which therefore stay in the nearest cache. */
 static uint64_t lay_out_rings(apn_link *links, const apn_step *step, uint64_t start)
 {
@@ -364,8 +417,7 @@ static uint64_t lay_out_rings(apn_link *links, const apn_step *step, uint64_t st
     for (int position = step->first, place = APN_ABSENT; position < step->last; position++) {
         apn_link *link = &links[position];
         link->ring_rows = ring_depth(links, position);
-        link->ring_pitch = link->row_bytes;
-        if (link->row_bytes % ALIASING_PITCH == 0) {
+        if (link->ring_pitch % ALIASING_PITCH == 0) {
             link->ring_pitch += ANTI_ALIASING_BYTES;
         }
 
@@ -424,26 +476,28 @@ void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures
             plan->links[position].call_rows = plan->links[position].geometry.output.height;
         }
     }
+    measure_ring_rows(plan, step);
     lay_out_workspace(plan->links, step);
 }
 
-void apn_chain_rows(const apn_plan *plan, const apn_step *step, apn_span wanted, apn_span *rows)
+void apn_chain_spans(const apn_plan *plan, const apn_step *step, apn_needs *needs, apn_span wanted,
+                     apn_span *spans)
 {
     for (int position = step->first; position < step->last; position++) {
-        rows[position - step->first] = (apn_span){0, 0};
+        spans[position - step->first] = (apn_span){0, 0};
     }
-    rows[step->last - step->first] = wanted;
+    spans[step->last - step->first] = wanted;
 
     for (int position = step->last; position > step->first; position--) {
         const apn_link *link = &plan->links[position];
-        apn_span own = rows[position - step->first];
+        apn_span own = spans[position - step->first];
         for (int input = 0; own.begin < own.end && input < link->layer->input_count; input++) {
             if (link->source[input] < step->first) {
                 continue;
             }
 
-            apn_span *known = &rows[link->source[input] - step->first];
-            apn_span needed = apn_layer_rows(link->layer, &link->geometry, input, own);
+            apn_span *known = &spans[link->source[input] - step->first];
+            apn_span needed = needs(link->layer, &link->geometry, input, own);
             if (known->begin >= known->end) {
                 *known = needed;
             } else if (needed.begin < needed.end) {

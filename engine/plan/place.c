@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "plan/chain.h"
 #include "plan/cut.h"
+#include "plan/strip.h"
 
 #include <math.h>
 
@@ -237,7 +238,11 @@ void apn_plan_place(apn_plan *plan, const apn_figures *figures, apunn_backend ba
     plan->cuts[0] = (apn_cut){.us = {0, INFINITY, INFINITY, 0}};
     for (int last = 0; last < plan->link_count; last++) {
         apn_link *link = &plan->links[last];
-        link->call_rows = has_work(link) ? apn_chain_call_rows(link) : 0;
+        link->call_rows = 0;
+        if (has_work(link)) {
+            link->call_rows = apn_chain_call_rows(link);
+            apn_strip_survey(link);
+        }
         plan->cuts[last + 1] = (apn_cut){.us = {INFINITY, INFINITY, INFINITY, INFINITY}};
         offer_steps_ending_at(&s, last);
     }

@@ -25,8 +25,10 @@ typedef struct apn_link {
     /* Set by placement. */
     double cpu_us, gpu_us; /* the whole layer, on one thread and on the device */
     int step;
-    int call_rows; /* that the CPU computes at a time */
-    int ring_rows; /* that are held of each image, if the output stays inside its chain */
+    int call_rows;      /* that the CPU computes at a time */
+    int most_strips;    /* into which its calls can be cut and stay efficient */
+    double column_halo; /* the share of its input's width that neighbouring strips both read */
+    int ring_rows;      /* that are held of each image, if the output stays inside its chain */
     size_t ring_pitch, ring_offset;
 } apn_link;
 
@@ -34,6 +36,7 @@ typedef struct apn_link {
 typedef struct apn_division {
     int group;         /* the most images in a unit */
     int bands, slices; /* of rows, and of channels */
+    int strips;        /* of columns, which each unit takes in turn */
     int threads;       /* that get work */
     double us;         /* predicted time, had the CPU the whole step */
     double recomputed_us, busiest_us;
@@ -98,6 +101,11 @@ void apn_plan_close(apn_plan *plan);
 static inline int apn_link_inputs(const apn_link *link)
 {
     return link->layer ? link->layer->input_count : link->node->input_count;
+}
+
+static inline size_t apn_link_pixel_bytes(const apn_link *link)
+{
+    return (size_t)APN_PIXEL_STRIDE(link->geometry.output.channels) * sizeof(float);
 }
 
 static inline bool apn_link_is(const apn_link *link, apn_layer_kind kind)

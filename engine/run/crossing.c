@@ -125,7 +125,7 @@ static void list_entries(const apunn_runner *runner, const apn_step *step, const
                          entries *found)
 {
     apn_span cpu_rows[APN_LONGEST_CHAIN];
-    apn_chain_rows(&runner->plan, step, parts->cpu.rows, cpu_rows);
+    apn_chain_spans(&runner->plan, step, apn_layer_rows, parts->cpu.rows, cpu_rows);
 
     found->count = 0;
     for (int position = step->first; position <= step->last; position++) {

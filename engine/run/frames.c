@@ -159,7 +159,8 @@ static apunn_status sample_whole(apunn_runner *runner, apn_feeding *input)
     for (int slot = 0; slot < input->slots; slot++) {
         for (int top = 0; top < feed->height; top += ROWS_AT_ONCE) {
             int end = APN_MIN(top + ROWS_AT_ONCE, feed->height);
-            apn_sampler_rows(input->samplers[slot], top, end, rows, runner->sampler_scratch.data);
+            apn_sampler_rows(input->samplers[slot], (apn_area){0, top, feed->width, end}, rows,
+                             runner->sampler_scratch.data);
             for (int y = top; y < end; y++) {
                 store_row(input, tensor, slot, y, rows[y - top]);
             }

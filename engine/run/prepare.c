@@ -170,6 +170,9 @@ static apunn_status make_plan(apunn_runner *runner, apn_request request)
 
     figures = runner->context->guess;
     figures.cpu.threads = request.threads;
+    if (runner->assumed) {
+        figures.cpu.cache_kb = runner->given.cpu.cache_kb;
+    }
     apn_plan_place(plan, &figures, APUNN_BACKEND_CPU);
     return apn_plan_lay_out(plan, &figures);
 }

@@ -22,7 +22,7 @@ static void split_step(const apunn_runner *runner, const apn_step *step, apn_spl
     if (step->backend == APUNN_BACKEND_CPU) {
         parts->gpu.rows.end = 0;
     }
-    apn_chain_rows(&runner->plan, step, parts->gpu.rows, parts->gpu_rows);
+    apn_chain_spans(&runner->plan, step, apn_layer_rows, parts->gpu.rows, parts->gpu_rows);
 }
 
 /* Launches a band, in halves and separate submissions as far as the caller's bound requires. */

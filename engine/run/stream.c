@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "plan/chain.h"
+#include "plan/strip.h"
 #include "run/runner.h"
 
 typedef struct job {
@@ -19,13 +20,15 @@ typedef struct unit {
     char *workspace;
     apn_span images, channels;
     apn_span pending[APN_LONGEST_CHAIN]; /* the rows that each layer has yet to compute */
+    apn_span columns[APN_LONGEST_CHAIN]; /* each layer's, in the present strip */
 } unit;
 
-static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows, float **table)
+static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows, int column,
+                            float **table)
 {
     size_t ring_bytes = writer->ring_pitch * (size_t)writer->ring_rows;
     size_t first = (size_t)(rows.begin % writer->ring_rows) * writer->ring_pitch;
-    char *ring = u->workspace + writer->ring_offset;
+    char *ring = u->workspace + writer->ring_offset + (size_t)column * apn_link_pixel_bytes(writer);
 
     for (int image = u->images.begin; image < u->images.end; image++, ring += ring_bytes) {
         size_t offset = first;
@@ -37,7 +40,8 @@ static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows
 }
 
 /* A whole tensor is in the arena, in a shared buffer, or in two segments, one in each. */
-static void point_into_tensor(const unit *u, const apn_link *writer, apn_span rows, float **table)
+static void point_into_tensor(const unit *u, const apn_link *writer, apn_span rows, int column,
+                              float **table)
 {
     const apunn_runner *runner = u->runner;
     int value = writer->node->outputs[0];
@@ -47,39 +51,44 @@ static void point_into_tensor(const unit *u, const apn_link *writer, apn_span ro
     int64_t seam = crossing ? crossing->seam : 0;
     char *before_seam = seam ? (char *)apn_gpu_address(crossing->buffer) : NULL;
     char *after_seam = runner->plan.tensors[value].data;
+    size_t indent = (size_t)column * apn_link_pixel_bytes(writer);
 
     const apn_extent *extent = &writer->geometry.output;
     for (int image = u->images.begin; image < u->images.end; image++) {
         int64_t top = extent->images > 1 ? (int64_t)image * extent->height : 0;
         for (int64_t row = top + rows.begin; row < top + rows.end; row++) {
             char *segment = row < seam ? before_seam : after_seam;
-            *table++ = (float *)(segment + (size_t)row * writer->row_bytes);
+            *table++ = (float *)(segment + (size_t)row * writer->row_bytes + indent);
         }
     }
 }
 
-/* Makes the row table for some rows of a link's output, and advances `table` past it. */
-static apn_rows window_on(const unit *u, int position, apn_span rows, float ***table)
+/* Makes the table for some rows of a link's output from `column` on, and advances `table`. */
+static apn_rows window_on(const unit *u, int position, apn_span rows, int column, float ***table)
 {
     const apn_link *writer = &u->runner->plan.links[position];
     apn_rows window = {*table, rows.begin, APN_MAX(rows.end - rows.begin, 0)};
     if (position >= u->step->first && position < u->step->last) {
-        point_into_ring(u, writer, rows, *table);
+        point_into_ring(u, writer, rows, column - u->columns[position - u->step->first].begin,
+                        *table);
     } else {
-        point_into_tensor(u, writer, rows, *table);
+        point_into_tensor(u, writer, rows, column, *table);
     }
 
     *table += (size_t)window.count * (size_t)(u->images.end - u->images.begin);
     return window;
 }
 
-static void sample_frames(const unit *u, const apn_feeding *frames, const apn_band *band)
+static void sample_frames(const unit *u, const apn_feeding *frames, const apn_band *band,
+                          apn_span columns)
 {
     const apunn_runner *runner = u->runner;
     char *scratch = (char *)runner->sampler_scratch.data + u->thread * runner->sampler_bytes;
     float *const *rows = band->output.table;
     for (int image = u->images.begin; image < u->images.end; image++, rows += band->output.count) {
-        apn_sampler_rows(frames->samplers[image], band->rows.begin, band->rows.end, rows, scratch);
+        apn_sampler_rows(frames->samplers[image],
+                         (apn_area){columns.begin, band->rows.begin, columns.end, band->rows.end},
+                         rows, scratch);
     }
 }
 
@@ -88,10 +97,12 @@ static void tally(const unit *u, int position, const apn_band *band, double star
     const apn_plan *plan = &u->runner->plan;
     const apn_extent *whole = &plan->links[position].geometry.output;
     apn_tally *own = &u->runner->cpu_tallies[u->thread * plan->link_count + position];
+    apn_span columns = u->columns[position - u->step->first];
 
     own->us += apn_now_us() - start_us;
     own->share += (double)(band->images.end - band->images.begin) / whole->images *
                   (band->rows.end - band->rows.begin) / whole->height *
+                  (columns.end - columns.begin) / whole->width *
                   (band->channels.end - band->channels.begin) / whole->channels;
 }
 
@@ -102,11 +113,19 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
     const apn_node *node = link->node;
     double start_us = runner->timed ? apn_now_us() : 0;
 
+    apn_span columns = u->columns[position - u->step->first];
+    bool narrowed = u->step->division.strips > 1;
+    apn_geometry strip;
+    if (narrowed) {
+        apn_strip_geometry(link, columns, &strip);
+    }
+
     apn_band band;
     band.images = u->images;
     band.rows = rows;
     band.channels = position == u->step->last ? u->channels : (apn_span){0, link->layer->channels};
     band.plain = NULL;
+    band.plain_column = columns.begin;
     band.scratch = u->workspace;
     float **table = (float **)(u->workspace + u->step->table_offset);
 
@@ -116,19 +135,23 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
         frames = apn_inputs_frames(runner, link);
     } else {
         for (int input = 0; input < link->layer->input_count; input++) {
-            band.input[input] = window_on(u, link->source[input], needed[input], &table);
+            int column = narrowed
+                             ? apn_layer_columns(link->layer, &link->geometry, input, columns).begin
+                             : 0;
+            band.input[input] = window_on(u, link->source[input], needed[input], column, &table);
         }
     }
     if (link->layer->kind == APN_LAYER_TO_PLAIN) {
         band.plain = runner->plan.tensors[node->outputs[0]].data;
     } else {
-        band.output = window_on(u, position, rows, &table);
+        band.output = window_on(u, position, rows, columns.begin, &table);
     }
 
     if (frames) {
-        sample_frames(u, frames, &band);
+        sample_frames(u, frames, &band, columns);
     } else {
-        apn_cpu_run(runner->weights->cpu[position], &link->geometry, &link->cpu, &band);
+        apn_cpu_run(runner->weights->cpu[position], narrowed ? &strip : &link->geometry, &link->cpu,
+                    &band);
     }
     if (runner->timed) {
         tally(u, position, &band, start_us);
@@ -169,6 +192,21 @@ static apn_span piece_of(apn_span whole, int step, int index, int count)
     return (apn_span){(int)APN_MIN(begin, whole.end), (int)APN_MIN(end, whole.end)};
 }
 
+static void enter_strip(unit *u, int strip)
+{
+    const apn_plan *plan = &u->runner->plan;
+    const apn_step *step = u->step;
+    if (step->division.strips > 1) {
+        apn_strip_columns(plan, step, strip, u->columns);
+        return;
+    }
+
+    for (int position = step->first; position <= step->last; position++) {
+        u->columns[position - step->first] =
+            (apn_span){0, plan->links[position].geometry.output.width};
+    }
+}
+
 static void run_unit(void *argument, int index, int thread)
 {
     const job *j = argument;
@@ -188,8 +226,11 @@ static void run_unit(void *argument, int index, int thread)
                           slices > 1 ? exit->cpu.channel_step : 1, index % slices, slices);
     apn_span rows = piece_of(j->part.rows, exit->cpu.row_step, index / slices % j->bands, j->bands);
 
-    apn_chain_rows(&runner->plan, step, rows, u.pending);
-    pull(&u, step->last, rows.end);
+    for (int strip = 0; strip < step->division.strips; strip++) {
+        enter_strip(&u, strip);
+        apn_chain_spans(&runner->plan, step, apn_layer_rows, rows, u.pending);
+        pull(&u, step->last, rows.end);
+    }
     if (runner->profiled) {
         apn_report_span(runner, step->last, thread, start_us, apn_now_us());
     }

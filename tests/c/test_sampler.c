@@ -208,6 +208,21 @@ static void check_row(const scene *test, const apn_sampler *sampler, int y, cons
     }
 }
 
+/* From right to left, so that a strip which wrote past its end would spoil the next one. */
+static void sample_in_random_strips(const apn_sampler *sampler, int top, int bottom,
+                                    float *const *rows, void *scratch)
+{
+    float **strip = calloc((size_t)(bottom - top), sizeof *strip);
+    for (int right = apn_sampler_feed(sampler)->width, left = 0; right > 0; right = left) {
+        left = random_in(0, 1) ? 0 : random_in(0, right - 1);
+        for (int y = 0; y < bottom - top; y++) {
+            strip[y] = rows[y] + 4 * (size_t)left;
+        }
+        apn_sampler_rows(sampler, (apn_area){left, top, right, bottom}, strip, scratch);
+    }
+    free(strip);
+}
+
 static void check_in_random_bands(const scene *test, const apn_sampler *sampler)
 {
     const apunn_feed *feed = apn_sampler_feed(sampler);
@@ -219,7 +234,7 @@ static void check_in_random_bands(const scene *test, const apn_sampler *sampler)
     }
     for (int begin = 0, end = 0; begin < feed->height; begin = end) {
         end = random_in(begin + 1, feed->height);
-        apn_sampler_rows(sampler, begin, end, rows + begin, scratch);
+        sample_in_random_strips(sampler, begin, end, rows + begin, scratch);
     }
     for (int y = 0; y < feed->height; y++) {
         check_row(test, sampler, y, rows[y]);
