@@ -2,7 +2,7 @@
 #include "plan/chain.h"
 
 #include "base/numbers.h"
-#include "plan/strip.h"
+#include "plan/workspace.h"
 
 #include <math.h>
 
@@ -24,78 +24,6 @@ enum { MOST_STRIPS = 1024 };
 #define BALANCING_ALLOWANCE 0.01
 #define SHORTEST_UNIT_US 30.0
 enum { MOST_UNITS_PER_THREAD = 8 };
-
-/* Rows this far apart compete for the same few sets of the level-1 cache. */
-enum { ALIASING_PITCH = 1024, ANTI_ALIASING_BYTES = 5 * APN_ALIGNMENT };
-
-static const apn_reach same_row = {.known = true, .stride = 1};
-static const apn_reach all_rows = {.known = true};
-
-/* Carries the reach of a layer's output back to one of its inputs. */
-static apn_reach reach_through(const apn_link *link, int input, apn_reach output)
-{
-    const apn_layer *layer = link->layer;
-    const apn_geometry *geometry = &link->geometry;
-    switch (layer->kind) {
-    case APN_LAYER_CONV_TRANSPOSE:
-    case APN_LAYER_GLOBAL_POOL:
-    case APN_LAYER_RESIZE:
-    case APN_LAYER_PAD:
-        return all_rows;
-    default:
-        break;
-    }
-
-    bool has_window =
-        input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL);
-    if (!has_window) {
-        return geometry->input[input].height == geometry->output.height ? output : all_rows;
-    }
-
-    int64_t stride = layer->window.stride[APN_Y];
-    int64_t size = (int64_t)(layer->window.size[APN_Y] - 1) * layer->window.dilation[APN_Y] + 1;
-    int64_t skipped = APN_MAX(stride - size, 0); /* rows between two windows are computed too */
-    apn_reach reach = {
-        .known = true,
-        .stride = output.stride * stride,
-        .low = output.low * stride - geometry->pad_before[APN_Y] - skipped,
-        .high = output.high * stride - geometry->pad_before[APN_Y] + size - 1,
-    };
-
-    bool bounded = reach.stride <= INT32_MAX && reach.low >= -INT32_MAX && reach.high <= INT32_MAX;
-    return reach.stride && bounded ? reach : all_rows;
-}
-
-/* Adds what link `position` needs to the reach of its sources; reach[n] is link last - n's. */
-static void spread_reach(const apn_link *links, int position, int last, apn_reach *reach)
-{
-    const apn_link *link = &links[position];
-    for (int input = 0; input < link->layer->input_count; input++) {
-        int source = link->source[input];
-        if (source == APN_ABSENT || last - source >= APN_LONGEST_CHAIN) {
-            continue;
-        }
-
-        apn_reach *known = &reach[last - source];
-        apn_reach added = reach_through(link, input, reach[last - position]);
-        if (!known->known) {
-            *known = added;
-        } else if (known->stride != added.stride) {
-            *known = all_rows;
-        } else {
-            known->low = APN_MIN(known->low, added.low);
-            known->high = APN_MAX(known->high, added.high);
-        }
-    }
-}
-
-static void clear_reach(apn_reach *reach)
-{
-    for (int i = 1; i < APN_LONGEST_CHAIN; i++) {
-        reach[i].known = false;
-    }
-    reach[0] = same_row;
-}
 
 int apn_chain_call_rows(const apn_link *link)
 {
@@ -134,13 +62,14 @@ static void add_first_layer(apn_chain *chain)
 
         /* An estimate: the depth of a ring inside a fork is settled later. */
         const apn_link *reader = &chain->links[link->last_read];
-        apn_reach read = reach_through(reader, 0, (apn_reach){true, 1, 0, reader->call_rows - 1});
+        apn_reach read =
+            apn_reach_through(reader, 0, (apn_reach){true, 1, 0, reader->call_rows - 1});
         double held = read.stride ? (double)(read.high - read.low) + rows : height;
         chain->sum.ring_bytes += (double)link->row_bytes * APN_MIN(held, height);
         chain->sum.inner_bytes += (double)link->row_bytes * height;
     }
 
-    spread_reach(chain->links, chain->first, chain->last, chain->reach);
+    apn_reach_spread(chain->links, chain->first, chain->last, chain->reach);
 }
 
 void apn_chain_start(apn_chain *chain, const apn_plan *plan, int last)
@@ -149,7 +78,7 @@ void apn_chain_start(apn_chain *chain, const apn_plan *plan, int last)
     chain->first = last;
     chain->last = last;
     chain->sum = (apn_chain_sums){.wanted_group = 1, .most_strips = MOST_STRIPS};
-    clear_reach(chain->reach);
+    apn_reach_clear(chain->reach);
     add_first_layer(chain);
 }
 
@@ -332,138 +261,6 @@ static void refine(const apn_chain *chain, const apn_figures *figures, apn_divis
     }
 }
 
-/* A layer through which every path from link `position` to the chain's exit passes. */
-static int find_join(const apn_link *links, int position)
-{
-    int join = links[position].last_read;
-    bool forks = false;
-    for (int between = position + 1; between < join; between++) {
-        for (int input = 0; input < links[between].layer->input_count; input++) {
-            forks |= links[between].source[input] == position;
-        }
-    }
-    for (int between = position + 1; forks && between < join; between++) {
-        join = APN_MAX(join, links[between].last_read);
-    }
-    return join;
-}
-
-/* The rows that can be in use while the join computes one call's worth. Every layer on the way
- * may have run ahead by all but one row of a call of its own. */
-static int ring_depth(const apn_link *links, int position)
-{
-    int join = find_join(links, position);
-    apn_reach reach[APN_LONGEST_CHAIN];
-    clear_reach(reach);
-    for (int later = join; later > position; later--) {
-        if (reach[join - later].known) {
-            reach[join - later].high += links[later].call_rows - 1;
-            spread_reach(links, later, join, reach);
-        }
-    }
-
-    const apn_reach *own = &reach[join - position];
-    int height = links[position].geometry.output.height;
-    return own->stride ? (int)APN_MIN(own->high - own->low + links[position].call_rows, height)
-                       : height;
-}
-
-static uint64_t ring_bytes(const apn_link *link, const apn_step *step)
-{
-    uint64_t bytes = (uint64_t)link->ring_pitch * (uint64_t)link->ring_rows;
-    return APN_ROUND_UP(bytes * (uint64_t)step->division.group, APN_ALIGNMENT);
-}
-
-/* Whether each call's rows are used up by the very next call, which is the next layer's. */
-static bool is_fleeting(const apn_link *links, int position)
-{
-    const apn_link *link = &links[position];
-    const apn_link *reader = link + 1;
-    if (link->last_read != position + 1 || reader->layer->input_count > 1) {
-        return false;
-    }
-
-    apn_reach reach = reach_through(reader, 0, same_row);
-    bool row_for_row = reach.stride == 1 && reach.low == 0 && reach.high == 0;
-    bool at_once = link->call_rows == link->geometry.output.height &&
-                   reader->call_rows == reader->geometry.output.height;
-    return at_once || (row_for_row && link->call_rows == reader->call_rows);
-}
-
-/* Sets each ring's pitch to its longest row, in any strip. */
-static void measure_ring_rows(apn_plan *plan, const apn_step *step)
-{
-    int strips = step->division.strips;
-    for (int position = step->first; position < step->last; position++) {
-        plan->links[position].ring_pitch = strips > 1 ? 0 : plan->links[position].row_bytes;
-    }
-
-    for (int strip = 0; strips > 1 && strip < strips; strip++) {
-        apn_span columns[APN_LONGEST_CHAIN];
-        apn_strip_columns(plan, step, strip, columns);
-        for (int n = 0; n < step->last - step->first; n++) {
-            apn_link *link = &plan->links[step->first + n];
-            size_t bytes = (size_t)(columns[n].end - columns[n].begin) * apn_link_pixel_bytes(link);
-            link->ring_pitch = APN_MAX(link->ring_pitch, bytes);
-        }
-    }
-}
-
-/* Fleeting rings take turns in two places, which therefore stay in the nearest cache. */
-static uint64_t lay_out_rings(apn_link *links, const apn_step *step, uint64_t start)
-{
-    uint64_t places[2] = {0, 0};
-    int place_of[APN_LONGEST_CHAIN];
-    for (int position = step->first, place = APN_ABSENT; position < step->last; position++) {
-        apn_link *link = &links[position];
-        link->ring_rows = ring_depth(links, position);
-        if (link->ring_pitch % ALIASING_PITCH == 0) {
-            link->ring_pitch += ANTI_ALIASING_BYTES;
-        }
-
-        if (is_fleeting(links, position)) {
-            place = place == 0 ? 1 : 0;
-            link->ring_rows = link->call_rows;
-            places[place] = APN_MAX(places[place], ring_bytes(link, step));
-        } else {
-            place = APN_ABSENT;
-        }
-        place_of[position - step->first] = place;
-    }
-
-    uint64_t end = start + places[0] + places[1];
-    for (int position = step->first; position < step->last; position++) {
-        int place = place_of[position - step->first];
-        if (place == APN_ABSENT) {
-            links[position].ring_offset = (size_t)end;
-            end += ring_bytes(&links[position], step);
-        } else {
-            links[position].ring_offset = (size_t)(start + (place ? places[0] : 0));
-        }
-    }
-    return end;
-}
-
-static void lay_out_workspace(apn_link *links, apn_step *step)
-{
-    size_t group = (size_t)step->division.group;
-    size_t scratch_bytes = 0;
-    size_t table_rows = 0;
-    for (const apn_link *link = &links[step->first]; link <= &links[step->last]; link++) {
-        size_t rows = (size_t)link->geometry.output.height;
-        for (int input = 0; input < link->layer->input_count; input++) {
-            rows += (size_t)link->geometry.input[input].height;
-        }
-        table_rows = APN_MAX(table_rows, rows * group);
-        scratch_bytes = APN_MAX(scratch_bytes, link->cpu.scratch_bytes);
-    }
-
-    step->table_offset = APN_ROUND_UP(scratch_bytes, APN_ALIGNMENT);
-    uint64_t tables_end = step->table_offset + (uint64_t)table_rows * sizeof(float *);
-    uint64_t rings_end = lay_out_rings(links, step, APN_ROUND_UP(tables_end, APN_ALIGNMENT));
-    step->workspace_bytes = APN_ROUND_UP(rings_end + APN_SLACK, APN_ALIGNMENT);
-}
-
 void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,
                        apn_step *step)
 {
@@ -476,8 +273,7 @@ void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures
             plan->links[position].call_rows = plan->links[position].geometry.output.height;
         }
     }
-    measure_ring_rows(plan, step);
-    lay_out_workspace(plan->links, step);
+    apn_workspace_lay_out(plan, step);
 }
 
 void apn_chain_spans(const apn_plan *plan, const apn_step *step, apn_needs *needs, apn_span wanted,

@@ -1,15 +1,8 @@
-/* Chains: which rows their layers need, what they cost on the CPU, and how deep their rings are. */
+/* Chains: which rows their layers need, what they cost on the CPU, and how threads share them. */
 #ifndef APN_CHAIN_H
 #define APN_CHAIN_H
 
-#include "plan/plan.h"
-
-/* The rows of a tensor on which row y of a later one depends: y * stride + [low, high]. A stride
- * of 0 stands for any relation that is not of this form, and means all rows. */
-typedef struct apn_reach {
-    bool known;
-    int64_t stride, low, high;
-} apn_reach;
+#include "plan/reach.h"
 
 typedef struct apn_chain_sums {
     double cpu_us, gpu_us;
@@ -44,7 +37,7 @@ bool apn_chain_extend(apn_chain *chain);
 /* The quickest way for the CPU's threads to run the whole chain. */
 apn_division apn_chain_divide(const apn_chain *chain, const apn_figures *figures);
 
-/* Settles a step's division, the rows in each of its calls and rings, and its workspace. */
+/* Settles a step's division, the rows in each of its calls, and its workspace. */
 void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,
                        apn_step *step);
 

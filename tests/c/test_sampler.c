@@ -230,7 +230,7 @@ static void check_in_random_bands(const scene *test, const apn_sampler *sampler)
     float **rows = calloc((size_t)feed->height, sizeof *rows);
 
     for (int y = 0; y < feed->height; y++) {
-        rows[y] = malloc(4 * sizeof(float) * feed->width);
+        rows[y] = calloc((size_t)feed->width, 4 * sizeof(float));
     }
     for (int begin = 0, end = 0; begin < feed->height; begin = end) {
         end = random_in(begin + 1, feed->height);
