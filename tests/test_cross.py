@@ -9,11 +9,14 @@ from PIL import Image
 from support.application import as_rows, check_seeded_faces, find_faces
 from support.cross import TARGETS
 
+# Each build takes half a minute, so the quick tests make only one.
+SLOW_TARGETS = [pytest.param(name, marks=pytest.mark.slow) for name in ("armv7", "musl")]
 
-@pytest.fixture(scope="module", params=TARGETS.values(), ids=TARGETS)
+
+@pytest.fixture(scope="module", params=["aarch64", *SLOW_TARGETS])
 def target(request):
-    request.param.make("lib", "tests/install/faces")
-    return request.param
+    TARGETS[request.param].make("lib", "tests/install/faces")
+    return TARGETS[request.param]
 
 
 def command(target):

@@ -69,7 +69,7 @@ def test_an_old_processor_picks_its_tier_and_runs_it(checker, tier):
     assert check("qemu-x86_64", "-cpu", OLD_PROCESSORS[tier], checker, tier=tier, rounds=1) == tier
 
 
-@pytest.mark.parametrize("name", ["aarch64", "armv7"])
+@pytest.mark.parametrize("name", ["aarch64", pytest.param("armv7", marks=pytest.mark.slow)])
 def test_neon_matches_the_plain_version(name):
     target = TARGETS[name]
     assert check(*target.emulator, target.make(CHECK) / CHECK, tier="neon", rounds=1) == "neon"
