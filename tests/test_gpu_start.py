@@ -198,17 +198,10 @@ def test_closing_is_safe_at_any_moment_of_a_warm_up(growth, options):
 
 def probe_after_a_route_failed():
     """The first probe meets a fault on its favourite route, and the second does not."""
-    for number in itertools.count(1):
-        with Layer() as layer:
-            layer.fail_calls(number)
-            try:
-                context = open_context(backend="gpu", cache_dir="")
-            except Error:
-                continue
-            assert layer.struck(), "no route was passed over"
-            if layer.struck() == "clSVMAlloc":
-                break
-            context.close()
+    with Layer() as layer:
+        layer.fail_calls(1, function="clSVMAlloc")
+        context = open_context(backend="gpu", cache_dir="")
+        assert layer.struck() == "clSVMAlloc", "no route was passed over"
 
     with context, Runner(context, subject().model) as runner:
         index = context.state().device
