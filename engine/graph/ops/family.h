@@ -15,7 +15,8 @@
 extern const apn_op apn_arithmetic_ops[], apn_cast_ops[], apn_convolution_ops[], apn_gather_ops[],
     apn_generate_ops[], apn_matrix_ops[], apn_normalization_ops[], apn_pad_ops[], apn_pooling_ops[],
     apn_quantize_ops[], apn_rearrange_ops[], apn_reduce_ops[], apn_resize_ops[], apn_select_ops[],
-    apn_shape_ops[], apn_slice_ops[], apn_softmax_ops[], apn_unary_ops[];
+    apn_shape_ops[], apn_slice_ops[], apn_softmax_ops[], apn_suppression_ops[], apn_top_ops[],
+    apn_unary_ops[];
 
 /* The most inputs or outputs of an operator that takes any number. */
 enum { APN_MANY = 65536 };
