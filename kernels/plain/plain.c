@@ -225,10 +225,12 @@ LANES_INLINE float fold_as(apn_combine_kind kind, apn_combine_kind merge, float 
     return result[0];
 }
 
+/* Summing a longer row by halves keeps the rounding error from growing with its length. */
+enum { LONGEST_SUM = 4096 };
+
 static float fold(apn_combine_kind kind, float start, const float *input, size_t count)
 {
-    /* Summing by halves keeps the rounding error of a long row from growing with its length. */
-    if (count > 4096 && kind != APN_COMBINE_MIN && kind != APN_COMBINE_MAX) {
+    if (count > LONGEST_SUM && kind != APN_COMBINE_MIN && kind != APN_COMBINE_MAX) {
         size_t half = count / 2 / LANES * LANES;
         return fold(kind, start, input, half) + fold(kind, 0, input + half, count - half);
     }
@@ -247,6 +249,12 @@ static float fold(apn_combine_kind kind, float start, const float *input, size_t
 
 static float exponentials(float *output, const float *input, float peak, size_t count)
 {
+    if (count > LONGEST_SUM) {
+        size_t half = count / 2 / LANES * LANES;
+        return exponentials(output, input, peak, half) +
+               exponentials(output + half, input + half, peak, count - half);
+    }
+
     lanes sums = splat(0);
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {

@@ -81,7 +81,7 @@ typedef struct apn_plain_kernels {
     /* Combines `start` with each element in turn, by ADD, MIN, MAX or ADD_SQUARE. */
     float (*fold)(apn_combine_kind kind, float start, const float *input, size_t count);
 
-    /* Writes exp(input - peak), and returns the sum. Its rounding error grows with `count`. */
+    /* Writes exp(input - peak), and returns the sum. */
     float (*exponentials)(float *output, const float *input, float peak, size_t count);
 
     /* output += weight input */

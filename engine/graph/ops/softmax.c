@@ -6,9 +6,6 @@ enum { SOFT, LOGARITHMIC, HARD };
 /* Rows shorter than SHORT_ROW are turned, PIECE of them at a time, to fill the vectors. */
 enum { PIECE = 128, SHORT_ROW = 24 };
 
-/* A longer row is summed again, in a way that rounds less. */
-enum { LONG_SUM = 4096 };
-
 static apunn_status parse_softmax(apn_graph *graph, apn_node *node)
 {
     bool flatten = node->opset < 13;
@@ -114,10 +111,6 @@ static void soften_long_rows(const void *argument, size_t begin, size_t end)
         float *output = job->output + row * length;
         float peak = floats->fold(APN_COMBINE_MAX, -INFINITY, input, length);
         float sum = floats->exponentials(output, input, peak, length);
-        if (length > LONG_SUM) {
-            sum = floats->fold(APN_COMBINE_ADD, 0, output, length);
-        }
-
         if (job->kind == SOFT) {
             floats->map(APN_MAP_AFFINE, 1 / sum, 0, output, output, length);
             continue;
