@@ -67,7 +67,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
     int lanes = prepared->kernels->lanes;
     int vectors = apn_vectors_for(prepared->kernels, layer->channels);
     int depth = layer->input_channels[0] / layer->groups;
-    int taps = layer->window.size[APN_Y] * layer->window.size[APN_X];
+    int taps = (int)apn_taps(layer);
     size_t length = (size_t)taps * depth;
 
     float *weights = apn_cpu_alloc(prepared, (size_t)vectors * lanes, length * sizeof(float));
@@ -95,7 +95,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     bool stem = prepared->sliding == prepared->kernels->stem;
 
     /* A stride shares fewer loads between outputs, and gathering doubles the work. */
-    double taps = (double)window->size[APN_Y] * window->size[APN_X] * prepared->depth;
+    double taps = (double)apn_taps(layer) * prepared->depth;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         taps /= (double)window->stride[APN_Y] * window->stride[APN_X];
     }

@@ -6,7 +6,7 @@ static void choose_pool(const apn_cpu_layer *prepared, const apn_geometry *geome
 {
     enum { STORE_COST = 3 };
     const apn_layer *layer = prepared->layer;
-    double taps = (double)layer->window.size[APN_Y] * layer->window.size[APN_X];
+    double taps = (double)apn_taps(layer);
 
     choice->kernel = layer->pool.kind == APN_POOL_MAX ? "max pool" : "average pool";
     choice->family = APN_FAMILY_POOL;

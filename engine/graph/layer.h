@@ -127,6 +127,7 @@ typedef struct apn_layer {
     };
 } apn_layer;
 
+/* How many weights a CONV or CONV_TRANSPOSE has for each pair of channels, and for each output. */
 static inline size_t apn_taps(const apn_layer *layer)
 {
     return (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
@@ -135,6 +136,25 @@ static inline size_t apn_taps(const apn_layer *layer)
 static inline size_t apn_filter_size(const apn_layer *layer)
 {
     return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
+}
+
+/* Whether a window slides over this input. */
+static inline bool apn_has_window(const apn_layer *layer, int input)
+{
+    return input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL);
+}
+
+/* The pixels from a window's first tap to its last, both included. */
+static inline int64_t apn_window_length(const apn_window *window, int axis)
+{
+    return (int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1;
+}
+
+/* Whether each output pixel reads only the same pixel of its inputs, or a window that slides. */
+static inline bool apn_is_local(const apn_layer *layer)
+{
+    return layer->kind != APN_LAYER_CONV_TRANSPOSE && layer->kind != APN_LAYER_GLOBAL_POOL &&
+           layer->kind != APN_LAYER_RESIZE && layer->kind != APN_LAYER_PAD;
 }
 
 typedef struct apn_extent {
@@ -195,7 +215,7 @@ apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry)
 apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, int input,
                         apn_span rows);
 
-/* The same across, for any layer but CONV_TRANSPOSE, GLOBAL_POOL, RESIZE and PAD. */
+/* The same across, for a layer that is local. */
 apn_span apn_layer_columns(const apn_layer *layer, const apn_geometry *geometry, int input,
                            apn_span columns);
 

@@ -9,24 +9,18 @@ static apn_span within(int64_t begin, int64_t end, int height)
     return (apn_span){first, (int)APN_CLAMP(end, first, height)};
 }
 
-/* From a window's first tap to its last. */
-static int64_t reach(const apn_window *window, int axis)
-{
-    return (int64_t)(window->size[axis] - 1) * window->dilation[axis];
-}
-
 static apn_span under_window(const apn_window *window, int axis, int pad, int size,
                              apn_span outputs)
 {
     int64_t stride = window->stride[axis];
     return within(outputs.begin * stride - pad,
-                  (outputs.end - 1) * stride - pad + reach(window, axis) + 1, size);
+                  (outputs.end - 1) * stride - pad + apn_window_length(window, axis), size);
 }
 
 static apn_span spread_rows(const apn_window *window, int pad, int height, apn_span rows)
 {
     int64_t stride = window->stride[APN_Y];
-    int64_t lowest = APN_MAX((int64_t)rows.begin + pad - reach(window, APN_Y), 0);
+    int64_t lowest = APN_MAX((int64_t)rows.begin + pad - apn_window_length(window, APN_Y) + 1, 0);
     int64_t end = APN_MAX((int64_t)rows.end + pad, 0);
     return within(APN_DIVIDE_UP(lowest, stride), APN_DIVIDE_UP(end, stride), height);
 }
@@ -89,7 +83,7 @@ apn_span apn_layer_columns(const apn_layer *layer, const apn_geometry *geometry,
                            apn_span columns)
 {
     int width = geometry->input[input].width;
-    if (input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL)) {
+    if (apn_has_window(layer, input)) {
         return under_window(&layer->window, APN_X, geometry->pad_before[APN_X], width, columns);
     }
     return width == 1 ? (apn_span){0, 1} : columns;

@@ -112,7 +112,7 @@ static double element_work(const apn_layer *layer, const apn_geometry *geometry)
 {
     switch (layer->kind) {
     case APN_LAYER_POOL:
-        return (double)layer->window.size[APN_Y] * layer->window.size[APN_X] + 4;
+        return (double)apn_taps(layer) + 4;
     case APN_LAYER_GLOBAL_POOL:
         return (double)geometry->input[0].height * geometry->input[0].width + 4;
     case APN_LAYER_RESIZE:

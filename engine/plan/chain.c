@@ -144,7 +144,7 @@ static int count_strips(const apn_chain *chain, const apn_figures *figures)
     const apn_chain_sums *sum = &chain->sum;
     double cache = figures->cpu.cache_kb * 1024;
     if (sum->weight_bytes + sum->ring_bytes <= cache || sum->weight_bytes >= cache ||
-        sum->most_strips == 1 || chain->first == chain->last) {
+        sum->most_strips == 1) {
         return 1;
     }
 

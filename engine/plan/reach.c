@@ -9,24 +9,15 @@ apn_reach apn_reach_through(const apn_link *link, int input, apn_reach output)
 {
     const apn_layer *layer = link->layer;
     const apn_geometry *geometry = &link->geometry;
-    switch (layer->kind) {
-    case APN_LAYER_CONV_TRANSPOSE:
-    case APN_LAYER_GLOBAL_POOL:
-    case APN_LAYER_RESIZE:
-    case APN_LAYER_PAD:
+    if (!apn_is_local(layer)) {
         return all_rows;
-    default:
-        break;
     }
-
-    bool has_window =
-        input == 0 && (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL);
-    if (!has_window) {
+    if (!apn_has_window(layer, input)) {
         return geometry->input[input].height == geometry->output.height ? output : all_rows;
     }
 
     int64_t stride = layer->window.stride[APN_Y];
-    int64_t size = (int64_t)(layer->window.size[APN_Y] - 1) * layer->window.dilation[APN_Y] + 1;
+    int64_t size = apn_window_length(&layer->window, APN_Y);
     int64_t skipped = APN_MAX(stride - size, 0); /* rows between two windows are computed too */
     apn_reach reach = {
         .known = true,

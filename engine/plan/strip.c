@@ -7,11 +7,6 @@
 /* A call with fewer pixels than this spends too much of its time on starting and on its edges. */
 enum { LEAST_CALL_PIXELS = 48 };
 
-static bool has_window(const apn_layer *layer)
-{
-    return layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_POOL;
-}
-
 static bool reads_input(const apn_link *link, int column)
 {
     apn_span read =
@@ -21,16 +16,8 @@ static bool reads_input(const apn_link *link, int column)
 
 static bool can_narrow(const apn_link *link)
 {
-    switch (link->layer->kind) {
-    case APN_LAYER_TO_PLAIN:
-    case APN_LAYER_CONV_TRANSPOSE:
-    case APN_LAYER_GLOBAL_POOL:
-    case APN_LAYER_RESIZE:
-    case APN_LAYER_PAD:
-        return false;
-    default:
-        return reads_input(link, 0) && reads_input(link, link->geometry.output.width - 1);
-    }
+    return apn_is_local(link->layer) && link->layer->kind != APN_LAYER_TO_PLAIN &&
+           reads_input(link, 0) && reads_input(link, link->geometry.output.width - 1);
 }
 
 void apn_strip_survey(apn_link *link)
@@ -42,8 +29,8 @@ void apn_strip_survey(apn_link *link)
 
     link->most_strips = fitting > 1 && can_narrow(link) ? fitting : 1;
     link->column_halo = 0;
-    if (link->most_strips > 1 && has_window(link->layer)) {
-        double size = (window->size[APN_X] - 1.0) * window->dilation[APN_X] + 1;
+    if (link->most_strips > 1 && apn_has_window(link->layer, 0)) {
+        double size = (double)apn_window_length(window, APN_X);
         link->column_halo =
             APN_MAX(size - window->stride[APN_X], 0) / link->geometry.input[0].width;
     }
@@ -51,8 +38,16 @@ void apn_strip_survey(apn_link *link)
 
 void apn_strip_columns(const apn_plan *plan, const apn_step *step, int index, apn_span *columns)
 {
-    int64_t width = plan->links[step->last].geometry.output.width;
     int strips = step->division.strips;
+    if (strips == 1) {
+        for (int position = step->first; position <= step->last; position++) {
+            columns[position - step->first] =
+                (apn_span){0, plan->links[position].geometry.output.width};
+        }
+        return;
+    }
+
+    int64_t width = plan->links[step->last].geometry.output.width;
     apn_span wanted = {(int)(width * index / strips), (int)(width * (index + 1) / strips)};
     apn_chain_spans(plan, step, apn_layer_columns, wanted, columns);
 }
@@ -69,7 +64,7 @@ void apn_strip_geometry(const apn_link *link, apn_span columns, apn_geometry *ge
         geometry->input[input].width = read.end - read.begin;
 
         /* The padding reaches to where it ended before, which is what an average counts. */
-        if (input == 0 && has_window(layer)) {
+        if (apn_has_window(layer, input)) {
             int64_t skipped = (int64_t)columns.begin * layer->window.stride[APN_X];
             geometry->pad_before[APN_X] += (int)(read.begin - skipped);
             geometry->pad_after[APN_X] += link->geometry.input[0].width - read.end;

@@ -69,12 +69,11 @@ static bool is_fleeting(const apn_link *links, int position)
 /* Sets each ring's pitch to its longest row, in any strip. */
 static void measure_ring_rows(apn_plan *plan, const apn_step *step)
 {
-    int strips = step->division.strips;
     for (int position = step->first; position < step->last; position++) {
-        plan->links[position].ring_pitch = strips > 1 ? 0 : plan->links[position].row_bytes;
+        plan->links[position].ring_pitch = 0;
     }
 
-    for (int strip = 0; strips > 1 && strip < strips; strip++) {
+    for (int strip = 0; strip < step->division.strips; strip++) {
         apn_span columns[APN_LONGEST_CHAIN];
         apn_strip_columns(plan, step, strip, columns);
         for (int n = 0; n < step->last - step->first; n++) {

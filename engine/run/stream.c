@@ -192,21 +192,6 @@ static apn_span piece_of(apn_span whole, int step, int index, int count)
     return (apn_span){(int)APN_MIN(begin, whole.end), (int)APN_MIN(end, whole.end)};
 }
 
-static void enter_strip(unit *u, int strip)
-{
-    const apn_plan *plan = &u->runner->plan;
-    const apn_step *step = u->step;
-    if (step->division.strips > 1) {
-        apn_strip_columns(plan, step, strip, u->columns);
-        return;
-    }
-
-    for (int position = step->first; position <= step->last; position++) {
-        u->columns[position - step->first] =
-            (apn_span){0, plan->links[position].geometry.output.width};
-    }
-}
-
 static void run_unit(void *argument, int index, int thread)
 {
     const job *j = argument;
@@ -227,7 +212,7 @@ static void run_unit(void *argument, int index, int thread)
     apn_span rows = piece_of(j->part.rows, exit->cpu.row_step, index / slices % j->bands, j->bands);
 
     for (int strip = 0; strip < step->division.strips; strip++) {
-        enter_strip(&u, strip);
+        apn_strip_columns(&runner->plan, step, strip, u.columns);
         apn_chain_spans(&runner->plan, step, apn_layer_rows, rows, u.pending);
         pull(&u, step->last, rows.end);
     }

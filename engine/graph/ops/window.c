@@ -116,11 +116,6 @@ apunn_status apn_parse_window(apn_graph *graph, apn_node *node)
     return apn_keep_params(graph, node, &params, sizeof params);
 }
 
-static int64_t reach(const apn_window *window, int axis)
-{
-    return (int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1;
-}
-
 /* `span` bounds every position that a kernel computes, so that those fit an int too. */
 static apunn_status finish_fit(int64_t input, int64_t output, int64_t before, int64_t after,
                                int64_t span, apn_window_fit *fit)
@@ -146,11 +141,11 @@ apunn_status apn_window_slide(const apn_window *window, int axis, int64_t input,
 
     if (window->padding != APN_PAD_EXPLICIT) {
         output = APN_DIVIDE_UP(input, stride);
-        int64_t total = APN_MAX((output - 1) * stride + reach(window, axis) - input, 0);
+        int64_t total = APN_MAX((output - 1) * stride + apn_window_length(window, axis) - input, 0);
         before = window->padding == APN_PAD_SAME_UPPER ? total / 2 : total - total / 2;
         after = total - before;
     } else {
-        int64_t room = input + before + after - reach(window, axis);
+        int64_t room = input + before + after - apn_window_length(window, axis);
         room += window->ceil_mode ? stride - 1 : 0;
         output = room < 0 ? 0 : room / stride + 1;
 
@@ -166,7 +161,7 @@ apunn_status apn_window_spread(const apn_window *window, int axis, int64_t input
     int64_t stride = window->stride[axis];
     int64_t before = window->pad_before[axis];
     int64_t bounded = APN_MIN(input, INT64_C(1) << 32);
-    int64_t whole = (bounded - 1) * stride + reach(window, axis) + output_padding;
+    int64_t whole = (bounded - 1) * stride + apn_window_length(window, axis) + output_padding;
     int64_t output = whole - before - window->pad_after[axis];
 
     if (output_size || window->padding != APN_PAD_EXPLICIT) {

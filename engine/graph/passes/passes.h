@@ -51,7 +51,6 @@ static inline bool apn_is_bare_activation(const apn_layer *layer)
     return layer->kind == APN_LAYER_SCALE && !layer->weights && !layer->bias;
 }
 
-/* How many weights a CONV or CONV_TRANSPOSE has for each pair of channels, and for each output. */
 /* Lowering leaves this as the params of a BINARY layer whose inputs are of one size. */
 extern const char apn_same_extents;
 
