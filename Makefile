@@ -14,7 +14,8 @@ SONAME = libapunn.so.$(firstword $(subst ., ,$(VERSION)))
 SHARED = libapunn.so.$(VERSION)
 
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
-OWN_CPPFLAGS = -D_GNU_SOURCE -Iengine -Imodels -I. -I$(BUILD)/generated
+# Only test builds check the inner contracts, since the library must never abort its host.
+OWN_CPPFLAGS = -D_GNU_SOURCE $(if $(ASSERTIONS),,-DNDEBUG) -Iengine -Imodels -I. -I$(BUILD)/generated
 OWN_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -fno-math-errno $(WARNINGS)
 COMPILE = $(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP
 
@@ -24,7 +25,7 @@ LIB_LIBS = -lm -ldl -pthread
 # The targets that set a machine up go on in a second make, which sees what the first installed.
 VENV ?= .venv
 PYTHON = $(VENV)/bin/python
-PACKAGES ?= sh tools/setup/packages.sh
+PACKAGES ?= sh tools/dev/setup/packages.sh
 JOBS ?= $(shell nproc)
 PARALLEL = --no-print-directory --output-sync=target $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
@@ -65,7 +66,7 @@ $(BUILD)/libapunn.so: $(BUILD)/$(SHARED)
 	ln -sf $(SONAME) $@
 
 # A .setting file is rewritten only when its text changes, which rebuilds what depends on it.
-SETTING_compiler := $(CC) $(CPPFLAGS) $(CFLAGS) OPENCL=$(OPENCL)
+SETTING_compiler := $(CC) $(CPPFLAGS) $(CFLAGS) OPENCL=$(OPENCL) ASSERTIONS=$(ASSERTIONS)
 SETTING_linker := $(LDFLAGS)
 SETTING_datadir := $(DATADIR)
 
@@ -81,7 +82,8 @@ $(BUILD)/models/find.o: OWN_CPPFLAGS += -DAPN_DATA_DIR=$(call quoted,"$(DATADIR)
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard tools/*/rules.mk tests/*/rules.mk) tests/rules.mk
+include $(wildcard tools/*/rules.mk tools/dev/*/rules.mk tests/*/rules.mk tests/*/*/rules.mk)
+include tests/rules.mk
 .SECONDARY:
 .DELETE_ON_ERROR:
 -include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define APUNN_VERSION "0.1.0"
+#define APUNN_VERSION "0.2.0"
 
 #if defined(__GNUC__)
 #define APUNN_API __attribute__((visibility("default")))

@@ -9,8 +9,8 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.programs import run  # noqa: E402
-from tools.binding import BUILD, ROOT  # noqa: E402
-from tools.networks import NETWORKS  # noqa: E402
+from tools.dev.binding import BUILD, ROOT  # noqa: E402
+from tools.dev.networks import NETWORKS  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +57,6 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def network_file(tmp_path_factory):
-    """Gives the path of a seeded network of tools/networks, by name. All share one folder."""
+    """Gives the path of a seeded network of tools/dev/networks, by name. All share one folder."""
     folder = tmp_path_factory.mktemp("networks")
     return functools.cache(lambda name: NETWORKS[name].write(folder))

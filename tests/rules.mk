@@ -1,18 +1,19 @@
 # The tests. A folder's own rules.mk adds to TEST_PROGRAMS whatever pytest needs built.
 
-C_TESTS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/c/test_*.c))
+C_TEST_SOURCES = $(sort $(shell find tests -name 'test_*.c'))
+C_TESTS = $(C_TEST_SOURCES:%.c=$(BUILD)/%)
 PYTEST = BUILD=$(BUILD) CORPUS=$(call quoted,$(CORPUS)) $(PYTHON) -m pytest \
     --numprocesses $(JOBS) --maxprocesses 8 --dist worksteal --quiet $(PYTEST_FLAGS)
 
 .PHONY: test test-slow test-c test-setup test-programs
 
-# Each tests/c/test_NAME.c is one cmocka program.
-$(BUILD)/tests/c/test_%: $(BUILD)/tests/c/test_%.o $(BUILD)/libapunn.a
+# Each test_NAME.c is one cmocka program.
+$(C_TESTS): %: %.o $(BUILD)/libapunn.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libapunn.a -lcmocka $(LIB_LIBS) -o $@
 
 test-setup:
 	@$(PACKAGES) build fetch test
-	@sh tools/setup/venv.sh $(VENV) test
+	@sh tools/dev/setup/venv.sh $(VENV) test
 
 test-programs: all $(TEST_PROGRAMS)
 
@@ -41,7 +42,7 @@ test-sanitizers:
 
 # Only the tests that start threads. ThreadSanitizer cannot place its memory where the kernel
 # randomises addresses widely.
-THREAD_TESTS = $(shell grep -lE 'pthread_create|apn_pool_|apunn_context_open' tests/c/test_*.c)
+THREAD_TESTS = $(shell grep -lE 'pthread_create|apn_pool_|apunn_context_open' $(C_TEST_SOURCES))
 
 test-threads:
 	@$(PACKAGES) build test

@@ -1,1 +1,1 @@
-"""Python tools for downloads, tests and benchmarks. Run them from the repository root."""
+"""For users: `cli` and `fetch` are installed, and `example` is to be read. The rest is in `dev`."""

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "plan/figures.h"
-#include "tests/faults/tiny_model.h"
+#include "tests/support/faults/tiny_model.h"
 
 #include <limits.h>
 #include <stdio.h>

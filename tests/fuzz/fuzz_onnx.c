@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "graph/ops/family.h"
 #include "onnx/import.h"
-#include "tests/faults/faults.h"
+#include "tests/support/faults/faults.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@ from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.random_cnn import random_cnn
-from tools.binding import Context, api
+from tools.dev.binding import Context, api
 
 from . import command_seeds
 

@@ -1,9 +1,9 @@
-"""Runs a build of tests/install/faces.c, and checks it against the library under test."""
+"""Runs a build of tests/package/faces.c, and checks it against the library under test."""
 
 import numpy as np
 
 from support.programs import run
-from tools import binding
+from tools.dev import binding
 
 # Seeded weights give scores near a half, so this keeps faces to compare.
 SEEDED_THRESHOLD = 0.3

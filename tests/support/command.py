@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tools.binding import BUILD
+from tools.dev.binding import BUILD
 
 COMMAND = BUILD / "apunn"
 

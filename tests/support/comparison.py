@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from support.reference import assert_outputs_close
-from tools.binding import Context, Error, Model, Runner
+from tools.dev.binding import Context, Error, Model, Runner
 
 TIERS = ("scalar", "sse2", "avx", "avx2", "avx512", "neon")
 THREADS = (1, 2, 3, 4, 8)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tools.networks.architectures import RECTIFIED, Seeded
+from tools.dev.networks.architectures import RECTIFIED, Seeded
 
 
 def batch_norm(graph, source, output=""):

@@ -4,10 +4,10 @@ import contextlib
 import functools
 
 from support.reference import Reference, assert_outputs_close
-from tools.binding import Model, Runner
-from tools.networks import NETWORKS
-from tools.networks.architectures import Seeded
-from tools.rigs import open_context
+from tools.dev.binding import Model, Runner
+from tools.dev.networks import NETWORKS
+from tools.dev.networks.architectures import Seeded
+from tools.dev.rigs import open_context
 
 ZERO_COPY_ROUTES = ("fine-svm", "coarse-svm", "mapped")
 ROUTES = (*ZERO_COPY_ROUTES, "copy")

@@ -2,7 +2,7 @@
 
 import re
 
-from tools.binding import ROOT
+from tools.dev.binding import ROOT
 
 
 def read_list():

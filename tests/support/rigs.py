@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tools.rigs import RIGS, Worker
+from tools.dev.rigs import RIGS, Worker
 
 WORKERS = {}
 

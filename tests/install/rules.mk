@@ -1,4 +1,0 @@
-# A small application of the shared library, which the tests run from cross builds.
-
-$(BUILD)/tests/install/faces: $(BUILD)/tests/install/faces.o $(BUILD)/libapunn.so
-	$(CC) $(CFLAGS) $(LDFLAGS) $< -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -lapunn -o $@

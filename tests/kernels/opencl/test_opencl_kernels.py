@@ -1,0 +1,105 @@
+"""Every OpenCL program against the plain version, in bands and between guards."""
+
+import numpy as np
+import pytest
+
+from support.nets import Net, Sample
+from support.programs import run
+from support.reference import assert_outputs_close
+from support.rigs import on_rig
+from tools.dev.binding import BUILD, Model, Runner
+from tools.dev.rigs import RIGS, open_context
+
+TILE_CHOICES = 3
+
+
+def check(rig, style, choice=0, every=1, families=()):
+    """Runs tests/kernels/opencl/check.c, and returns the programs that it has checked."""
+    if reason := RIGS[rig].lacking():
+        pytest.skip(reason)
+
+    command = [BUILD / "tests/kernels/opencl/check", style, choice, every, *families]
+    result = run(*command, env=RIGS[rig].environment, timeout=900)
+    assert not result.stderr
+    return set(result.stdout.splitlines())
+
+
+def listed(style):
+    return set(run(BUILD / "tools/dev/variants/variants", style).stdout.splitlines())
+
+
+def kernels(programs):
+    return {program.split()[0] for program in programs}
+
+
+def test_every_kernel_with_its_default_tile():
+    assert kernels(check("pocl", "serial")) == kernels(listed("serial"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("style", ["serial", "lockstep"])
+def test_every_program_that_can_be_built(style):
+    checked = [check("pocl", style, choice) for choice in range(TILE_CHOICES)]
+    assert set.union(*checked) == listed(style)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rig", "every"), [("strict", 1), ("strict-svm", 3), ("oclgrind", 7)])
+def test_gpu_tiles_on_a_strict_device(rig, every):
+    assert kernels(check(rig, "lockstep", every=every)) == kernels(listed("lockstep"))
+
+
+@pytest.mark.slow
+def test_clblast_in_bands_by_every_route():
+    assert kernels(check("pocl", "clblast", families=["pointwise", "dense"])) == {"clblast"}
+
+
+def run_on_gpu(sample):
+    with open_context(backend="gpu") as context, Runner(context, Model(sample.model)) as runner:
+        outputs = runner.run(*sample.inputs)
+        return outputs, runner.counters()
+
+
+@pytest.mark.parametrize(
+    ("shape", "build"),
+    [
+        ((1, 1, 2100, 2101), lambda net, x: net.pool("Max", x, 2)),
+        ((65003, 2, 1, 2), lambda net, x: net.GlobalMaxPool(x)),
+    ],
+    ids=["pixels", "images"],
+)
+def test_more_work_groups_than_one_dimension_holds(shape, build):
+    net = Net()
+    sample = Sample(net.model(build(net, net.tensor(*shape))), net.inputs)
+
+    outputs, counters = on_rig("pocl", run_on_gpu, sample)
+    assert (counters.gpu_runs, counters.fallbacks) == (1, 0)
+    np.testing.assert_array_equal(outputs[0], sample.expected[0])
+
+
+def test_a_global_average_keeps_its_accuracy_on_a_large_map():
+    net = Net()
+    sample = Sample(
+        net.model(net.GlobalAveragePool(net.feed(np.full((1, 1, 1000, 1000), 0.1, np.float32)))),
+        net.inputs,
+    )
+
+    outputs, counters = on_rig("pocl", run_on_gpu, sample)
+    assert (counters.gpu_runs, counters.fallbacks) == (1, 0)
+    assert_outputs_close(outputs, [np.full((1, 1, 1, 1), 0.1, np.float32)])
+
+
+def profile_on_gpu(sample):
+    with open_context(backend="gpu") as context, Runner(context, Model(sample.model)) as runner:
+        runner.profile(True)
+        runner.run(*sample.inputs)
+        return [layer.measured_us for layer in runner.layers() if layer.backend == "gpu"]
+
+
+def test_the_placeholder_times_of_a_driver_are_not_believed():
+    """Mesa 22's rusticl says that every kernel took a nanosecond."""
+    net = Net()
+    sample = Sample(net.model(net.pool("Max", net.image(8, 64, 64), 3)), net.inputs)
+
+    (measured_us,), _ = on_rig("rusticl", profile_on_gpu, sample, complaints=True)
+    assert measured_us > 0.1

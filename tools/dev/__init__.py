@@ -1,0 +1,1 @@
+"""What serves development only: nothing in this folder is installed."""

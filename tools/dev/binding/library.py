@@ -1,0 +1,186 @@
+"""Loads the shared library, declares its functions, and turns statuses into exceptions."""
+
+import ctypes
+import enum
+import functools
+import os
+from ctypes import POINTER, c_char_p, c_float, c_int, c_int64, c_size_t, c_ssize_t, c_void_p
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import structs
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = ROOT / os.environ.get("BUILD", "build")
+
+HANDLE = c_void_p
+OUT = POINTER(c_void_p)
+SHAPE = POINTER(c_int64)
+FIGURES = POINTER(structs.Figure)
+FRAME = POINTER(structs.Frame)
+FEED = POINTER(structs.Feed)
+POINTS = POINTER(structs.Point)
+TENSOR = POINTER(structs.Tensor)
+TRANSFORM = POINTER(structs.Transform)
+COUNT = POINTER(c_size_t)
+
+# The result, then the arguments, of each function less its "apunn_".
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "status_text": (c_char_p, c_int),
+    "last_error": (c_char_p,),
+    "context_defaults": (None, POINTER(structs.ContextOptions), c_size_t),
+    "context_open": (c_int, POINTER(structs.ContextOptions), OUT),
+    "context_close": (None, HANDLE),
+    "context_wait": (c_int, HANDLE),
+    "context_probe": (c_int, HANDLE),
+    "context_state": (c_int, HANDLE, POINTER(structs.State)),
+    "context_device_count": (c_size_t, HANDLE),
+    "context_device": (c_int, HANDLE, c_size_t, POINTER(structs.Device)),
+    "context_figures": (c_size_t, HANDLE, c_int, FIGURES, c_size_t),
+    "context_assume": (c_int, HANDLE, FIGURES, c_size_t),
+    "type_size": (c_size_t, c_int),
+    "type_name": (c_char_p, c_int),
+    "model_load": (c_int, c_char_p, OUT),
+    "model_load_memory": (c_int, c_void_p, c_size_t, c_char_p, OUT),
+    "model_close": (None, HANDLE),
+    "model_input_count": (c_size_t, HANDLE),
+    "model_output_count": (c_size_t, HANDLE),
+    "model_input": (TENSOR, HANDLE, c_size_t),
+    "model_output": (TENSOR, HANDLE, c_size_t),
+    "frame_init": (None, FRAME, c_size_t, c_int, c_int, c_int, c_void_p, c_ssize_t),
+    "frame_bytes": (c_size_t, c_int, c_int, c_int),
+    "frame_check": (c_int, FRAME),
+    "frame_upright": (structs.Transform, FRAME),
+    "transform_point": (structs.Point, TRANSFORM, structs.Point),
+    "transform_box": (structs.Box, TRANSFORM, structs.Box),
+    "transform_invert": (c_int, TRANSFORM, TRANSFORM),
+    "feed_defaults": (None, FEED, c_size_t),
+    "frame_render": (c_int, FRAME, FEED, c_void_p, c_ssize_t, TRANSFORM),
+    "runner_open": (c_int, HANDLE, HANDLE, OUT),
+    "runner_close": (None, HANDLE),
+    "runner_set_input": (c_int, HANDLE, c_size_t, SHAPE, c_int, c_void_p),
+    "runner_input_memory": (c_int, HANDLE, c_size_t, SHAPE, c_int, OUT),
+    "runner_set_frame": (c_int, HANDLE, c_size_t, c_int, FRAME, FEED, TRANSFORM),
+    "runner_run": (c_int, HANDLE),
+    "runner_run_all": (c_int, POINTER(HANDLE), c_size_t),
+    "runner_cancel": (None, HANDLE),
+    "runner_output": (TENSOR, HANDLE, c_size_t),
+    "runner_layer_count": (c_size_t, HANDLE),
+    "runner_layer": (POINTER(structs.Layer), HANDLE, c_size_t),
+    "runner_pin": (c_int, HANDLE, c_char_p, c_int),
+    "runner_simulate": (c_int, HANDLE, FIGURES, c_size_t),
+    "runner_profile": (None, HANDLE, c_int),
+    "runner_span": (POINTER(structs.Span), HANDLE, c_size_t),
+    "runner_counters": (c_int, HANDLE, POINTER(structs.Counters)),
+    "model_find": (c_int, c_char_p, c_char_p, c_size_t),
+    "box_overlap": (c_float, structs.Box, structs.Box),
+    "nms": (c_size_t, c_void_p, c_void_p, c_size_t, c_float, COUNT),
+    "detect_defaults": (None, POINTER(structs.DetectOptions), c_size_t),
+    "detector_open": (c_int, HANDLE, c_char_p, OUT),
+    "detector_open_models": (c_int, HANDLE, POINTER(HANDLE), c_size_t, OUT),
+    "detector_close": (None, HANDLE),
+    "detector_family": (c_char_p, HANDLE),
+    "detect": (c_int, HANDLE, FRAME, POINTER(structs.DetectOptions), COUNT),
+    "detector_face": (POINTER(structs.Face), HANDLE, c_size_t),
+    "detector_cancel": (None, HANDLE),
+    "detector_runner": (HANDLE, HANDLE, c_size_t),
+    "classify_defaults": (None, POINTER(structs.ClassifyOptions), c_size_t),
+    "classifier_open": (c_int, HANDLE, HANDLE, OUT),
+    "classifier_close": (None, HANDLE),
+    "classify": (c_int, HANDLE, FRAME, POINTER(structs.ClassifyOptions), COUNT),
+    "classifier_class": (POINTER(structs.Class), HANDLE, c_size_t),
+    "classifier_runner": (HANDLE, HANDLE),
+    "embed_defaults": (None, POINTER(structs.EmbedOptions), c_size_t),
+    "embedder_open": (c_int, HANDLE, HANDLE, OUT),
+    "embedder_close": (None, HANDLE),
+    "embed": (
+        *(c_int, HANDLE, FRAME, POINTS, POINTER(structs.EmbedOptions)),
+        *(POINTER(POINTER(c_float)), COUNT),
+    ),
+    "embedder_runner": (HANDLE, HANDLE),
+    "face_align": (c_int, FRAME, POINTS, c_int, c_void_p, c_ssize_t),
+    "cosine_similarity": (c_float, c_void_p, c_void_p, c_size_t),
+}
+
+
+class Api:
+    """The C functions, less their "apunn_". The library is loaded at the first use."""
+
+    @functools.cached_property
+    def library(self) -> ctypes.CDLL:
+        return ctypes.CDLL(str(BUILD / "libapunn.so"))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SIGNATURES:
+            raise AttributeError(name)
+
+        function = self.library[f"apunn_{name}"]
+        function.restype = SIGNATURES[name][0]
+        function.argtypes = SIGNATURES[name][1:]
+        setattr(self, name, function)
+        return function
+
+
+api = Api()
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    ARGUMENT = 1
+    MEMORY = 2
+    FILE = 3
+    FORMAT = 4
+    UNSUPPORTED = 5
+    SHAPE = 6
+    LIMIT = 7
+    DEVICE = 8
+    CANCELLED = 9
+    SYSTEM = 10
+
+
+class Error(Exception):
+    """A failed call, with its status and the library's message."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def check(status: int) -> None:
+    if status:
+        raise Error(Status(status), api.last_error().decode(errors="replace"))
+
+
+Owner = TypeVar("Owner", bound="Handle")
+
+
+class Handle:
+    """Owns one of the library's objects until close(), the end of a `with`, or collection."""
+
+    handle: c_void_p | None = None
+    closer: Any = None
+
+    def acquire(self, opener: Any, closer: Any, *arguments: Any) -> None:
+        handle = c_void_p()
+        check(opener(*arguments, handle))
+        self.handle = handle
+        self.closer = closer
+
+    def close(self) -> None:
+        if self.handle and self.closer:
+            self.closer(self.handle)
+        self.handle = None
+
+    def __enter__(self: Owner) -> Owner:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()

@@ -1,0 +1,13 @@
+"""Writes the seeded benchmark networks to a folder."""
+
+import argparse
+from pathlib import Path
+
+from . import NETWORKS
+
+parser = argparse.ArgumentParser(prog="python -m tools.dev.networks", description=__doc__)
+parser.add_argument("folder", type=Path)
+folder = parser.parse_args().folder
+
+for network in NETWORKS.values():
+    print(network.write(folder), "x".join(map(str, network.shape)))
