@@ -1,5 +1,6 @@
 /* Finds a model's file or folder from its name. */
 #include "apunn_vision.h"
+#include "base/folders.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -14,17 +15,15 @@
 #define APN_DATA_DIR "/usr/local/share"
 #endif
 
-static bool is_set(const char *text)
-{
-    return text && text[0];
-}
-
-static bool look_in(const char *root, const char *folder, const char *name, char found[PATH_MAX])
+/* `root` is `root_length` characters long, and none means no folder. */
+static bool look_in(const char *root, size_t root_length, const char *folder, const char *name,
+                    char found[PATH_MAX])
 {
     static const char *const endings[] = {".onnx", ""};
 
-    for (int i = 0; i < 2 && is_set(root); i++) {
-        int length = snprintf(found, PATH_MAX, "%s%s/%s%s", root, folder, name, endings[i]);
+    for (int i = 0; i < 2 && root_length > 0; i++) {
+        int length = snprintf(found, PATH_MAX, "%.*s%s/%s%s", (int)root_length, root, folder, name,
+                              endings[i]);
         if (length > 0 && length < PATH_MAX && access(found, F_OK) == 0) {
             return true;
         }
@@ -32,15 +31,37 @@ static bool look_in(const char *root, const char *folder, const char *name, char
     return false;
 }
 
+/* Colons separate the folders. The XDG specification has relative ones ignored. */
+static bool look_in_data_folders(const char *list, const char *name, char found[PATH_MAX])
+{
+    while (*list) {
+        size_t length = strcspn(list, ":");
+        if (list[0] == '/' && look_in(list, length, "/apunn/models", name, found)) {
+            return true;
+        }
+        list += length + (list[length] == ':');
+    }
+    return false;
+}
+
+static const char *variable_text(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? text : "";
+}
+
 static bool look_up(const char *name, char found[PATH_MAX])
 {
-    const char *data_home = getenv("XDG_DATA_HOME");
-    const char *user_root = is_set(data_home) ? data_home : getenv("HOME");
-    const char *user_folder = is_set(data_home) ? "/apunn/models" : "/.local/share/apunn/models";
+    const char *chosen = variable_text("APUNN_MODELS");
+    const char *system = variable_text("XDG_DATA_DIRS");
+    char user[PATH_MAX];
+    apn_user_folder("XDG_DATA_HOME", ".local/share", user);
 
-    return look_in(getenv("APUNN_MODELS"), "", name, found) ||
-           look_in(user_root, user_folder, name, found) ||
-           look_in(APN_DATA_DIR, "/apunn/models", name, found);
+    return look_in(chosen, strlen(chosen), "", name, found) ||
+           look_in(user, strlen(user), "/models", name, found) ||
+           look_in_data_folders(system, name, found) ||
+           look_in(APN_DATA_DIR, strlen(APN_DATA_DIR), "/apunn/models", name, found) ||
+           (!system[0] && look_in_data_folders("/usr/local/share:/usr/share", name, found));
 }
 
 static apunn_status copy_path(const char *found, char *path, size_t capacity)

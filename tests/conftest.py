@@ -19,6 +19,7 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("XDG_DATA_DIRS", str(tmp_path_factory.mktemp("system")))
         # The drivers' own caches of compiled kernels last from run to run, which saves minutes.
         patch.setenv("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR", str(BUILD / "pocl-cache")))
         for name in [name for name in os.environ if name.startswith("APUNN_")]:
