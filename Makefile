@@ -14,7 +14,12 @@ SONAME = libapunn.so.$(firstword $(subst ., ,$(VERSION)))
 SHARED = libapunn.so.$(VERSION)
 
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
-# Only test builds check the inner contracts, since the library must never abort its host.
+
+# Only test builds check the inner contracts, since the library must never abort its host. What
+# reaches users or is timed has no assertions, whatever the caller's environment says.
+UNCHECKED_GOALS = $(filter install% demo bench bench-programs,$(MAKECMDGOALS))
+override ASSERTIONS := $(if $(UNCHECKED_GOALS),,$(filter 1,$(ASSERTIONS)))
+
 OWN_CPPFLAGS = -D_GNU_SOURCE $(if $(ASSERTIONS),,-DNDEBUG) -Iengine -Imodels -I. -I$(BUILD)/generated
 OWN_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -fno-math-errno $(WARNINGS)
 COMPILE = $(CC) $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) -MMD -MP

@@ -2,7 +2,10 @@
 
 C_TEST_SOURCES = $(sort $(shell find tests -name 'test_*.c'))
 C_TESTS = $(C_TEST_SOURCES:%.c=$(BUILD)/%)
-PYTEST = BUILD=$(BUILD) CORPUS=$(call quoted,$(CORPUS)) $(PYTHON) -m pytest \
+
+# The tests run on a build with assertions, in a folder of its own beside the ordinary one.
+CHECKED = BUILD=$(BUILD)/checked ASSERTIONS=1
+PYTEST = $(CHECKED) CORPUS=$(call quoted,$(CORPUS)) $(PYTHON) -m pytest \
     --numprocesses $(JOBS) --maxprocesses 8 --dist worksteal --quiet $(PYTEST_FLAGS)
 
 .PHONY: test test-slow test-c test-setup test-programs
@@ -18,11 +21,12 @@ test-setup:
 test-programs: all $(TEST_PROGRAMS)
 
 test: test-setup
-	@$(MAKE) $(PARALLEL) --silent test-programs test-c
+	@$(MAKE) $(PARALLEL) --silent ASSERTIONS= all
+	@$(MAKE) $(PARALLEL) --silent $(CHECKED) test-programs test-c
 	$(PYTEST) -m 'not slow'
 
 test-slow: test-setup
-	@$(MAKE) $(PARALLEL) --silent test-programs
+	@$(MAKE) $(PARALLEL) --silent $(CHECKED) test-programs
 	$(PYTEST) -m slow
 
 # The C tests alone, with no set-up and no Python. They get a cache folder of their own.
@@ -37,7 +41,7 @@ $(C_TESTS:=.run): %.run: % FORCE
 
 test-sanitizers:
 	@$(PACKAGES) build test
-	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/sanitizers test-c \
+	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/sanitizers ASSERTIONS=1 test-c \
 	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 # Only the tests that start threads. ThreadSanitizer cannot place its memory where the kernel
@@ -46,5 +50,5 @@ THREAD_TESTS = $(shell grep -lE 'pthread_create|apn_pool_|apunn_context_open' $(
 
 test-threads:
 	@$(PACKAGES) build test
-	@setarch --addr-no-randomize $(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/threads \
+	@setarch --addr-no-randomize $(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/threads ASSERTIONS=1 \
 	    CFLAGS='-O1 -g1 -fsanitize=thread' $(THREAD_TESTS:%.c=$(BUILD)/threads/%.run)

@@ -14,7 +14,7 @@ fuzz:
 	@sh tools/dev/setup/venv.sh $(VENV) test
 	@$(MAKE) $(PARALLEL) --silent lib
 	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) OPENCL=0 FUZZ_BUILD=1 \
-	    CFLAGS='-O1 -g1 -fsanitize=address' fuzz-programs
+	    ASSERTIONS=1 CFLAGS='-O1 -g1 -fsanitize=address' fuzz-programs
 	@$(MAKE) $(PARALLEL) --silent --keep-going fuzz-runs
 
 # The layers' unrolled kernels get the address checks alone, as calls: with the rest, each file

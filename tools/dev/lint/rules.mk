@@ -5,14 +5,14 @@ CLANG_TIDY ?= clang-tidy-14
 
 sources = $(sort $(shell find engine kernels models tools tests -name '*.$(1)'))
 TIDY_SOURCES = $(call sources,c)
-TIDY_FLAGS = $(OWN_CPPFLAGS) $(CPPFLAGS) -std=c11 $(WARNINGS)
+TIDY_FLAGS = $(OWN_CPPFLAGS) $(CPPFLAGS) -UNDEBUG -std=c11 $(WARNINGS)
 
-.PHONY: lint lint-format lint-tidy lint-python
+.PHONY: lint lint-format lint-tidy lint-python lint-structure
 
 lint:
 	@$(PACKAGES) build test lint
 	@sh tools/dev/setup/venv.sh $(VENV) test lint
-	@$(MAKE) $(PARALLEL) --silent --keep-going lint-format lint-python lint-tidy
+	@$(MAKE) $(PARALLEL) --silent --keep-going lint-format lint-python lint-structure lint-tidy
 
 lint-format:
 	$(CLANG_FORMAT) --dry-run --Werror $(foreach kind,c h cl,$(call sources,$(kind)))
@@ -21,6 +21,9 @@ lint-python:
 	$(PYTHON) -m ruff check --quiet
 	$(PYTHON) -m ruff format --check --quiet
 	$(PYTHON) -m mypy
+
+lint-structure:
+	$(PYTHON) -m tools.dev.lint.structure
 
 lint-tidy: $(TIDY_SOURCES:%.c=$(BUILD)/%.tidy)
 

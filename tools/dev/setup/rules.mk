@@ -63,5 +63,5 @@ $(BUILD)/apunn-$(VERSION).tar.gz: FORCE
 demo:
 	@$(PACKAGES) build fetch
 	@echo 'demo: building' >&2
-	@$(MAKE) $(PARALLEL) --silent all
+	@$(MAKE) $(PARALLEL) --silent ASSERTIONS= all
 	@sh tools/dev/setup/demo.sh $(BUILD) $(call quoted,$(value IMAGE))

@@ -1,0 +1,1 @@
+"""Checks of the project's own rules, which no general linter knows."""
