@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-VERSION = 1
+# Version 2 added "mirrors" and "url". A reader refuses fields that it does not know, so each new
+# one needs a new version, and every older version stays readable.
+VERSION = 2
 
 # An installation keeps tools/ and models/ side by side, as the checkout does.
 DEFAULT_PATH = Path(__file__).resolve().parents[2] / "models" / "catalogue.json"
@@ -25,32 +29,68 @@ class File:
         return hashlib.sha256(data).hexdigest() == self.sha256
 
 
-@dataclass(frozen=True)
-class Entry:
-    """Comes from a repository on the Hugging Face `hub`, or from the wheel of a `package`."""
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A repository on the Hugging Face `hub`, the wheel of a `package`, or a `url`.
+
+    A URL that ends in a slash is a folder that holds the files' paths, and any other is the file.
+    """
+
+    hub: str = ""
+    package: str = ""
+    url: str = ""
+
+    @property
+    def origin(self) -> str:
+        if self.hub:
+            return f"{self.hub} on Hugging Face"
+        return f"the package {self.package}" if self.package else self.url
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Source):
+    """An entry is its own first source, and its mirrors have the same bytes."""
 
     description: str
     licence: str
     saved_as: str
     files: list[File]
-    hub: str = ""
-    package: str = ""
+    mirrors: list[Source]
     convert: str = ""
 
     @property
-    def source(self) -> str:
-        return f"{self.hub} on Hugging Face" if self.hub else f"the package {self.package}"
+    def sources(self) -> list[Source]:
+        return [self, *self.mirrors]
+
+
+def system_text(text: str) -> str:
+    """What reaches the system as the UTF-8 of `text`, in any locale."""
+    return os.fsdecode(text.encode())
+
+
+def read_entry(fields: dict[str, Any]) -> Entry:
+    converted = {
+        "saved_as": system_text(fields["saved_as"]),
+        "files": [File(**file) for file in fields["files"]],
+        "mirrors": [Source(**mirror) for mirror in fields.get("mirrors", [])],
+    }
+    return Entry(**(fields | converted))
 
 
 def load(path: Path) -> dict[str, Entry]:
     try:
         catalogue = json.loads(path.read_bytes())
-        if catalogue["version"] != VERSION:
-            raise FetchError(f"{path}: catalogue version {catalogue['version']} is not supported")
+        version = catalogue["version"]
+        if version not in range(1, VERSION + 1):
+            raise FetchError(
+                f"{path}: catalogue version {version} is not supported: "
+                f"this apunn-fetch reads versions 1 to {VERSION}"
+            )
 
-        return {
-            name: Entry(**{**entry, "files": [File(**file) for file in entry["files"]]})
-            for name, entry in catalogue["entries"].items()
-        }
+        entries = {name: read_entry(fields) for name, fields in catalogue["entries"].items()}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FetchError(f"{path}: not a catalogue ({error!r})") from error
+
+    if version == 1 and any(entry.mirrors or entry.url for entry in entries.values()):
+        raise FetchError(f'{path}: a catalogue with "mirrors" or "url" must say "version": 2')
+    return entries

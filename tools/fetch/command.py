@@ -1,24 +1,35 @@
 """The apunn-fetch command."""
 
 import argparse
+import io
+import os
 import signal
 import sys
 from pathlib import Path
+from typing import cast
 
-from . import catalogue, sources, store
+from . import catalogue, retry, store
 from .catalogue import Entry, FetchError
 
 EPILOG = """\
-Models go to $APUNN_MODELS, or else to apunn/models under $XDG_DATA_HOME or ~/.local/share.
+Models go to $APUNN_MODELS, or else to apunn/models under $XDG_DATA_HOME or ~/.local/share,
+unless apunn/models under one of $XDG_DATA_DIRS has them already.
 $HF_ENDPOINT names a mirror of the Hugging Face hub. Packages come from pip's configured index,
 and are neither installed nor run. The path of each entry is printed on standard output."""
+
+
+def name_text(argument: str) -> str:
+    """A catalogue's names are UTF-8, whatever the locale."""
+    return os.fsencode(argument).decode(errors="surrogateescape")
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="apunn-fetch", description="Downloads models for apunn.", epilog=EPILOG
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="entries of the catalogue")
+    parser.add_argument(
+        "names", nargs="*", type=name_text, metavar="NAME", help="entries of the catalogue"
+    )
     parser.add_argument("--list", action="store_true", help="show the catalogue (the default)")
     parser.add_argument("--dir", type=Path, help="the folder to save into")
     parser.add_argument("--force", action="store_true", help="replace what is already there")
@@ -38,19 +49,24 @@ def say(message: object) -> None:
 
 def show(entries: dict[str, Entry]) -> None:
     for name, entry in entries.items():
-        print(f"{name:10} {entry.description} ({entry.licence}), from {entry.source}")
+        origins = " or ".join(source.origin for source in entry.sources)
+        print(f"{name:10} {entry.description} ({entry.licence}), from {origins}")
 
 
-def fetch(name: str, entry: Entry, folder: Path, force: bool) -> bool:
+def fetch(name: str, entry: Entry, chosen: Path | None, force: bool) -> bool:
     try:
+        folder = chosen or store.default_folder(entry, force)
         if force or not store.is_present(entry, folder):
-            say(f"fetching {name} ({entry.licence}) from {entry.source}")
-            store.save(entry, store.convert(entry, sources.download(entry)), folder)
+            say(f"fetching {name} ({entry.licence}) from {entry.origin}")
+            downloads = retry.download(entry, lambda news: say(f"{name}: {news}"))
+            store.save(entry, store.convert(entry, downloads), folder)
     except (FetchError, OSError) as error:
         say(f"{name}: {error}")
         return False
 
-    print(folder / entry.saved_as)
+    # Scripts use the path, so it goes out as the bytes that it is.
+    sys.stdout.buffer.write(bytes(folder / entry.saved_as) + b"\n")
+    sys.stdout.buffer.flush()
     return True
 
 
@@ -66,12 +82,13 @@ def run() -> int:
         show(entries)
         return 0
 
-    folder = options.dir or store.default_folder()
-    fetched = [fetch(name, entries[name], folder, options.force) for name in options.names]
+    fetched = [fetch(name, entries[name], options.dir, options.force) for name in options.names]
     return 0 if all(fetched) else 1
 
 
 def main() -> int:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+
     try:
         return run()
     except (FetchError, OSError) as error:

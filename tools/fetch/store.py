@@ -1,5 +1,6 @@
 """Puts entries into the models folder, so that each appears whole or not at all."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -8,14 +9,32 @@ from . import mtcnn
 from .catalogue import Entry, FetchError
 from .torch_weights import TorchWeights
 
+MODELS = "apunn/models"
 
-def default_folder() -> Path:
-    """The first place where the library looks for a model."""
+
+def user_folder() -> Path:
+    """The XDG specification has relative paths ignored, here and in XDG_DATA_DIRS."""
+    data = os.environ.get("XDG_DATA_HOME", "")
+    return Path(data if os.path.isabs(data) else os.path.expanduser("~/.local/share"), MODELS)
+
+
+def system_folders() -> list[Path]:
+    listed = os.environ.get("XDG_DATA_DIRS") or "/usr/local/share:/usr/share"
+    return [Path(data, MODELS) for data in listed.split(":") if os.path.isabs(data)]
+
+
+def default_folder(entry: Entry, force: bool) -> Path:
+    """The first folder in which the library looks, or a system folder that has the entry."""
     if chosen := os.environ.get("APUNN_MODELS"):
         return Path(chosen)
 
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return Path(data, "apunn", "models")
+    # The library takes the first copy that it meets, so only that one can save a download.
+    folders = [] if force else [user_folder(), *system_folders()]
+    first = next((folder for folder in folders if os.path.exists(folder / entry.saved_as)), None)
+    with contextlib.suppress(FetchError, OSError):
+        if first and is_present(entry, first):
+            return first
+    return user_folder()
 
 
 def saved_files(entry: Entry) -> list[Path]:
@@ -44,7 +63,11 @@ def convert(entry: Entry, downloads: list[bytes]) -> list[bytes]:
     if entry.convert != "mtcnn":
         raise FetchError(f"no conversion is called {entry.convert}")
 
-    stages = [mtcnn.STAGES[path.stem] for path in saved_files(entry)]
+    names = [path.stem for path in saved_files(entry)]
+    if not set(names) <= set(mtcnn.STAGES):
+        raise FetchError(f"MTCNN's files must be named for {', '.join(mtcnn.STAGES)}")
+
+    stages = [mtcnn.STAGES[name] for name in names]
     return [stage(TorchWeights(data)) for stage, data in zip(stages, downloads, strict=True)]
 
 
