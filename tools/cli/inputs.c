@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 /* A folder that is being read. Links may lead back to one of its parents. */
-struct visit {
-    const struct visit *parent;
+struct open_folder {
+    const struct open_folder *parent;
     struct stat status;
     size_t prefix; /* the length of the operand, as it starts each path */
     bool recursive;
@@ -36,43 +36,43 @@ static struct input *add_input(struct inputs *inputs, char *path, const struct s
     return input;
 }
 
-static bool is_being_read(const struct visit *visit, const struct stat *status)
+static bool is_being_read(const struct open_folder *folder, const struct stat *status)
 {
-    for (; visit; visit = visit->parent) {
-        if (visit->status.st_dev == status->st_dev && visit->status.st_ino == status->st_ino) {
+    for (; folder; folder = folder->parent) {
+        if (folder->status.st_dev == status->st_dev && folder->status.st_ino == status->st_ino) {
             return true;
         }
     }
     return false;
 }
 
-static void add_folder(struct inputs *inputs, const char *path, const struct visit *visit);
+static void add_folder(struct inputs *inputs, const char *path, const struct open_folder *folder);
 
 /* Takes `path`. */
-static void add_entry(struct inputs *inputs, char *path, const struct visit *parent)
+static void add_entry(struct inputs *inputs, char *path, const struct open_folder *parent)
 {
-    struct visit visit = {parent, .prefix = parent->prefix, .recursive = true};
-    int error = stat(path, &visit.status) == 0 ? 0 : errno;
+    struct open_folder folder = {parent, .prefix = parent->prefix, .recursive = true};
+    int error = stat(path, &folder.status) == 0 ? 0 : errno;
 
-    if (error || S_ISREG(visit.status.st_mode)) {
-        struct input *input = add_input(inputs, path, error ? NULL : &visit.status, error);
+    if (error || S_ISREG(folder.status.st_mode)) {
+        struct input *input = add_input(inputs, path, error ? NULL : &folder.status, error);
 
         input->name = path + parent->prefix;
         input->in_folder = true;
         return;
     }
 
-    if (!S_ISDIR(visit.status.st_mode)) {
+    if (!S_ISDIR(folder.status.st_mode)) {
         inputs->skipped_files++;
     } else if (!parent->recursive) {
         inputs->skipped_folders++;
-    } else if (!is_being_read(parent, &visit.status)) {
-        add_folder(inputs, path, &visit);
+    } else if (!is_being_read(parent, &folder.status)) {
+        add_folder(inputs, path, &folder);
     }
     free(path);
 }
 
-static void add_folder(struct inputs *inputs, const char *path, const struct visit *visit)
+static void add_folder(struct inputs *inputs, const char *path, const struct open_folder *folder)
 {
     struct dirent **entries;
     int count = scandir(path, &entries, NULL, NULL);
@@ -88,7 +88,7 @@ static void add_folder(struct inputs *inputs, const char *path, const struct vis
         const char *name = entries[i]->d_name;
 
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
-            add_entry(inputs, join_path(path, name), visit);
+            add_entry(inputs, join_path(path, name), folder);
         }
         free(entries[i]);
     }
@@ -102,20 +102,20 @@ static int compare_paths(const void *left, const void *right)
 
 static void add_operand(struct inputs *inputs, const char *path, bool recursive)
 {
-    struct visit visit = {.recursive = recursive};
+    struct open_folder folder = {.recursive = recursive};
     bool piped = strcmp(path, "-") == 0;
     int error =
-        (piped ? fstat(STDIN_FILENO, &visit.status) : stat(path, &visit.status)) ? errno : 0;
+        (piped ? fstat(STDIN_FILENO, &folder.status) : stat(path, &folder.status)) ? errno : 0;
     size_t first = inputs->count;
 
-    if (error || piped || !S_ISDIR(visit.status.st_mode)) {
-        add_input(inputs, format_text("%s", path), error ? NULL : &visit.status, error);
+    if (error || piped || !S_ISDIR(folder.status.st_mode)) {
+        add_input(inputs, format_text("%s", path), error ? NULL : &folder.status, error);
         return;
     }
 
-    visit.prefix = strlen(path) + (path[strlen(path) - 1] != '/');
+    folder.prefix = strlen(path) + (path[strlen(path) - 1] != '/');
     inputs->has_folder = true;
-    add_folder(inputs, path, &visit);
+    add_folder(inputs, path, &folder);
     if (inputs->count > first) {
         qsort(inputs->items + first, inputs->count - first, sizeof *inputs->items, compare_paths);
     }

@@ -56,6 +56,8 @@ static const struct choice matrix_choices[] = {
     {"bt601", APUNN_MATRIX_BT601}, {"bt709", APUNN_MATRIX_BT709}, {0}};
 static const struct choice rotation_choices[] = {
     {"0", 0}, {"90", 90}, {"180", 180}, {"270", 270}, {0}};
+static const struct choice face_rotation_choices[] = {
+    {"0", 0}, {"90", 90}, {"180", 180}, {"270", 270}, {"auto", ROTATE_AUTO}, {0}};
 static const struct choice order_choices[] = {
     {"rgb", APUNN_ORDER_RGB}, {"bgr", APUNN_ORDER_BGR}, {0}};
 static const struct choice axes_choices[] = {
@@ -120,7 +122,9 @@ const struct option_entry option_table[] = {
            "of YUV video, if not limited or as its header says"),
     CHOICE("matrix", "MATRIX", PICTURE_COMMANDS, matrix, matrix_choices,
            "of YUV video, if not bt601"),
-    CHOICE("rotate", "DEGREES", PICTURE_COMMANDS, rotation, rotation_choices,
+    CHOICE("rotate", "DEGREES", DETECT | EMBED, rotation, face_rotation_choices,
+           "turn each picture clockwise, where auto takes the turn with the best faces"),
+    CHOICE("rotate", "DEGREES", CLASSIFY, rotation, rotation_choices,
            "turn each picture clockwise"),
     FLAG("mirror", PICTURE_COMMANDS, mirror, "then flip it left and right"),
 

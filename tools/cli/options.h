@@ -17,6 +17,8 @@ enum {
     EVERY_COMMAND = (1 << 7) - 1
 };
 
+enum { ROTATE_AUTO = -1 };
+
 /* Points into argv. */
 struct words {
     const char **items;

@@ -14,7 +14,7 @@
 
 enum { PHOTO = -1, MANY_FILES = 200, PROGRESS_INTERVAL_MS = 100, PIPE_BYTES = 1 << 20 };
 
-struct job {
+struct batch {
     const struct options *options;
     struct task *task;
     struct engine engine;
@@ -23,6 +23,7 @@ struct job {
     FILE *peeked; /* the only input, opened early to see whether it is a video */
     size_t inputs_done, pictures_done;
     double start_ms, progress_ms;
+    int rotation; /* of the latest picture */
     int status;
 };
 
@@ -37,12 +38,12 @@ static cJSON *begin_line(const struct input *input, int64_t frame)
     return line;
 }
 
-static void report_failure(struct job *job, const struct input *input, int64_t frame)
+static void report_failure(struct batch *batch, const struct input *input, int64_t frame)
 {
     failure_prefix(strcmp(input->path, "-") == 0 ? "standard input" : input->path);
-    job->status = exit_status(false);
+    batch->status = exit_status(false);
 
-    if (job->options->json) {
+    if (batch->options->json) {
         cJSON *line = begin_line(input, frame);
 
         json_add_text(line, "error", failure_text());
@@ -50,63 +51,88 @@ static void report_failure(struct job *job, const struct input *input, int64_t f
     }
 }
 
-static void print_line(const struct job *job, const struct input *input, int64_t frame,
+static void print_line(const struct batch *batch, const struct input *input, int64_t frame,
                        const cJSON *line)
 {
-    if (job->options->json) {
+    if (batch->options->json) {
         json_write(line);
         return;
     }
 
     begin_result();
-    if (frame == PHOTO || job->inputs.count > 1) {
+    if (frame == PHOTO || batch->inputs.count > 1) {
         print_text(stdout, input->path);
         fputs(": ", stdout);
     }
     if (frame != PHOTO) {
         printf("frame %" PRId64 ": ", frame);
     }
-    job->task->print(line);
+    if (batch->options->rotation == ROTATE_AUTO && batch->rotation) {
+        printf("turned by %d: ", batch->rotation);
+    }
+    batch->task->print(line);
     end_result();
 }
 
-static void update_progress(struct job *job, bool is_video)
+static void update_progress(struct batch *batch, bool is_video)
 {
     double now = now_ms();
-    double rate = 1e3 * (double)job->pictures_done / (now - job->start_ms);
+    double rate = 1e3 * (double)batch->pictures_done / (now - batch->start_ms);
 
-    if (now < job->progress_ms) {
+    if (now < batch->progress_ms) {
         return;
     }
 
-    job->progress_ms = now + PROGRESS_INTERVAL_MS;
+    batch->progress_ms = now + PROGRESS_INTERVAL_MS;
     if (is_video) {
-        show_progress("%zu frames, %.1f a second", job->pictures_done, rate);
-    } else if (job->inputs.count > 1) {
-        show_progress("%zu/%zu files, %.1f photos a second", job->inputs_done, job->inputs.count,
-                      rate);
+        show_progress("%zu frames, %.1f a second", batch->pictures_done, rate);
+    } else if (batch->inputs.count > 1) {
+        show_progress("%zu/%zu files, %.1f photos a second", batch->inputs_done,
+                      batch->inputs.count, rate);
     }
 }
 
-static bool take_picture(struct job *job, const struct input *input, int64_t frame,
-                         const struct image *image)
+/* Applies --rotate and --mirror, and adds the size that results. */
+static bool turn_upright(struct batch *batch, int64_t frame, struct image *image, cJSON *line)
 {
+    bool automatic = batch->options->rotation == ROTATE_AUTO;
+
+    if (frame <= 0) {
+        batch->rotation = automatic ? 0 : batch->options->rotation;
+    }
+    if (automatic && batch->task->choose_turn &&
+        !batch->task->choose_turn(&batch->engine, batch->task, image, &batch->rotation)) {
+        return false;
+    }
+
+    image_turn(image, batch->rotation, batch->options->mirror);
     struct size size = image_upright_size(image);
-    cJSON *line = begin_line(input, frame);
 
     json_add_number(line, "width", size.width, 0);
     json_add_number(line, "height", size.height, 0);
+    if (automatic) {
+        json_add_number(line, "rotation", batch->rotation, 0);
+    }
+    return true;
+}
 
-    bool ok = job->task->examine(&job->engine, job->task, image, line);
+static bool take_picture(struct batch *batch, const struct input *input, int64_t frame,
+                         const struct image *stored)
+{
+    struct image image = *stored;
+    cJSON *line = begin_line(input, frame);
+    bool ok = turn_upright(batch, frame, &image, line) &&
+              batch->task->examine(&batch->engine, batch->task, &image, line);
+
     if (ok) {
         /* The drawing is there by the time that a reader sees the line. */
-        ok = !job->options->draw ||
-             drawing_write(&job->drawing, input, frame, image, cJSON_GetObjectItem(line, "faces"));
-        job->status |= exit_status(ok);
-        job->pictures_done++;
-        print_line(job, input, frame, line);
+        ok = !batch->options->draw || drawing_write(&batch->drawing, input, frame, &image,
+                                                    cJSON_GetObjectItem(line, "faces"));
+        batch->status |= exit_status(ok);
+        batch->pictures_done++;
+        print_line(batch, input, frame, line);
     } else {
-        report_failure(job, input, frame);
+        report_failure(batch, input, frame);
     }
 
     cJSON_Delete(line);
@@ -114,14 +140,13 @@ static bool take_picture(struct job *job, const struct input *input, int64_t fra
 }
 
 /* A frame that fails ends the video, since the next would fail in the same way. */
-static void take_frames(struct job *job, const struct input *input, struct video *video)
+static void take_frames(struct batch *batch, const struct input *input, struct video *video)
 {
-    const struct options *options = job->options;
+    const struct options *options = batch->options;
     apunn_frame *frame = &video->image.frame;
 
     frame->range = options->range < 0 ? frame->range : (apunn_range)options->range;
     frame->matrix = (apunn_matrix)options->matrix;
-    image_turn(&video->image, options->rotation, options->mirror);
 
     for (int64_t index = 0; console_listening(); index++) {
         enum video_result result = video_read(video);
@@ -131,18 +156,18 @@ static void take_frames(struct job *job, const struct input *input, struct video
             result = VIDEO_FAILED;
         }
         if (result == VIDEO_FAILED) {
-            report_failure(job, input, index);
+            report_failure(batch, input, index);
         }
-        if (result != VIDEO_FRAME || !take_picture(job, input, index, &video->image)) {
+        if (result != VIDEO_FRAME || !take_picture(batch, input, index, &video->image)) {
             return;
         }
-        update_progress(job, true);
+        update_progress(batch, true);
     }
 }
 
-static void take_video(struct job *job, const struct input *input, FILE *stream)
+static void take_video(struct batch *batch, const struct input *input, FILE *stream)
 {
-    const struct options *options = job->options;
+    const struct options *options = batch->options;
     struct video video;
 
     /* Room for a frame lets the writer prepare the next one meanwhile. Files just refuse. */
@@ -151,80 +176,79 @@ static void take_video(struct job *job, const struct input *input, FILE *stream)
     if (options->frame_format ? video_open_raw(stream, (apunn_format)options->frame_format,
                                                options->frame_size, &video)
                               : video_open_y4m(stream, &video)) {
-        take_frames(job, input, &video);
+        take_frames(batch, input, &video);
     } else {
-        report_failure(job, input, PHOTO);
+        report_failure(batch, input, PHOTO);
     }
     image_free(&video.image);
 }
 
-static void take_photo(struct job *job, const struct input *input, struct image *image,
+static void take_photo(struct batch *batch, const struct input *input, struct image *image,
                        bool decoded)
 {
     if (decoded) {
-        image_turn(image, job->options->rotation, job->options->mirror);
-        take_picture(job, input, PHOTO, image);
+        take_picture(batch, input, PHOTO, image);
     } else if (image->foreign && input->in_folder && !input_named_as_photo(input)) {
-        job->inputs.skipped_files++;
+        batch->inputs.skipped_files++;
     } else {
-        report_failure(job, input, PHOTO);
+        report_failure(batch, input, PHOTO);
     }
 }
 
-static bool is_video(const struct job *job, const struct input *input, FILE *stream)
+static bool is_video(const struct batch *batch, const struct input *input, FILE *stream)
 {
-    return stream && (job->options->frame_format || (!input->in_folder && video_is_next(stream)));
+    return stream && (batch->options->frame_format || (!input->in_folder && video_is_next(stream)));
 }
 
-static void take_input(struct job *job, const struct input *input, struct prefetch *prefetch)
+static void take_input(struct batch *batch, const struct input *input, struct prefetch *prefetch)
 {
     struct image image = {0};
     enum fetched fetched = prefetch_next(prefetch, &image);
 
     if (fetched != FETCHED_NOTHING) {
-        take_photo(job, input, &image, fetched == FETCHED_IMAGE);
+        take_photo(batch, input, &image, fetched == FETCHED_IMAGE);
     } else {
-        FILE *stream = job->peeked ? job->peeked : input_open(input);
+        FILE *stream = batch->peeked ? batch->peeked : input_open(input);
 
-        job->peeked = NULL;
-        if (is_video(job, input, stream)) {
-            take_video(job, input, stream);
+        batch->peeked = NULL;
+        if (is_video(batch, input, stream)) {
+            take_video(batch, input, stream);
         } else {
             image.foreign = input->error == ENOENT; /* a link to nothing */
-            take_photo(job, input, &image,
-                       stream && image_read(stream, job->task->reduction, &image));
+            take_photo(batch, input, &image,
+                       stream && image_read(stream, batch->task->reduction, &image));
         }
         input_close(stream);
     }
     image_free(&image);
 }
 
-static void take_inputs(struct job *job)
+static void take_inputs(struct batch *batch)
 {
-    const struct inputs *inputs = &job->inputs;
+    const struct inputs *inputs = &batch->inputs;
     apunn_state state = {.size = sizeof state};
-    bool overlap = inputs->count > 1 && !job->options->frame_format;
+    bool overlap = inputs->count > 1 && !batch->options->frame_format;
 
-    if (job->options->draw) {
-        job->task->reduction = (struct reduction){0};
+    if (batch->options->draw) {
+        batch->task->reduction = (struct reduction){0};
     }
 
-    apunn_context_state(job->engine.context, &state);
+    apunn_context_state(batch->engine.context, &state);
     struct prefetch *prefetch =
-        prefetch_start(inputs, job->task->reduction, overlap ? state.threads : 0);
+        prefetch_start(inputs, batch->task->reduction, overlap ? state.threads : 0);
 
-    job->start_ms = now_ms();
-    while (job->inputs_done < inputs->count && console_listening()) {
-        take_input(job, &inputs->items[job->inputs_done++], prefetch);
-        update_progress(job, false);
+    batch->start_ms = now_ms();
+    while (batch->inputs_done < inputs->count && console_listening()) {
+        take_input(batch, &inputs->items[batch->inputs_done++], prefetch);
+        update_progress(batch, false);
     }
     prefetch_stop(prefetch);
 }
 
-static void report_skipped(const struct job *job)
+static void report_skipped(const struct batch *batch)
 {
-    size_t files = job->inputs.skipped_files;
-    size_t folders = job->inputs.skipped_folders;
+    size_t files = batch->inputs.skipped_files;
+    size_t folders = batch->inputs.skipped_folders;
 
     if (files) {
         say(files == 1 ? "skipped %zu file that is no image"
@@ -234,21 +258,21 @@ static void report_skipped(const struct job *job)
     if (folders) {
         say("skipped %zu folder%s, which --recursive would read", folders, folders == 1 ? "" : "s");
     }
-    if (!job->pictures_done && job->status == EXIT_SUCCESS) {
+    if (!batch->pictures_done && batch->status == EXIT_SUCCESS) {
         say("found no images");
     }
 }
 
-static enum work estimate_work(struct job *job)
+static enum work estimate_work(struct batch *batch)
 {
-    const struct input *only = job->inputs.items;
+    const struct input *only = batch->inputs.items;
 
-    if (job->inputs.count != 1) {
-        return job->inputs.count < MANY_FILES ? WORK_SOME : WORK_MUCH;
+    if (batch->inputs.count != 1) {
+        return batch->inputs.count < MANY_FILES ? WORK_SOME : WORK_MUCH;
     }
 
-    job->peeked = input_open(only);
-    if (!is_video(job, only, job->peeked)) {
+    batch->peeked = input_open(only);
+    if (!is_video(batch, only, batch->peeked)) {
         return WORK_LITTLE;
     }
     return only->regular ? WORK_SOME : WORK_ENDLESS;
@@ -256,26 +280,27 @@ static enum work estimate_work(struct job *job)
 
 int for_each_picture(const struct options *options, struct task *task)
 {
-    struct job job = {.options = options, .task = task};
+    struct batch batch = {.options = options, .task = task};
 
-    inputs_list(options, &job.inputs);
-    if (options->draw && !drawing_open(&job.drawing, options->draw, &job.inputs)) {
-        job.status = usage_error(options->command);
+    inputs_list(options, &batch.inputs);
+    if (options->draw && !drawing_open(&batch.drawing, options->draw, &batch.inputs)) {
+        batch.status = usage_error(options->command);
     } else {
-        job.status = exit_status(engine_open(&job.engine, options, estimate_work(&job)) &&
-                                 task->open(&job.engine, task) && engine_prepare(&job.engine));
+        batch.status =
+            exit_status(engine_open(&batch.engine, options, estimate_work(&batch)) &&
+                        task->open(&batch.engine, task) && engine_prepare(&batch.engine));
     }
 
-    if (job.status == EXIT_SUCCESS) {
-        take_inputs(&job);
-        report_skipped(&job);
+    if (batch.status == EXIT_SUCCESS) {
+        take_inputs(&batch);
+        report_skipped(&batch);
     }
 
-    input_close(job.peeked);
-    engine_close(&job.engine);
-    drawing_close(&job.drawing);
-    inputs_free(&job.inputs);
-    return job.status;
+    input_close(batch.peeked);
+    engine_close(&batch.engine);
+    drawing_close(&batch.drawing);
+    inputs_free(&batch.inputs);
+    return batch.status;
 }
 
 static void swap_ends(float values[3])

@@ -11,6 +11,11 @@ struct task {
     bool (*open)(struct engine *engine, struct task *task); /* may set `reduction` */
     struct reduction reduction;
 
+    /* For --rotate auto: the degrees clockwise to add. `rotation` comes in as the answer for the
+     * video's previous frame, or as 0. */
+    bool (*choose_turn)(struct engine *engine, struct task *task, const struct image *image,
+                        int *rotation);
+
     /* Adds a picture's results to its line of JSON. */
     bool (*examine)(struct engine *engine, struct task *task, const struct image *image,
                     cJSON *line);
