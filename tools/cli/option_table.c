@@ -62,6 +62,8 @@ static const struct choice order_choices[] = {
     {"rgb", APUNN_ORDER_RGB}, {"bgr", APUNN_ORDER_BGR}, {0}};
 static const struct choice axes_choices[] = {
     {"auto", APUNN_AXES_AUTO}, {"nchw", APUNN_AXES_NCHW}, {"nhwc", APUNN_AXES_NHWC}, {0}};
+static const struct choice scores_choices[] = {
+    {"auto", 0}, {"logits", 1}, {"probabilities", 2}, {"log-probabilities", 3}, {0}};
 
 #define VALUE(name, placeholder, commands, member, parse, help)                                    \
     {                                                                                              \
@@ -112,6 +114,8 @@ const struct option_entry option_table[] = {
     CHOICE("order", "ORDER", CLASSIFY | EMBED, order, order_choices,
            "the model's channels, and the order of the three lists above"),
     CHOICE("layout", "AXES", CLASSIFY, axes, axes_choices, "the model's input"),
+    CHOICE("scores", "KIND", CLASSIFY, scores, scores_choices,
+           "what the model gives, where auto reads it from the graph"),
 
     FLAG("recursive", PICTURE_COMMANDS, recursive, "read folders to any depth"),
     VALUE("size", "WxH", PICTURE_COMMANDS, frame_size, parse_size,

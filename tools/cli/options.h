@@ -50,7 +50,7 @@ struct options {
     struct size input_size;
     struct triple mean, scale, deviation;
     float crop;
-    int order, axes;
+    int order, axes, scores;
 };
 
 struct command {
