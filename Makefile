@@ -42,7 +42,7 @@ substitute = -e $(call quoted,s|@$(1)@|$(subst |,\|,$(subst &,\&,$(subst \,\\,$(
 all: lib
 
 # Each part adds its own objects to LIB_OBJECTS.
-LIB_SOURCES = $(filter-out engine/opencl/%,$(wildcard engine/*/*.c engine/*/*/*.c models/*.c))
+LIB_SOURCES = $(filter-out engine/opencl/%,$(wildcard engine/*/*.c engine/*/*/*.c models/*.c models/*/*.c))
 LIB_OBJECTS = $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 include $(wildcard kernels/*/rules.mk)
 

@@ -1,8 +1,9 @@
 /* Aligns a face by the similarity transform that fits its landmarks best. */
 #include "align.h"
 
-#include "candidates.h"
-#include "view.h"
+#include "apunn_vision.h"
+#include "face.h"
+#include "picture.h"
 
 /* ArcFace's template for a crop of 112 pixels, which SFace and most others were trained on. */
 enum { TEMPLATE_SIDE = 112 };
@@ -72,8 +73,8 @@ apunn_status apn_aligned_feed(const apunn_frame *frame, const apunn_point landma
                                               "at least 1");
     }
 
-    apn_view view;
-    APN_TRY(apn_view_open(frame, &view));
+    apn_picture picture;
+    APN_TRY(apn_picture_open(frame, &picture));
 
     /* The fit is made upright, since a similarity cannot undo a mirror. Both sets of points are
      * taken as the numbers of pixels, whose centres are half a pixel on, as in OpenCV's crops. */
@@ -82,15 +83,15 @@ apunn_status apn_aligned_feed(const apunn_frame *frame, const apunn_point landma
     float scale = (float)side / TEMPLATE_SIDE;
 
     for (int i = 0; i < APN_LANDMARKS; i++) {
-        apunn_point point = apunn_transform_point(&view.from_stored, landmarks[i]);
+        apunn_point point = apunn_transform_point(&picture.from_stored, landmarks[i]);
         upright[i] = (apunn_point){point.x + 0.5F, point.y + 0.5F};
         wanted[i] = (apunn_point){(template_points[i].x + 0.5F) * scale,
                                   (template_points[i].y + 0.5F) * scale};
     }
 
     apunn_transform to_crop = fit_similarity(upright, wanted);
-    apunn_transform to_view;
-    if (apunn_transform_invert(&to_crop, &to_view) != APUNN_OK) {
+    apunn_transform to_picture;
+    if (apunn_transform_invert(&to_crop, &to_picture) != APUNN_OK) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the landmarks coincide or are not finite");
     }
 
@@ -98,7 +99,7 @@ apunn_status apn_aligned_feed(const apunn_frame *frame, const apunn_point landma
     feed->width = side;
     feed->height = side;
     feed->fit = APUNN_FIT_WARP;
-    feed->warp = compose(&view.to_stored, &to_view);
+    feed->warp = compose(&picture.to_stored, &to_picture);
     return APUNN_OK;
 }
 

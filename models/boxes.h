@@ -1,22 +1,28 @@
-/* Ranking by score and non-maximum suppression, in the caller's memory alone. */
+/* Measures of a box. */
 #ifndef APN_BOXES_H
 #define APN_BOXES_H
 
-#include "apunn_vision.h"
+#include "apunn.h"
+#include "base/outline.h"
 
-typedef enum apn_measure {
-    APN_OVER_UNION,  /* the intersection over the union */
-    APN_OVER_SMALLER /* the intersection over the smaller box */
-} apn_measure;
+#include <math.h>
 
-float apn_overlap(apunn_box a, apunn_box b, apn_measure measure);
+static inline apn_outline apn_outline_of(apunn_box box)
+{
+    return (apn_outline){box.x, box.y, box.x + box.width, box.y + box.height,
+                         box.width * box.height};
+}
 
-/* Writes the indices of the scores that are numbers, best first and ties in their own order, and
- * returns how many. It stands in for qsort, which allocates. */
-size_t apn_rank(const float *scores, size_t count, size_t *order);
+/* The longer side, which is what every limit on an object's size means. */
+static inline float apn_box_size(apunn_box box)
+{
+    return APN_MAX(box.width, box.height);
+}
 
-/* As apunn_nms, with a choice of measure. */
-size_t apn_suppress(const apunn_box *boxes, const float *scores, size_t count, float overlap,
-                    apn_measure measure, size_t *kept);
+/* Suppression leaves out a box that is not finite, or whose score is not a number. */
+static inline bool apn_can_be_ranked(apunn_box box, float score)
+{
+    return isfinite(box.x + box.y + box.width + box.height) && !isnan(score);
+}
 
 #endif

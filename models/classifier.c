@@ -1,8 +1,9 @@
 /* Image classification: a centre crop in, the most probable classes out. */
+#include "apunn_vision.h"
+#include "base/best_first.h"
 #include "base/numbers.h"
-#include "boxes.h"
+#include "picture.h"
 #include "tensors.h"
-#include "view.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -73,13 +74,13 @@ static int side_from(int option, int declared)
     return declared > 0 ? declared : USUAL_SIDE;
 }
 
-static apunn_feed feed_for(const apunn_model *model, const apn_view *view,
+static apunn_feed feed_for(const apunn_model *model, const apn_picture *picture,
                            const apunn_classify_options *options)
 {
     apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), options->axes);
     float fraction = options->crop_fraction;
-    apunn_box centre = {view->width * (1 - fraction) / 2, view->height * (1 - fraction) / 2,
-                        view->width * fraction, view->height * fraction};
+    apunn_box centre = {picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
+                        picture->width * fraction, picture->height * fraction};
 
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
@@ -88,7 +89,7 @@ static apunn_feed feed_for(const apunn_model *model, const apn_view *view,
     feed.axes = options->axes;
     feed.order = options->order;
     feed.fit = APUNN_FIT_CENTER_CROP;
-    feed.crop = apunn_transform_box(&view->to_stored, centre);
+    feed.crop = apunn_transform_box(&picture->to_stored, centre);
 
     /* A model that takes bytes normalises them itself. */
     for (int channel = 0; channel < 3 && declared.type != APUNN_TYPE_UINT8; channel++) {
@@ -136,7 +137,12 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top)
 
     float *scores = classifier->encoder.vector.data;
     size_t *order = classifier->order.data;
-    if (apn_rank(scores, count, order) < count || isinf(scores[order[0]])) {
+    for (size_t i = 0; i < count; i++) {
+        order[i] = i;
+    }
+
+    apn_sort_best_first(scores, order, count);
+    if (!isfinite(scores[order[0]])) {
         return apn_fail(APUNN_ERROR_FORMAT, "the model's scores are not all numbers");
     }
 
@@ -164,11 +170,11 @@ apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *fra
     classifier->class_count = 0;
 
     apunn_classify_options ours;
-    apn_view view;
+    apn_picture picture;
     APN_TRY(read_options(options, &ours));
-    APN_TRY(apn_view_open(frame, &view));
+    APN_TRY(apn_picture_open(frame, &picture));
 
-    apunn_feed feed = feed_for(classifier->encoder.model, &view, &ours);
+    apunn_feed feed = feed_for(classifier->encoder.model, &picture, &ours);
     APN_TRY(apunn_runner_set_frame(classifier->encoder.runner, 0, 0, frame, &feed, NULL));
     APN_TRY(find_classes(classifier, (size_t)ours.top));
 

@@ -1,8 +1,7 @@
-/* The face detector's handle: recognises a model's family, and hands out what the family finds. */
-#include "detector.h"
-
-#include "base/numbers.h"
+/* The face detector: a finder of one of the families of face models, behind the public options. */
+#include "apunn_vision.h"
 #include "base/thread.h"
+#include "finder.h"
 
 #include <limits.h>
 #include <math.h>
@@ -12,7 +11,23 @@
 /* Room for faces that is taken at once, so that an arrival allocates nothing. */
 enum { USUAL_FACES = 64 };
 
-static const apn_family *const families[] = {&apn_yunet, &apn_ultraface, &apn_mtcnn};
+/* Each is defined by a file in families/. */
+#define FAMILIES(X) X(apn_yunet) X(apn_ultraface) X(apn_mtcnn)
+
+#define DECLARE(family) extern const apn_model_family family;
+#define ADDRESS(family) &(family),
+FAMILIES(DECLARE)
+static const apn_model_family *const families[] = {FAMILIES(ADDRESS) NULL};
+
+static const char refusal[] =
+    "not a known face detector: the outputs are not YuNet's or UltraFace's, and MTCNN is a folder "
+    "with pnet.onnx, rnet.onnx and onet.onnx";
+
+struct apunn_detector {
+    apn_finder finder;
+    apn_buffer faces; /* their landmarks stay in the finder's candidates */
+    size_t face_count;
+};
 
 static const apunn_detect_options default_options = {
     .size = sizeof(apunn_detect_options), .threshold = -1, .nms = -1};
@@ -20,38 +35,6 @@ static const apunn_detect_options default_options = {
 void apunn_detect_defaults(apunn_detect_options *options, size_t size)
 {
     apn_struct_write(options, size, &default_options, sizeof default_options);
-}
-
-static apunn_status recognise(apunn_detector *detector, apunn_model *const *models, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        APN_TRY(apn_check_takes_picture(models[i]));
-    }
-
-    for (size_t i = 0; i < APN_COUNT(families); i++) {
-        if (families[i]->networks == count && families[i]->recognise(models, detector->outputs)) {
-            detector->family = families[i];
-            detector->declared =
-                apn_declared_picture(apunn_model_input(models[0], 0), APUNN_AXES_AUTO);
-            return APUNN_OK;
-        }
-    }
-    return apn_fail(APUNN_ERROR_UNSUPPORTED,
-                    "not a known face detector: the outputs are not YuNet's or UltraFace's, and "
-                    "MTCNN is a folder with pnet.onnx, rnet.onnx and onet.onnx");
-}
-
-static apunn_status open_runners(apunn_detector *detector, apunn_context *context,
-                                 apunn_model *const *models)
-{
-    size_t scanners = detector->family->scanners;
-
-    for (size_t i = 0; i < scanners + detector->family->networks - 1; i++) {
-        apunn_model *model = models[i < scanners ? 0 : i - scanners + 1];
-        APN_TRY(apunn_runner_open(context, model, &detector->runners[i]));
-        detector->runner_count++;
-    }
-    return APUNN_OK;
 }
 
 apunn_status apunn_detector_open_models(apunn_context *context, apunn_model *const *models,
@@ -69,10 +52,7 @@ apunn_status apunn_detector_open_models(apunn_context *context, apunn_model *con
         return APUNN_ERROR_MEMORY;
     }
 
-    apunn_status status = recognise(ours, models, count);
-    if (status == APUNN_OK) {
-        status = open_runners(ours, context, models);
-    }
+    apunn_status status = apn_finder_open(&ours->finder, context, models, count, families, refusal);
     if (status != APUNN_OK) {
         apunn_detector_close(ours);
         return status;
@@ -130,24 +110,14 @@ apunn_status apunn_detector_open(apunn_context *context, const char *model,
 
 void apunn_detector_close(apunn_detector *detector)
 {
-    if (!detector) {
-        return;
+    if (detector) {
+        apn_finder_close(&detector->finder);
+        apn_buffer_free(&detector->faces);
+        apn_free(detector);
     }
-
-    for (size_t i = 0; i < detector->runner_count; i++) {
-        apunn_runner_close(detector->runners[i]);
-    }
-    for (size_t i = 0; i < APN_MAX_OUTPUTS; i++) {
-        apn_buffer_free(&detector->converted[i]);
-    }
-
-    apn_candidates_free(&detector->found);
-    apn_buffer_free(&detector->faces);
-    apn_free(detector);
 }
 
-static apunn_status read_options(const apn_family *family, const apunn_detect_options *theirs,
-                                 apunn_detect_options *options)
+static apunn_status read_options(const apunn_detect_options *theirs, apunn_detect_options *options)
 {
     *options = default_options;
     APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_detect_options"));
@@ -163,55 +133,47 @@ static apunn_status read_options(const apn_family *family, const apunn_detect_op
         return apn_fail(APUNN_ERROR_ARGUMENT, "max_face (%g) is less than min_face (%g)",
                         options->max_face, options->min_face);
     }
-
-    options->threshold = options->threshold < 0 ? family->threshold : options->threshold;
-    options->nms = options->nms < 0 ? family->nms : options->nms;
-    options->max_face = options->max_face > 0 ? options->max_face : INFINITY;
-    options->max_faces = options->max_faces > 0 ? options->max_faces : INT_MAX;
     return APUNN_OK;
 }
 
-/* The landmarks stay in the list of candidates, which rests until the next frame. */
-static apunn_face stored_face(const apn_search *search, apn_candidate *candidate)
+static apunn_status find_faces(apn_finder *finder, const apunn_frame *frame,
+                               const apunn_detect_options *options)
 {
-    const apunn_transform *to_stored = &search->view.to_stored;
-    int landmark_count = search->detector->family->landmark_count;
+    apn_search search = {.finder = finder,
+                         .threshold = options->threshold < 0 ? finder->family->threshold
+                                                             : options->threshold,
+                         .nms = options->nms < 0 ? finder->family->nms : options->nms,
+                         .smallest = options->min_face,
+                         .largest = options->max_face > 0 ? options->max_face : INFINITY,
+                         .native = options->native != 0};
 
-    for (int i = 0; i < landmark_count; i++) {
-        candidate->landmarks[i] = apunn_transform_point(to_stored, candidate->landmarks[i]);
-    }
-    return (apunn_face){apunn_transform_box(to_stored, candidate->box), candidate->score,
-                        landmark_count, landmark_count > 0 ? candidate->landmarks : NULL};
+    APN_TRY(apn_picture_open(frame, &search.picture));
+    return apn_finder_search(&search);
 }
 
-static apunn_status publish_faces(const apn_search *search)
+static apunn_status publish_faces(apunn_detector *detector, const apn_candidates *found,
+                                  int max_faces)
 {
-    apunn_detector *detector = search->detector;
-    const apunn_detect_options *options = &search->options;
-    size_t most = APN_MIN(detector->found.count, (size_t)options->max_faces);
+    size_t count = max_faces > 0 ? APN_MIN(found->count, (size_t)max_faces) : found->count;
+    APN_TRY(apn_buffer_reserve(&detector->faces, APN_MAX(count, USUAL_FACES), sizeof(apunn_face)));
 
-    APN_TRY(apn_buffer_reserve(&detector->faces, APN_MAX(most, USUAL_FACES), sizeof(apunn_face)));
     apunn_face *faces = detector->faces.data;
-
-    for (size_t i = 0; i < detector->found.count && detector->face_count < most; i++) {
-        apn_candidate *candidate = &detector->found.items[i];
-        float size = apn_face_size(candidate->box);
-
-        if (size >= options->min_face && size <= options->max_face) {
-            faces[detector->face_count++] = stored_face(search, candidate);
-        }
+    for (size_t i = 0; i < count; i++) {
+        const apn_candidate *face = apn_candidate_at(found, i);
+        faces[i] = (apunn_face){face->box, face->score, found->point_count,
+                                found->point_count > 0 ? face->points : NULL};
     }
+    detector->face_count = count;
     return APUNN_OK;
 }
 
 static apunn_status detect(apunn_detector *detector, const apunn_frame *frame,
-                           const apunn_detect_options *options)
+                           const apunn_detect_options *theirs)
 {
-    apn_search search = {.detector = detector};
-    APN_TRY(read_options(detector->family, options, &search.options));
-    APN_TRY(apn_view_open(frame, &search.view));
-    APN_TRY(detector->family->find(&search));
-    return publish_faces(&search);
+    apunn_detect_options options;
+    APN_TRY(read_options(theirs, &options));
+    APN_TRY(find_faces(&detector->finder, frame, &options));
+    return publish_faces(detector, &detector->finder.found, options.max_faces);
 }
 
 apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
@@ -222,8 +184,7 @@ apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
     }
 
     detector->face_count = 0;
-    detector->found.count = 0;
-    atomic_store(&detector->cancelled, false);
+    atomic_store(&detector->finder.cancelled, false);
 
     uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = detect(detector, frame, options);
@@ -233,32 +194,16 @@ apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
     return status;
 }
 
-apunn_status apn_detector_run(apunn_detector *detector, apunn_runner *const *runners, size_t count)
-{
-    APN_TRY(count == 1 ? apunn_runner_run(runners[0]) : apunn_runner_run_all(runners, count));
-
-    /* A cancellation between two runs reaches no runner. */
-    if (atomic_load(&detector->cancelled)) {
-        return apn_fail(APUNN_ERROR_CANCELLED, "the detection was cancelled");
-    }
-    return APUNN_OK;
-}
-
 void apunn_detector_cancel(apunn_detector *detector)
 {
-    if (!detector) {
-        return;
-    }
-
-    atomic_store(&detector->cancelled, true);
-    for (size_t i = 0; i < detector->runner_count; i++) {
-        apunn_runner_cancel(detector->runners[i]);
+    if (detector) {
+        apn_finder_cancel(&detector->finder);
     }
 }
 
 const char *apunn_detector_family(const apunn_detector *detector)
 {
-    return detector ? detector->family->name : NULL;
+    return detector ? detector->finder.family->name : NULL;
 }
 
 const apunn_face *apunn_detector_face(const apunn_detector *detector, size_t index)
@@ -271,5 +216,6 @@ const apunn_face *apunn_detector_face(const apunn_detector *detector, size_t ind
 
 apunn_runner *apunn_detector_runner(apunn_detector *detector, size_t index)
 {
-    return detector && index < detector->runner_count ? detector->runners[index] : NULL;
+    return detector && index < detector->finder.runner_count ? detector->finder.runners[index]
+                                                             : NULL;
 }

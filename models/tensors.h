@@ -2,8 +2,8 @@
 #ifndef APN_TENSORS_H
 #define APN_TENSORS_H
 
+#include "base/declared.h"
 #include "base/memory.h"
-#include "frame/declared.h"
 
 /* Refuses a model that has not exactly one input, of four dimensions. */
 apunn_status apn_check_takes_picture(const apunn_model *model);

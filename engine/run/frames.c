@@ -1,8 +1,8 @@
 /* Frames as inputs: sampled row by row inside a chain where the model allows, else all at once. */
 #include "run/inputs.h"
 
+#include "base/declared.h"
 #include "base/numbers.h"
-#include "frame/declared.h"
 #include "graph/ops/family.h"
 
 #include <math.h>

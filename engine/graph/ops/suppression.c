@@ -1,18 +1,6 @@
 /* NonMaxSuppression. */
-#include "graph/ops/ranking.h"
-
-typedef struct corners {
-    float low[2], high[2];
-} corners;
-
-typedef struct suppression {
-    const apn_call *call;
-    size_t boxes, most;
-    bool centred;
-    apn_ranked *heap;
-    corners *kept;
-    int64_t *next; /* the output's next row */
-} suppression;
+#include "base/suppression.h"
+#include "graph/ops/family.h"
 
 static double setting(const apn_call *call, int index, double fallback)
 {
@@ -43,90 +31,75 @@ static apunn_status infer_suppression(const apn_call *call)
     return APUNN_OK;
 }
 
-static corners read_box(const float *box, bool centred)
+static apn_outline between(float left, float top, float right, float bottom)
 {
-    corners result;
-    for (int i = 0; i < 2; i++) {
-        result.low[i] = centred ? box[i] - box[i + 2] / 2 : APN_MIN(box[i], box[i + 2]);
-        result.high[i] = centred ? box[i] + box[i + 2] / 2 : APN_MAX(box[i], box[i + 2]);
-    }
-    return result;
+    return (apn_outline){left, top, right, bottom, (right - left) * (bottom - top)};
 }
 
-static float area(corners box)
+static apn_outline from_corners(const void *boxes, size_t index)
 {
-    return (box.high[0] - box.low[0]) * (box.high[1] - box.low[1]);
+    const float *box = (const float *)boxes + 4 * index;
+    return between(APN_MIN(box[0], box[2]), APN_MIN(box[1], box[3]), APN_MAX(box[0], box[2]),
+                   APN_MAX(box[1], box[3]));
 }
 
-static bool overlaps(corners a, corners b, float threshold)
+static apn_outline from_centre(const void *boxes, size_t index)
 {
-    corners common;
-    for (int i = 0; i < 2; i++) {
-        common.low[i] = APN_MAX(a.low[i], b.low[i]);
-        common.high[i] = APN_MIN(a.high[i], b.high[i]);
-        if (common.high[i] <= common.low[i]) {
-            return false;
-        }
-    }
-    return area(common) / (area(a) + area(b) - area(common)) > threshold;
+    const float *box = (const float *)boxes + 4 * index;
+    return between(box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2,
+                   box[1] + box[3] / 2);
 }
 
-static void suppress_class(suppression *job, size_t image, size_t label)
+/* Without a threshold, which is NaN here, every box takes part. */
+static size_t select_above(const apn_suppression *job, float threshold, size_t *indices)
 {
-    const apn_tensor *scores = apn_input(job->call, 1);
-    const float *boxes = (const float *)apn_input(job->call, 0)->data + image * job->boxes * 4;
-    float overlap = (float)setting(job->call, 3, 0);
-    float lowest = (float)setting(job->call, 4, NAN);
-
-    size_t first = (image * (size_t)scores->dims[1] + label) * job->boxes;
     size_t count = 0;
-    for (size_t i = 0; i < job->boxes; i++) {
-        if (((const float *)scores->data)[first + i] > lowest || isnan(lowest)) {
-            job->heap[count++] = (apn_ranked){apn_sort_key(scores, first + i), i};
+    for (size_t i = 0; i < job->capacity; i++) {
+        if (job->scores[i] > threshold || isnan(threshold)) {
+            indices[count++] = i;
         }
     }
-    apn_heap_build(job->heap, count);
-
-    for (size_t kept = 0; count > 0 && kept < job->most;) {
-        size_t best = apn_heap_take(job->heap, &count);
-        corners box = read_box(boxes + best * 4, job->centred);
-        size_t other = 0;
-        while (other < kept && !overlaps(box, job->kept[other], overlap)) {
-            other++;
-        }
-
-        if (other == kept) {
-            job->kept[kept++] = box;
-            *job->next++ = (int64_t)image;
-            *job->next++ = (int64_t)label;
-            *job->next++ = (int64_t)best;
-        }
-    }
+    return count;
 }
 
 static apunn_status run_suppression(const apn_call *call)
 {
     const apn_tensor *scores = apn_input(call, 1);
-    apn_tensor *output = apn_output(call, 0);
-    suppression job = {
-        .call = call,
-        .boxes = (size_t)scores->dims[2],
+    size_t classes = (size_t)scores->dims[1];
+    size_t boxes = (size_t)scores->dims[2];
+    float overlap = (float)setting(call, 3, 0);
+
+    apn_suppression job = {
+        .outline =
+            apn_attribute_int(call->node, "center_point_box", 0) ? from_centre : from_corners,
+        .capacity = boxes,
+        .overlap = isnan(overlap) ? 1 : APN_MAX(overlap, 0),
+        .measure = APN_OVER_UNION,
         .most = (size_t)most_per_class(call),
-        .centred = apn_attribute_int(call->node, "center_point_box", 0) != 0,
-        .next = output->data,
+        .scratch = apn_region_alloc_raw(call->temporary, boxes, APN_BOX_TREE_BYTES),
     };
-    job.heap = apn_region_alloc_raw(call->temporary, job.boxes, sizeof(apn_ranked));
-    job.kept = apn_region_alloc_raw(call->temporary, job.most, sizeof(corners));
-    if (!job.heap || !job.kept) {
+    size_t *indices = apn_region_alloc_raw(call->temporary, boxes, sizeof *indices);
+    if (!job.scratch || !indices) {
         return APUNN_ERROR_MEMORY;
     }
 
-    for (size_t image = 0; image < (size_t)scores->dims[0]; image++) {
-        for (size_t label = 0; label < (size_t)scores->dims[1]; label++) {
-            suppress_class(&job, image, label);
+    apn_tensor *output = apn_output(call, 0);
+    int64_t *row = output->data;
+
+    for (size_t list = 0; job.most > 0 && list < (size_t)scores->dims[0] * classes; list++) {
+        job.boxes = (const float *)apn_input(call, 0)->data + list / classes * boxes * 4;
+        job.scores = (const float *)scores->data + list * boxes;
+
+        size_t count = select_above(&job, (float)setting(call, 4, NAN), indices);
+        APN_TRY(apn_suppress(&job, indices, &count));
+
+        for (size_t i = 0; i < count; i++, row += 3) {
+            row[0] = (int64_t)(list / classes);
+            row[1] = (int64_t)(list % classes);
+            row[2] = (int64_t)indices[i];
         }
     }
-    output->dims[0] = (job.next - (int64_t *)output->data) / 3;
+    output->dims[0] = (row - (int64_t *)output->data) / 3;
     return APUNN_OK;
 }
 

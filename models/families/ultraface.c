@@ -1,6 +1,5 @@
 /* UltraFace: a network of fixed size that scores a list of anchors. Most exports decode the boxes
  * inside the graph, as corners in fractions of the input; some leave offsets from the anchors. */
-#include "base/numbers.h"
 #include "pyramid.h"
 
 #include <math.h>
@@ -18,7 +17,8 @@ static const struct {
     float sides[3];
 } grids[] = {{8, 3, {10, 16, 24}}, {16, 2, {32, 48}}, {32, 2, {64, 96}}, {64, 3, {128, 192, 256}}};
 
-static const apn_pyramid pyramid = {.reliable = 24, .largest = 128, .multiple = 1, .stretch = true};
+static const apn_pyramid pyramid = {
+    .reliable = 24, .largest = 128, .multiple = 1, .fixed_size = true, .stretch = true};
 
 static bool is_list_of(const apunn_tensor *output, int64_t values)
 {
@@ -92,13 +92,13 @@ static apunn_box from_offsets(const apn_pass *pass, size_t index, const float *o
 static apunn_status decode(const apn_search *search, const apunn_runner *runner,
                            const apn_pass *pass)
 {
-    apunn_detector *detector = search->detector;
-    size_t anchors = apunn_runner_output(runner, detector->outputs[SCORES])->count / 2;
+    apn_finder *finder = search->finder;
+    size_t anchors = apunn_runner_output(runner, finder->outputs[SCORES])->count / 2;
 
     const float *scores;
     const float *boxes;
-    APN_TRY(apn_detector_output(detector, runner, SCORES, 2 * anchors, &scores));
-    APN_TRY(apn_detector_output(detector, runner, BOXES, 4 * anchors, &boxes));
+    APN_TRY(apn_finder_output(finder, runner, SCORES, 2 * anchors, &scores));
+    APN_TRY(apn_finder_output(finder, runner, BOXES, 4 * anchors, &boxes));
 
     apunn_box unused;
     bool corners = are_corners(boxes, anchors);
@@ -111,12 +111,12 @@ static apunn_status decode(const apn_search *search, const apunn_runner *runner,
     for (size_t i = 0; i < anchors; i++) {
         float score = scores[2 * i + 1];
 
-        if (score >= search->options.threshold) {
+        if (score >= search->threshold) {
             const float *box = boxes + 4 * i;
-            apn_candidate face = {.box = corners ? from_corners(pass, box)
-                                                 : from_offsets(pass, i, box),
-                                  .score = score};
-            APN_TRY(apn_pyramid_add(search, pass, &face));
+            apn_candidate *face;
+            APN_TRY(apn_candidates_add(&finder->found, &face));
+            face->box = corners ? from_corners(pass, box) : from_offsets(pass, i, box);
+            face->score = score;
         }
     }
     return APUNN_OK;
@@ -126,11 +126,11 @@ static apunn_status decode(const apn_search *search, const apunn_runner *runner,
 static apunn_status look_again(apn_scan scan, apunn_box box, bool *is_face)
 {
     apn_search lenient = *scan.search;
-    lenient.options.threshold /= 2;
+    lenient.threshold /= 2;
     scan.search = &lenient;
 
-    apn_declared size = lenient.detector->declared;
-    float scale = SECOND_LOOK_SIZE / apn_face_size(box);
+    apn_declared size = lenient.finder->declared;
+    float scale = SECOND_LOOK_SIZE / apn_box_size(box);
     apn_pass pass = {.crop = {box.x + (box.width - size.width / scale) / 2,
                               box.y + (box.height - size.height / scale) / 2, size.width / scale,
                               size.height / scale},
@@ -140,10 +140,10 @@ static apunn_status look_again(apn_scan scan, apunn_box box, bool *is_face)
                      .top = box.y,
                      .right = box.x + box.width,
                      .bottom = box.y + box.height,
-                     .smallest = apn_face_size(box) / 2,
-                     .largest = apn_face_size(box) * 2};
+                     .smallest = apn_box_size(box) / 2,
+                     .largest = apn_box_size(box) * 2};
 
-    apn_candidates *found = &lenient.detector->found;
+    apn_candidates *found = &lenient.finder->found;
     size_t count = found->count;
     APN_TRY(apn_scan_add(&scan, &pass));
     APN_TRY(apn_scan_finish(&scan));
@@ -155,22 +155,22 @@ static apunn_status look_again(apn_scan scan, apunn_box box, bool *is_face)
 /* The largest anchors take many things for a face, such as a cat, which the small ones do not. */
 static apunn_status confirm_close_ups(const apn_scan *scan)
 {
-    const apn_view *view = &scan->search->view;
-    apn_declared size = scan->search->detector->declared;
-    apn_candidates *found = &scan->search->detector->found;
+    const apn_picture *picture = &scan->search->picture;
+    apn_declared size = scan->search->finder->declared;
+    apn_candidates *found = &scan->search->finder->found;
     size_t kept = 0;
 
     for (size_t i = 0; i < found->count; i++) {
-        apunn_box box = found->items[i].box;
-        float seen =
-            fmaxf(box.width * size.width / view->width, box.height * size.height / view->height);
+        apunn_box box = apn_candidate_at(found, i)->box;
+        float seen = fmaxf(box.width * size.width / picture->width,
+                           box.height * size.height / picture->height);
 
         bool is_face = true;
         if (seen > CLOSE_UP_SIZE && i < MOST_SECOND_LOOKS) {
             APN_TRY(look_again(*scan, box, &is_face));
         }
         if (is_face) {
-            found->items[kept++] = found->items[i];
+            apn_candidates_keep(found, i, &kept);
         }
     }
 
@@ -180,26 +180,21 @@ static apunn_status confirm_close_ups(const apn_scan *scan)
 
 static apunn_status find(const apn_search *search)
 {
-    apn_scan scan = {.search = search, .decode = decode};
-    apunn_feed_defaults(&scan.feed, sizeof scan.feed);
+    apn_scan scan = apn_scan_begin(search, decode);
 
     /* Its authors shrink with OpenCV's two by two filter, which the native pass reproduces. */
-    scan.feed.filter = search->options.native ? APUNN_FILTER_LINEAR : APUNN_FILTER_AUTO;
-    for (int channel = 0; channel < 3; channel++) {
-        scan.feed.mean[channel] = 127;
-        scan.feed.scale[channel] = 1.0F / 128;
-    }
+    scan.feed.filter = search->native ? APUNN_FILTER_LINEAR : APUNN_FILTER_AUTO;
 
-    search->detector->fixed_size = true;
-    APN_TRY(apn_pyramid_scan(&pyramid, &scan));
-    APN_TRY(apn_pyramid_merge(search, NULL));
-    return search->options.native ? APUNN_OK : confirm_close_ups(&scan);
+    APN_TRY(apn_pyramid_find(&pyramid, scan));
+    return search->native ? APUNN_OK : confirm_close_ups(&scan);
 }
 
-const apn_family apn_ultraface = {.name = "ultraface",
-                                  .networks = 1,
-                                  .scanners = 1,
-                                  .threshold = 0.7F,
-                                  .nms = 0.3F,
-                                  .recognise = recognise,
-                                  .find = find};
+const apn_model_family apn_ultraface = {.name = "ultraface",
+                                        .networks = 1,
+                                        .scanners = 1,
+                                        .threshold = 0.7F,
+                                        .nms = 0.3F,
+                                        .mean = 127,
+                                        .scale = 1.0F / 128,
+                                        .recognise = recognise,
+                                        .find = find};

@@ -1,5 +1,5 @@
 /* YuNet: one face for each cell of three grids, with strides of 8, 16 and 32 pixels. */
-#include "base/numbers.h"
+#include "face.h"
 #include "pyramid.h"
 
 #include <math.h>
@@ -12,9 +12,6 @@ static const struct {
     const char *name;
     size_t values;
 } heads[HEADS] = {{"cls", 1}, {"obj", 1}, {"bbox", 4}, {"kps", 2 * (size_t)APN_LANDMARKS}};
-
-/* It was trained on faces of about 10 to 300 pixels, but misses many under 30. */
-static const apn_pyramid pyramid = {.reliable = 32, .largest = 256, .multiple = 32};
 
 static bool recognise(apunn_model *const *models, size_t outputs[APN_MAX_OUTPUTS])
 {
@@ -32,8 +29,8 @@ static bool recognise(apunn_model *const *models, size_t outputs[APN_MAX_OUTPUTS
 }
 
 /* The heads count in strides from the cell's corner, and give the logarithm of the size. */
-static apn_candidate decode_cell(const float *const values[HEADS], size_t cell, size_t columns,
-                                 float stride)
+static void decode_cell(const float *const values[HEADS], size_t cell, size_t columns, float stride,
+                        apn_candidate *face)
 {
     const float *box = values[BOX] + heads[BOX].values * cell;
     const float *points = values[POINTS] + heads[POINTS].values * cell;
@@ -42,14 +39,13 @@ static apn_candidate decode_cell(const float *const values[HEADS], size_t cell, 
 
     float width = expf(box[2]) * stride;
     float height = expf(box[3]) * stride;
-    apn_candidate face = {.box = {(corner.x + box[0]) * stride - width / 2,
-                                  (corner.y + box[1]) * stride - height / 2, width, height}};
+    face->box = (apunn_box){(corner.x + box[0]) * stride - width / 2,
+                            (corner.y + box[1]) * stride - height / 2, width, height};
 
     for (int i = 0; i < APN_LANDMARKS; i++) {
-        face.landmarks[i] = (apunn_point){(corner.x + points[2 * i]) * stride,
-                                          (corner.y + points[2 * i + 1]) * stride};
+        face->points[i] = (apunn_point){(corner.x + points[2 * i]) * stride,
+                                        (corner.y + points[2 * i + 1]) * stride};
     }
-    return face;
 }
 
 static apunn_status decode_grid(const apn_search *search, const apunn_runner *runner,
@@ -61,12 +57,12 @@ static apunn_status decode_grid(const apn_search *search, const apunn_runner *ru
 
     const float *values[HEADS];
     for (int head = 0; head < HEADS; head++) {
-        APN_TRY(apn_detector_output(search->detector, runner, grid * HEADS + head,
-                                    cells * heads[head].values, &values[head]));
+        APN_TRY(apn_finder_output(search->finder, runner, grid * HEADS + head,
+                                  cells * heads[head].values, &values[head]));
     }
 
     /* A score is the root of a product, and nearly every cell fails on the product alone. */
-    float threshold = search->options.threshold;
+    float threshold = search->threshold;
     float hopeless = threshold * threshold * 0.99F;
 
     for (size_t cell = 0; cell < cells; cell++) {
@@ -76,10 +72,12 @@ static apunn_status decode_grid(const apn_search *search, const apunn_runner *ru
             continue;
         }
 
-        apn_candidate face = decode_cell(values, cell, columns, (float)stride);
-        face.score = sqrtf(APN_CLAMP(is_class, 0, 1) * APN_CLAMP(is_object, 0, 1));
-        if (face.score >= threshold) {
-            APN_TRY(apn_pyramid_add(search, pass, &face));
+        float score = sqrtf(APN_CLAMP(is_class, 0, 1) * APN_CLAMP(is_object, 0, 1));
+        if (score >= threshold) {
+            apn_candidate *face;
+            APN_TRY(apn_candidates_add(&search->finder->found, &face));
+            face->score = score;
+            decode_cell(values, cell, columns, (float)stride, face);
         }
     }
     return APUNN_OK;
@@ -94,17 +92,6 @@ static apunn_status decode(const apn_search *search, const apunn_runner *runner,
     return APUNN_OK;
 }
 
-static apunn_status scan_picture(const apn_search *search)
-{
-    apn_scan scan = {.search = search, .decode = decode};
-    apunn_feed_defaults(&scan.feed, sizeof scan.feed);
-    scan.feed.order = APUNN_ORDER_BGR;
-    scan.feed.filter = APUNN_FILTER_AREA;
-
-    search->detector->found.count = 0;
-    return apn_pyramid_scan(&pyramid, &scan);
-}
-
 /* OpenCV compares boxes in whole pixels, which decides some close calls between small faces. */
 static apunn_box whole_pixels(apunn_box box)
 {
@@ -113,25 +100,21 @@ static apunn_box whole_pixels(apunn_box box)
 
 static apunn_status find(const apn_search *search)
 {
-    apunn_detector *detector = search->detector;
-    apunn_status status = scan_picture(search);
+    /* It was trained on faces of about 10 to 300 pixels, but misses many under 30. */
+    static const apn_pyramid pyramid = {
+        .reliable = 32, .largest = 256, .multiple = 32, .compared = whole_pixels};
 
-    /* Some exporters write the declared size into the graph, and only a run shows it. */
-    if (status == APUNN_ERROR_SHAPE && !detector->fixed_size &&
-        APN_MIN(detector->declared.width, detector->declared.height) >= pyramid.multiple) {
-        detector->fixed_size = true;
-        status = scan_picture(search);
-    }
-
-    APN_TRY(status);
-    return apn_pyramid_merge(search, whole_pixels);
+    return apn_pyramid_find(&pyramid, apn_scan_begin(search, decode));
 }
 
-const apn_family apn_yunet = {.name = "yunet",
-                              .networks = 1,
-                              .scanners = 2,
-                              .landmark_count = APN_LANDMARKS,
-                              .threshold = 0.7F,
-                              .nms = 0.3F,
-                              .recognise = recognise,
-                              .find = find};
+const apn_model_family apn_yunet = {.name = "yunet",
+                                    .networks = 1,
+                                    .scanners = 2,
+                                    .point_count = APN_LANDMARKS,
+                                    .threshold = 0.7F,
+                                    .nms = 0.3F,
+                                    .order = APUNN_ORDER_BGR,
+                                    .filter = APUNN_FILTER_AREA,
+                                    .scale = 1,
+                                    .recognise = recognise,
+                                    .find = find};

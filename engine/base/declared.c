@@ -1,5 +1,5 @@
 /* Finds the sides and the channels in an input's declared shape. */
-#include "frame/declared.h"
+#include "base/declared.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
-/* Works out the upright view of a frame's region. */
-#include "view.h"
+/* Works out the upright picture of a frame's region. */
+#include "picture.h"
 
-apunn_status apn_view_open(const apunn_frame *frame, apn_view *view)
+apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
 {
     APN_TRY(apunn_frame_check(frame));
 
@@ -18,9 +18,9 @@ apunn_status apn_view_open(const apunn_frame *frame, apn_view *view)
     upright.m[2] -= region.x;
     upright.m[5] -= region.y;
 
-    *view = (apn_view){.frame = frame,
-                       .width = (int)region.width,
-                       .height = (int)region.height,
-                       .from_stored = upright};
-    return apunn_transform_invert(&upright, &view->to_stored);
+    *picture = (apn_picture){.frame = ours,
+                             .width = (int)region.width,
+                             .height = (int)region.height,
+                             .from_stored = upright};
+    return apunn_transform_invert(&upright, &picture->to_stored);
 }

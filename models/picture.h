@@ -1,0 +1,16 @@
+/* A frame's region, turned upright: the space in which the models look and answer. */
+#ifndef APN_PICTURE_H
+#define APN_PICTURE_H
+
+#include "base/status.h"
+
+typedef struct apn_picture {
+    apunn_frame frame; /* a copy, with every member that this version has */
+    int width, height;
+    apunn_transform to_stored, from_stored;
+} apn_picture;
+
+/* Checks the frame. */
+apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture);
+
+#endif
