@@ -2,34 +2,24 @@
 
 import collections
 import functools
-import hashlib
-import http.server
 import io
-import json
 import os
 import pickle
 import sys
-import threading
 import types
-import zipfile
 
 import numpy as np
 import pytest
 
+from support.fetching import MODEL, QuietHandler, described, run_fetch, serving, write_wheel
 from support.programs import run
 from support.reference import Reference, assert_outputs_close
 from tools.dev.binding import BUILD
 from tools.fetch import catalogue, mtcnn, torch_weights
 from tools.fetch.catalogue import FetchError
 
-MODEL = b"the bytes of a model" * 100
 
-
-def described(path, data):
-    return {"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-
-
-class Hub(http.server.BaseHTTPRequestHandler):
+class Hub(QuietHandler):
     """Redirects to the content, as the real hub does."""
 
     def do_GET(self):
@@ -46,45 +36,17 @@ class Hub(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(self.server.body)
 
-    def log_message(self, *arguments):
-        pass
-
 
 @pytest.fixture
 def hub():
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+    with serving(Hub) as server:
         server.body = MODEL
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
 def fetch(tmp_path, hub):
-    """Runs the command with a catalogue that has "net", on the hub, and any further entries."""
-
-    def call(*arguments, entries=None, env=None, **options):
-        net = {"hub": "maker/net", "saved_as": "net.onnx", "files": [described("net.onnx", MODEL)]}
-        entries = {
-            name: {"description": name, "licence": "MIT", **entry}
-            for name, entry in {"net": net, **(entries or {})}.items()
-        }
-        path = tmp_path / "catalogue.json"
-        path.write_text(json.dumps({"version": 1, "entries": entries}))
-
-        env = {
-            "APUNN_MODELS": tmp_path / "models",
-            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}/",
-            "no_proxy": "127.0.0.1",
-            "PIP_NO_INDEX": "1",
-            "PIP_FIND_LINKS": tmp_path,
-            **(env or {}),
-        }
-        command = (sys.executable, BUILD / "apunn-fetch", "--catalogue", path)
-        return run(*command, *arguments, env=env, **options)
-
-    return call
+    return functools.partial(run_fetch, tmp_path, hub)
 
 
 def test_a_model_is_downloaded_once(fetch, hub, tmp_path):
@@ -135,6 +97,70 @@ def test_the_library_looks_where_models_are_saved(fetch, apunn, tmp_path, data_h
 
     assert fetch("net", env=env).stdout == f"{path}\n"
     assert str(path) in apunn("explain", "net", env=env, status=1).stderr
+
+
+def test_a_relative_data_home_is_ignored(fetch, apunn, tmp_path):
+    env = {"APUNN_MODELS": None, "XDG_DATA_HOME": "data", "HOME": tmp_path}
+    path = tmp_path / ".local/share/apunn/models/net.onnx"
+    place_model(tmp_path / "data")
+
+    assert fetch("net", env=env, cwd=tmp_path).stdout == f"{path}\n"
+    assert str(path) in apunn("explain", "net", env=env, cwd=tmp_path, status=1).stderr
+
+
+def place_model(data_folder, contents=MODEL):
+    path = data_folder / "apunn/models/net.onnx"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(contents)
+    return path
+
+
+def test_system_folders_are_searched_in_order_after_the_users(fetch, hub, apunn, tmp_path):
+    folders = f"relative::{tmp_path}/empty:{tmp_path}/first:{tmp_path}/second:"
+    env = {"APUNN_MODELS": None, "XDG_DATA_HOME": tmp_path / "user", "XDG_DATA_DIRS": folders}
+    _, first, _ = (place_model(tmp_path / name) for name in ("relative", "first", "second"))
+
+    def check(path, *words):
+        assert fetch("net", *words, env=env, cwd=tmp_path).stdout == f"{path}\n"
+        assert str(path) in apunn("explain", "net", env=env, cwd=tmp_path, status=1).stderr
+
+    check(first)
+    assert hub.requests == []
+    check(tmp_path / "user/apunn/models/net.onnx", "--force")
+
+
+def test_a_different_file_in_a_system_folder_is_left_alone(fetch, tmp_path):
+    env = {"APUNN_MODELS": None, "XDG_DATA_HOME": tmp_path / "user", "XDG_DATA_DIRS": tmp_path}
+    theirs = place_model(tmp_path, b"theirs")
+
+    assert fetch("net", env=env).stdout == f"{tmp_path}/user/apunn/models/net.onnx\n"
+    assert theirs.read_bytes() == b"theirs"
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        {"LC_ALL": "C.UTF-8", "PYTHONIOENCODING": "ascii"},
+        {"LC_ALL": "C.UTF-8"},
+    ],
+    ids=["ascii locale", "ascii output", "utf-8"],
+)
+def test_accents_work_in_any_locale(fetch, hub, tmp_path, env):
+    files = [described("modèle 1.onnx", MODEL)]
+    entries = {
+        "café": {"hub": "zoë/net", "saved_as": "café.onnx", "files": files},
+        "thé": {"package": "thé==1", "saved_as": "thé", "files": files},
+    }
+    path = tmp_path / "é" / "café.onnx"
+    options = {"entries": entries, "env": env}
+
+    assert fetch("--list", **options).stdout.count("on Hugging Face") == 2
+    assert fetch("café", "--dir", path.parent, **options).stdout == f"{path}\n"
+    assert path.read_bytes() == MODEL
+    assert hub.requests == ["/zo%C3%AB/net/resolve/main/mod%C3%A8le%201.onnx"]
+    assert "pip could not download" in fetch("thé", status=1, **options).stderr
+    assert "has no cr" in fetch("crème", status=2, **options).stderr
 
 
 def test_an_unknown_name_is_wrong_usage(fetch, hub):
@@ -188,16 +214,6 @@ def torch_file(monkeypatch):
         return stream.getvalue()
 
     return save
-
-
-def write_wheel(folder, members):
-    information = {
-        "weights-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: weights\nVersion: 1.0\n",
-        "weights-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n",
-    }
-    with zipfile.ZipFile(folder / "weights-1.0-py3-none-any.whl", "w") as wheel:
-        for name, data in {**information, **members}.items():
-            wheel.writestr(name, data)
 
 
 def test_mtcnn_is_converted_out_of_a_wheel(fetch, torch_file, tmp_path):
