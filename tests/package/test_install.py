@@ -17,7 +17,8 @@ from tools.dev.binding.library import SIGNATURES
 
 # Optimising would only slow the test. Settings of an outer make must not reach this one.
 MAKE = ("make", "--silent", "BUILD=build", "CFLAGS=-O0")
-ALONE = {"MAKEFLAGS": None}
+# Asking for assertions must have no effect on what is installed.
+ALONE = {"MAKEFLAGS": None, "ASSERTIONS": "1"}
 
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 COMPILERS = {"c": ("cc", "-std=c99", "-xc"), "c++": ("c++", "-std=c++11", "-xc++")}
@@ -112,9 +113,12 @@ def test_the_shared_library_is_versioned_and_needs_only_the_c_library():
         assert re.match(r"lib(c|m|dl|pthread)\.|ld-", needed)
 
 
-def test_the_library_cannot_print_exit_or_abort():
-    symbols = run("nm", "--dynamic", "--undefined-only", BUILD / "libapunn.so").stdout
+@pytest.mark.parametrize("library", ["libapunn.so", "libapunn.a"])
+def test_the_library_cannot_print_exit_or_abort(installed, library):
+    symbols = run("nm", "--undefined-only", installed.prefix / "lib" / library).stdout
     forbidden = r"\b(v?printf|puts|perror|stdout|stderr|_?exit|abort|__assert_fail|sigaction)\b"
+
+    assert "pthread_create" in symbols
     assert re.findall(forbidden, symbols) == []
 
 

@@ -1,0 +1,158 @@
+/* Face detection, classification and face embedding on top of apunn.h, whose conventions hold here.
+ * Each handle is used by one thread at a time, and keeps its context alive. */
+#ifndef APUNN_VISION_H
+#define APUNN_VISION_H
+
+#include "apunn.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Writes the path of a model into `path`. `name` is an existing file or folder, or the name of a
+ * downloaded model, which is looked for in $APUNN_MODELS, in the user's data folder and under the
+ * installation prefix. NULL means "yunet", or "mtcnn" if only that is there. */
+APUNN_API apunn_status apunn_model_find(const char *name, char *path, size_t capacity);
+
+/* ---- Boxes ----------------------------------------------------------------------------------- */
+
+/* Intersection over union. */
+APUNN_API float apunn_box_overlap(apunn_box a, apunn_box b);
+
+/* Non-maximum suppression. Writes to `kept`, which has room for `count`, the indices of the boxes
+ * that overlap no better kept box by more than `overlap`, best first. Returns their number. A
+ * box that is not finite, or whose score is not a number, is left out. */
+APUNN_API size_t apunn_nms(const apunn_box *boxes, const float *scores, size_t count, float overlap,
+                           size_t *kept);
+
+/* ---- Face detection -------------------------------------------------------------------------- */
+
+typedef struct apunn_detector apunn_detector;
+
+/* Right and left are the person's own: the right eye is on the left of the upright picture. */
+typedef enum apunn_landmark {
+    APUNN_RIGHT_EYE = 0,
+    APUNN_LEFT_EYE = 1,
+    APUNN_NOSE = 2,
+    APUNN_MOUTH_RIGHT = 3,
+    APUNN_MOUTH_LEFT = 4
+} apunn_landmark;
+
+/* In the frame's stored pixels; apunn_frame_upright maps them upright. The box may overhang. */
+typedef struct apunn_face {
+    apunn_box box;
+    float score;
+    int landmark_count; /* 5, or 0 for a model without landmarks */
+    const apunn_point *landmarks;
+} apunn_face;
+
+/* A face's size is the longer side of its box. */
+typedef struct apunn_detect_options {
+    size_t size;
+    float threshold; /* least score; negative: the model's default */
+    float nms;       /* most overlap between two faces; negative: the model's default */
+    float min_face;  /* pixels; 0: the model's default, 10 to 20 */
+    float max_face;  /* pixels; 0: frame-filling */
+    int max_faces;   /* 0: all */
+    int native;      /* one pass at the frame's own size; MTCNN always uses its pyramid */
+} apunn_detect_options;
+
+APUNN_API void apunn_detect_defaults(apunn_detect_options *options, size_t size);
+
+/* `model` is as for apunn_model_find. YuNet and UltraFace are recognised from their outputs, and
+ * MTCNN is a folder with pnet.onnx, rnet.onnx and onet.onnx. */
+APUNN_API apunn_status apunn_detector_open(apunn_context *context, const char *model,
+                                           apunn_detector **detector);
+
+/* The same from loaded models: one, or MTCNN's three in that order. */
+APUNN_API apunn_status apunn_detector_open_models(apunn_context *context,
+                                                  apunn_model *const *models, size_t count,
+                                                  apunn_detector **detector);
+APUNN_API void apunn_detector_close(apunn_detector *detector);
+
+/* "yunet", "mtcnn" or "ultraface"; static. */
+APUNN_API const char *apunn_detector_family(const apunn_detector *detector);
+
+/* Finds the faces in a frame. `options` may be NULL, and may differ from frame to frame. After a
+ * failure there are none. */
+APUNN_API apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
+                                    const apunn_detect_options *options, size_t *count);
+
+/* A face of the latest frame, best first, valid until the next; NULL past the last. */
+APUNN_API const apunn_face *apunn_detector_face(const apunn_detector *detector, size_t index);
+
+/* From any thread: makes the detection in progress, if any, return APUNN_ERROR_CANCELLED soon. */
+APUNN_API void apunn_detector_cancel(apunn_detector *detector);
+
+/* The detector's own runners, for their plans, pins and counters; NULL past the last. */
+APUNN_API apunn_runner *apunn_detector_runner(apunn_detector *detector, size_t index);
+
+/* ---- Classification -------------------------------------------------------------------------- */
+
+typedef struct apunn_classifier apunn_classifier;
+
+typedef struct apunn_class {
+    int index;
+    float score; /* a probability: softmax is applied unless the model has done so */
+} apunn_class;
+
+typedef struct apunn_classify_options {
+    size_t size;
+    int top;             /* classes to return; default 5 */
+    int width, height;   /* of the input; 0: as the model declares, or else 224 */
+    float crop_fraction; /* of the shorter side that the centre crop keeps; default 0.875 */
+    apunn_order order;
+    apunn_axes axes;
+    float mean[3]; /* as in apunn_feed; default: ImageNet's. Not applied to a uint8 input */
+    float scale[3];
+} apunn_classify_options;
+
+APUNN_API void apunn_classify_defaults(apunn_classify_options *options, size_t size);
+APUNN_API apunn_status apunn_classifier_open(apunn_context *context, apunn_model *model,
+                                             apunn_classifier **classifier);
+APUNN_API void apunn_classifier_close(apunn_classifier *classifier);
+APUNN_API apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
+                                      const apunn_classify_options *options, size_t *count);
+
+/* A class of the latest frame, best first, valid until the next; NULL past the last. */
+APUNN_API const apunn_class *apunn_classifier_class(const apunn_classifier *classifier,
+                                                    size_t index);
+APUNN_API apunn_runner *apunn_classifier_runner(apunn_classifier *classifier);
+
+/* ---- Face embedding -------------------------------------------------------------------------- */
+
+typedef struct apunn_embedder apunn_embedder;
+
+typedef struct apunn_embed_options {
+    size_t size;
+    int side;      /* of the aligned crop; 0: as the model declares, or else 112 */
+    int automatic; /* default 1: take order, mean and scale from the model's kind, not from here */
+    apunn_order order;
+    float mean[3];
+    float scale[3];
+} apunn_embed_options;
+
+APUNN_API void apunn_embed_defaults(apunn_embed_options *options, size_t size);
+APUNN_API apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
+                                           apunn_embedder **embedder);
+APUNN_API void apunn_embedder_close(apunn_embedder *embedder);
+
+/* Aligns a face by its five landmarks and gives its unit vector, valid until the next call. */
+APUNN_API apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
+                                   const apunn_point landmarks[5],
+                                   const apunn_embed_options *options, const float **embedding,
+                                   size_t *length);
+APUNN_API apunn_runner *apunn_embedder_runner(apunn_embedder *embedder);
+
+/* Writes the aligned face as `side` rows of `side` RGB pixels. `stride` may be 0 for no padding. */
+APUNN_API apunn_status apunn_face_align(const apunn_frame *frame, const apunn_point landmarks[5],
+                                        int side, uint8_t *pixels, ptrdiff_t stride);
+
+/* From -1 to 1; 0 if either vector is zero. */
+APUNN_API float apunn_cosine_similarity(const float *a, const float *b, size_t length);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
