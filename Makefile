@@ -1,4 +1,5 @@
-# Builds the libraries and the command line. docs/install.md lists the targets and variables.
+# Builds the libraries and the command line. docs/install.md lists the targets and variables, and
+# docs/internals/testing.md those for tests.
 
 BUILD ?= build
 OPTIMIZE = -O2
@@ -87,7 +88,8 @@ $(BUILD)/models/find.o: OWN_CPPFLAGS += -DAPN_DATA_DIR=$(call quoted,"$(DATADIR)
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard tools/*/rules.mk tools/dev/*/rules.mk tests/*/rules.mk tests/*/*/rules.mk)
+# The order matters: the fuzzers' rules name objects of tools/cli and of tests/support/faults.
+include $(wildcard tools/*/rules.mk tools/dev/*/rules.mk tests/*/*/rules.mk tests/*/rules.mk)
 include tests/rules.mk
 .SECONDARY:
 .DELETE_ON_ERROR:

@@ -69,7 +69,7 @@ def system_text(text: str) -> str:
 
 
 def read_entry(fields: dict[str, Any]) -> Entry:
-    converted = {
+    converted: dict[str, Any] = {
         "saved_as": system_text(fields["saved_as"]),
         "files": [File(**file) for file in fields["files"]],
         "mirrors": [Source(**mirror) for mirror in fields.get("mirrors", [])],
