@@ -37,8 +37,8 @@ def machine(tmp_path):
 DEBIAN = {
     "id": "echo 0",
     "apt_get": "",
-    "apt_cache": 'case $2 in libexif-dev) echo "Candidate: (none)";; *) echo "Candidate: 1";; esac',
-    "dpkg_query": "case $3 in libwebp-dev | libexif-dev) exit 1;; *) echo installed;; esac",
+    "apt_cache": 'case $2 in libcjson-dev) echo "Candidate: (none)";; *) echo "Candidate: 1";; esac',
+    "dpkg_query": "case $3 in libwebp-dev | libcjson-dev) exit 1;; *) echo installed;; esac",
 }
 
 
@@ -50,7 +50,7 @@ def test_only_missing_packages_are_installed_and_they_are_named(machine):
     said, calls = machine("packages.sh", "build", **DEBIAN)
 
     assert "installing libwebp-dev\n" in said
-    assert "this release has no libexif-dev" in said
+    assert "this release has no libcjson-dev" in said
     assert apt_calls(calls)[-1].endswith("--no-remove libwebp-dev")
 
 
@@ -62,7 +62,7 @@ def test_a_complete_machine_is_left_alone(machine):
 def test_a_user_without_sudo_is_given_the_command(machine):
     said, calls = machine("packages.sh", "build", **{**DEBIAN, "id": "echo 1000"})
 
-    assert "apt-get install libexif-dev libwebp-dev" in said
+    assert "apt-get install libcjson-dev libwebp-dev" in said
     assert apt_calls(calls) == []
 
 
