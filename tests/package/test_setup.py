@@ -37,7 +37,7 @@ def machine(tmp_path):
 DEBIAN = {
     "id": "echo 0",
     "apt_get": "",
-    "apt_cache": 'case $2 in libcjson-dev) echo "Candidate: (none)";; *) echo "Candidate: 1";; esac',
+    "apt_cache": 'case $2 in libcjson*) echo "Candidate: (none)";; *) echo "Candidate: 1";; esac',
     "dpkg_query": "case $3 in libwebp-dev | libcjson-dev) exit 1;; *) echo installed;; esac",
 }
 
