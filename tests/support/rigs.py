@@ -14,15 +14,19 @@ WORKERS = {}
 MESA_REMARK = re.compile(r"MESA: warning: Treating load_kernel_arg in control flow as uniform.*\n")
 
 
+def require_rig(rig):
+    """Skips the test unless the machine has this rig or compiler."""
+    if reason := rig.lacking():
+        pytest.skip(reason)
+
+
 def on_rig(name, function, *arguments, complaints=False, **keywords):
     """Calls a function in the rig's process, or skips the test if the machine lacks the rig.
 
     Oclgrind and the strict layer report only on standard error, so anything there is a failure.
     With `complaints`, it is returned beside the result instead.
     """
-    if reason := RIGS[name].lacking():
-        pytest.skip(reason)
-
+    require_rig(RIGS[name])
     worker = WORKERS.pop(name, None) or Worker(RIGS[name])
     try:
         result = worker.call(function, *arguments, **keywords)

@@ -6,7 +6,7 @@ import pytest
 from support.nets import Net, Sample
 from support.programs import run
 from support.reference import assert_outputs_close
-from support.rigs import on_rig
+from support.rigs import on_rig, require_rig
 from tools.dev.binding import BUILD, Model, Runner
 from tools.dev.rigs import RIGS, open_context
 
@@ -15,11 +15,9 @@ TILE_CHOICES = 3
 
 def check(rig, style, choice=0, every=1, families=()):
     """Runs tests/kernels/opencl/check.c, and returns the programs that it has checked."""
-    if reason := RIGS[rig].lacking():
-        pytest.skip(reason)
-
+    require_rig(RIGS[rig])
     command = [BUILD / "tests/kernels/opencl/check", style, choice, every, *families]
-    result = run(*command, env=RIGS[rig].environment, timeout=900)
+    result = run(*RIGS[rig].launcher, *command, env=RIGS[rig].environment, timeout=900)
     assert not result.stderr
     return set(result.stdout.splitlines())
 

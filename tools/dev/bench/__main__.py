@@ -33,8 +33,8 @@ SCRIPTS = sorted(
     if "\ndef main(" in path.read_text()
 )
 
-# These are no comparisons of speed, and their tables are on other pages of the manual.
-ON_REQUEST = ("kalindi", "soak")
+# It is no comparison of speed, and its table is on another page of the manual.
+ON_REQUEST = ("soak",)
 
 DISTRIBUTIONS = (
     *("onnxruntime", "openvino", "ncnn", "MNN"),

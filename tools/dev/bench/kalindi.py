@@ -1,120 +1,116 @@
-"""Compiles every OpenCL program to Kalindi's instruction set, and reads off what it would use."""
+"""Estimates the networks' times on a Kalindi, from the instructions and bytes that Oclgrind counts.
 
+docs/performance.md gives the formula, and what it leaves out.
+"""
+
+import argparse
+import json
+import math
 import re
-import shutil
-import subprocess
-from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from ..binding import BUILD, ROOT
+from ..binding import ROOT
+from ..networks import NETWORKS
+from ..rigs import RIGS, counts
 from . import tables
 
-COMPILER = "clang-15"
-BUILT_INS = Path("/usr/lib/clc/kabini-amdgcn-mesa-mesa3d.bc")
-TARGET = ("-x", "cl", "-target", "amdgcn-mesa-mesa3d", "-mcpu=kabini", "-O3", "-nogpulib")
+PROFILE = ROOT / "models/machines/a4-5000.json"
 
-# Loads and stores count as vector instructions too, although another unit executes them.
-VECTOR = ("v_", "flat_", "buffer_", "ds_")
-STORE = ("flat_store", "buffer_store")
-MULTIPLY_ADD = ("v_mad_f32", "v_mac_f32")
+# Two compute units of four SIMDs, each of which takes four cycles over a wave's instruction.
+SIMDS = 8
+INSTRUCTION_US = 4 / 496
 
-
-class Variant(NamedTuple):
-    kernel: str
-    options: tuple[str, ...]
-
-    def define(self, name: str) -> int:
-        (value,) = re.findall(rf"-D{name}=(\d+)", " ".join(self.options))
-        return int(value)
-
-    @property
-    def is_dense(self) -> bool:
-        return self.kernel in ("convolve", "pointwise", "transposed") and not self.define("STEM")
-
-    def __str__(self) -> str:
-        name = "stem" if self.define("STEM") else self.kernel
-        slide = f", sliding by {self.define('SLIDE')}" if self.define("SLIDE") else ""
-        return f"{name} {self.define('PIXELS')}×{self.define('CHANNELS')}{slide}"
+# GCN's vector instructions for each element of one of LLVM's, or of a built-in function. Those at
+# a quarter of the rate count four times. Whatever is not here takes one.
+COSTS = {
+    0: "alloca barrier bitcast br extractelement extractvalue fabs fneg freeze get_.* insertelement"
+    " insertvalue llvm.lifetime.* phi ret sext shufflevector switch trunc zext",
+    2: "clamp getelementptr",
+    4: "mul mul_hi native_.*",
+    8: "fdiv rsqrt sqrt",
+    16: "exp exp2 fma log log2",
+    32: "erf log1p pow powr sdiv srem tanh udiv urem",
+}
+MEMORY = re.compile(r"v?(load|store)")
 
 
-class Usage(NamedTuple):
-    registers: int
-    scratch_bytes: int
-    waves: int
-    multiply_adds: float | None  # their share in the summing loop that has the most of them
-    slow_instructions: int  # fused multiply-adds, which run at a sixteenth of the rate
+class Estimate(NamedTuple):
+    launches: int
+    megabytes: float
+    instructions_ms: float  # what the instructions alone would take
+    bytes_ms: float
+    launches_ms: float
+    total_ms: float
+    bound_by_bytes_ms: float  # in the launches whose bytes take longer than their instructions
 
 
-def lacking() -> str | None:
-    present = shutil.which(COMPILER) and BUILT_INS.exists()
-    return None if present else f"needs {COMPILER} and {BUILT_INS}"
+def operation(text: str) -> str:
+    """An instruction's opcode, or the function that it calls."""
+    if mangled := re.search(r"call .*?@_Z(\d+)(\w+)", text):
+        return mangled[2][: int(mangled[1])]
+    if called := re.search(r"call .*?@([\w.]+)", text):
+        return called[1] if called[1].startswith("llvm.") else "br"
+    return text.partition(" = ")[2].split()[0] if text.startswith("%") else text.split()[0]
 
 
-def variants() -> list[Variant]:
-    listing = subprocess.check_output([BUILD / "tools/dev/variants/variants"], text=True)
-    found = [Variant(name, tuple(rest)) for name, *rest in map(str.split, listing.splitlines())]
-    return sorted(found, key=str)
+def cost(executed: counts.Executed) -> int:
+    name = operation(executed.text)
+    if MEMORY.match(name) or name == "getelementptr":
+        # No program has scratch memory, so what is private is in registers.
+        on_vector_unit = executed.varies and "addrspace" in executed.text
+    else:
+        # The scalar unit works beside the vector units, but only on integers that all lanes share.
+        on_vector_unit = executed.varies or "float" in executed.text
+
+    listed = (each for each, names in COSTS.items() if re.fullmatch(names.replace(" ", "|"), name))
+    return on_vector_unit * executed.width * next(listed, 1)
 
 
-def assemble(source: Path, options: tuple[str, ...]) -> str:
-    link = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(BUILT_INS))
-    command = [COMPILER, *TARGET, *link, *options, "-S", "-o", "-", str(source)]
-    return subprocess.check_output(command, text=True)
+def instructions(launch: counts.Launch) -> int:
+    """The vector instructions that the busiest SIMD issues."""
+    of_group = sum(each.times * cost(each) for each in launch.instructions)
+    return math.ceil(launch.groups * launch.waves / SIMDS) * of_group // launch.waves
 
 
-def innermost_loops(assembly: str) -> Iterator[list[str]]:
-    """Each one's mnemonics, by the compiler's notes on which loop a basic block belongs to."""
-    loops: dict[str, list[str]] = defaultdict(list)
-    innermost = []
+def estimate(name: str) -> Estimate:
+    figures = json.loads(PROFILE.read_text())["figures"]
+    network = NETWORKS[name]
+    launches = counts.launches(counts.Job(network.build(), network.shape), sampled=True)
 
-    for block in re.split(r"^(?=\.LBB\w+:|; %bb\.\d+:)", assembly, flags=re.MULTILINE):
-        member = re.search(r"in Loop: Header=(\w+)", block)
-        header = member[1] if member else block[2:].partition(":")[0]
-        loops[header] += re.findall(r"^\t([a-z]\w+)", block, re.MULTILINE)
-        if "This Inner Loop Header" in block:
-            innermost.append(header)
-
-    return (loops[header] for header in innermost)
-
-
-def usage(assembly: str) -> Usage:
-    def note(name: str) -> int:
-        return max(map(int, re.findall(rf"; {name}: (\d+)", assembly)))
-
-    def count(mnemonics: list[str], prefixes: tuple[str, ...]) -> int:
-        return sum(mnemonic.startswith(prefixes) for mnemonic in mnemonics)
-
-    # A loop that stores is applying an activation, not summing products.
-    summing = (loop for loop in innermost_loops(assembly) if not count(loop, STORE))
-    loop = max(summing, key=lambda each: count(each, MULTIPLY_ADD), default=[])
-    useful = count(loop, MULTIPLY_ADD)
-    share = useful / count(loop, VECTOR) if useful else None
-    slow = sum(mnemonic.startswith("v_fma_") for mnemonic in loop)
-    return Usage(note("NumVgprs"), note("ScratchSize"), note("Occupancy"), share, slow)
-
-
-def compile_variant(variant: Variant) -> Usage:
-    return usage(assemble(ROOT / f"kernels/opencl/{variant.kernel}.cl", variant.options))
+    megabytes = [(launch.read + launch.written) / 1e6 for launch in launches]
+    moving = [each / figures["gpu.bandwidth_gbs"] for each in megabytes]
+    issuing = [instructions(launch) * INSTRUCTION_US / 1000 for launch in launches]
+    overhead = (len(launches) * figures["gpu.launch_us"] + figures["gpu.wait_us"]) / 1000
+    return Estimate(
+        launches=len(launches),
+        megabytes=sum(megabytes),
+        instructions_ms=sum(issuing),
+        bytes_ms=sum(moving),
+        launches_ms=overhead,
+        total_ms=sum(map(max, issuing, moving)) + overhead,
+        bound_by_bytes_ms=sum(m for i, m in zip(issuing, moving, strict=True) if m > i),
+    )
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
+    names = parser.parse_args().networks
+
+    reason = RIGS["oclgrind"].lacking()
     tables.heading(
-        "Kernels on Kalindi's instruction set",
-        lacking()
-        or "Compiled, not run. The targets are no scratch memory, at least 4 waves on each SIMD, "
-        "and 85% multiply-adds in the inner loop of a dense or pointwise convolution.",
+        "An estimate for Kalindi",
+        f"Not made: this {reason}." if reason else "In ms, on the GPU alone. Counted, not timed.",
     )
-    if lacking():
+    if reason:
         return
 
     rows = []
-    for variant in variants():
-        used = compile_variant(variant)
-        share = f"{used.multiply_adds:.0%}" if variant.is_dense else None
-        rows.append([variant, used.registers, used.scratch_bytes, used.waves, share])
-    tables.table(["Kernel, pixels × channels", "VGPRs", "Scratch", "Waves", "Multiply-adds"], rows)
+    for name in names:
+        *parts, total, bound = estimate(name)
+        rows.append([NETWORKS[name].title, *parts, f"{bound / total:.0%}", total])
+    columns = ["Launches", "MB", "Instructions", "Bytes", "Overhead", "Bound by bytes", "Estimate"]
+    tables.table(["Network", *columns], rows)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..binding import Context, Runner
 from ..binding.engine import Array
-from ..rigs import RIGS, Rig, Worker, open_context
+from ..rigs import RIGS, Worker, open_context
 from . import timing
 
 Result = TypeVar("Result")
@@ -26,10 +26,11 @@ def on_rig(name: str, function: Callable[..., Result], *arguments: Any) -> Resul
         print(f"Not measured on the rig {name}, which {reason}.\n", flush=True)
         return None
 
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**rig.environment, "XDG_CACHE_HOME": cache}
-        with Worker(Rig(name, environment)) as worker:
-            return worker.call(function, *arguments)
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        Worker(rig.with_environment(XDG_CACHE_HOME=cache)) as worker,
+    ):
+        return worker.call(function, *arguments)
 
 
 def rig_context(**options: Any) -> Context:

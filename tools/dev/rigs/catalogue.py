@@ -1,13 +1,15 @@
-"""Each rig's driver and environment. docs/devices.md says what each of them shows."""
+"""Each rig's driver and environment. docs/internals/rigs.md says what each of them shows."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..binding import BUILD, Context
+from .unpacked import INTEL_CPU, MESA, Unpacked
 
+HELPERS = BUILD / "tools/dev/rigs"
 LAYER = BUILD / "tests/support/opencl_layer/librig.so"
 VENDORS = Path("/etc/OpenCL/vendors")
 
@@ -16,6 +18,11 @@ VENDORS = Path("/etc/OpenCL/vendors")
 class Rig:
     name: str
     environment: Mapping[str, str]
+    driver: Unpacked | None = None
+    launcher: tuple[str, ...] = ()  # goes before the path of any program that runs on the rig
+
+    def with_environment(self, **variables: str) -> "Rig":
+        return replace(self, environment={**self.environment, **variables})
 
     def lacking(self) -> str | None:
         """Why this machine cannot be this rig, or None if it can."""
@@ -23,6 +30,10 @@ class Rig:
             return "needs a build with OpenCL"
         if self.name == "real" and not os.environ.get("REAL_GPU"):
             return "needs a real GPU: set REAL_GPU to part of its name"
+        if self.name == "intel-cpu" and not os.environ.get("INTEL_CPU"):
+            return "needs Intel's proprietary CPU runtime: set INTEL_CPU=1"
+        if self.driver and (reason := self.driver.lacking()):
+            return reason
 
         for variable in ("OCL_ICD_VENDORS", "OPENCL_LAYERS"):
             path = VENDORS / self.environment.get(variable, "")
@@ -30,6 +41,37 @@ class Rig:
                 return f"needs {path}"
         return None
 
+
+def mesa_rig(name: str, environment: Mapping[str, str], *preloads: Path) -> Rig:
+    """Debian 13's Mesa needs that release's C library, so programs start through its loader."""
+    libraries = " ".join(map(str, (HELPERS / "relocate.so", *preloads)))
+    loader = MESA.libraries / "ld-linux-x86-64.so.2"
+    common = {
+        "OCL_ICD_VENDORS": str(MESA.root / "etc/OpenCL/vendors/rusticl.icd"),
+        "MESA_SHADER_CACHE_DIR": str(MESA.root / "shaders"),
+        "RIG_ROOT": str(MESA.root),
+    }
+    launcher = (str(loader), "--library-path", str(MESA.libraries), "--preload", libraries)
+    return Rig(name, {**common, **environment}, MESA, launcher)
+
+
+UNPACKED_RIGS = (
+    mesa_rig("llvmpipe", {"RUSTICL_ENABLE": "llvmpipe"}),
+    mesa_rig(
+        "kalindi",
+        {"RUSTICL_ENABLE": "radeonsi", "AMDGPU_GPU_ID": "bonaire", "APUNN_DRY_RUN": "1"},
+        HELPERS / "kalindi.so",
+        MESA.libraries / "libamdgpu_noop_drm_shim.so",
+    ),
+    Rig(
+        "intel-cpu",
+        {
+            "OCL_ICD_VENDORS": str(INTEL_CPU.root / "lib/libintelocl.so"),
+            "LD_LIBRARY_PATH": str(INTEL_CPU.root / "lib"),
+        },
+        INTEL_CPU,
+    ),
+)
 
 POCL = {"OCL_ICD_VENDORS": "pocl.icd"}
 LAYERED = {**POCL, "OPENCL_LAYERS": str(LAYER), "RIG_AS_GPU": "1"}
@@ -55,7 +97,7 @@ RIGS = {
         },
         "real": {"RIG_DEVICE": os.environ.get("REAL_GPU", "")},
     }.items()
-}
+} | {rig.name: rig for rig in UNPACKED_RIGS}
 
 
 def open_context(**options: Any) -> Context:

@@ -1,16 +1,19 @@
 """A process with a rig's environment, which runs the functions that it is sent."""
 
+import contextlib
 import faulthandler
-import multiprocessing
+import multiprocessing.spawn
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from ..binding import BUILD
+from ..binding import BUILD, ROOT
 from .catalogue import Rig
 
 Result = TypeVar("Result")
@@ -20,11 +23,10 @@ class RigError(Exception):
     """A function raised an exception on its rig, crashed there or never returned."""
 
 
-def serve(rig: Rig, connection: Connection, errors_path: str) -> None:
-    os.environ.update(rig.environment)
-    os.environ.setdefault("POCL_CACHE_DIR", str(BUILD / "pocl-cache"))
-    os.dup2(os.open(errors_path, os.O_WRONLY | os.O_APPEND), 2)
+def serve(descriptor: int) -> None:
     faulthandler.enable()
+    connection = Connection(descriptor)
+    multiprocessing.spawn.prepare(connection.recv())
 
     while request := connection.recv():
         function, arguments, keywords = request
@@ -41,13 +43,23 @@ class Worker:
         self.rig = rig
         self.errors = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
 
-        spawner = multiprocessing.get_context("spawn")
-        self.connection, far_end = spawner.Pipe()
-        self.process = spawner.Process(
-            target=serve, args=(rig, far_end, self.errors.name), daemon=True
-        )
-        self.process.start()
-        far_end.close()
+        self.connection, far_end = multiprocessing.Pipe()
+        script = f"from {__name__} import serve; serve({far_end.fileno()})"
+        defaults = {"POCL_CACHE_DIR": str(BUILD / "pocl-cache")}
+        with far_end, open(self.errors.name, "a") as errors:
+            self.process = subprocess.Popen(
+                [*rig.launcher, sys.executable, "-c", script],
+                env={**defaults, **os.environ, **rig.environment},
+                cwd=ROOT,
+                stdin=subprocess.DEVNULL,
+                stderr=errors,
+                pass_fds=[far_end.fileno()],
+            )
+
+        # This process's folder, module path and main module, by which functions are found.
+        preparation = multiprocessing.spawn.get_preparation_data(rig.name)
+        del preparation["authkey"]
+        self.connection.send(preparation)
 
     def call(
         self,
@@ -57,15 +69,14 @@ class Worker:
         **keywords: Any,
     ) -> Result:
         self.connection.send((function, arguments, keywords))
-        if not self.connection.poll(timeout) and self.process.pid:
-            os.kill(self.process.pid, signal.SIGABRT)  # which prints where its threads are
+        if not self.connection.poll(timeout):
+            self.process.send_signal(signal.SIGABRT)  # which prints where its threads are
 
         result: Result
         try:
             returned, result = self.connection.recv()
-        except EOFError:
-            self.process.join()
-            returned, result = False, f"ended with {self.process.exitcode}"  # type: ignore[assignment]
+        except (EOFError, ConnectionResetError):
+            returned, result = False, f"ended with {self.process.wait()}"  # type: ignore[assignment]
 
         if not returned:
             raise RigError(f"on {self.rig.name}: {result}\n{self.new_errors()[-6000:]}")
@@ -76,10 +87,12 @@ class Worker:
         return self.errors.read()
 
     def close(self) -> None:
-        if self.process.is_alive():
+        if self.process.poll() is None:
             self.connection.send(None)
-            self.process.join(10)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(10)
             self.process.kill()
+            self.process.wait()
         self.errors.close()
 
     def __enter__(self) -> "Worker":

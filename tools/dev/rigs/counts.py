@@ -1,0 +1,133 @@
+"""Counts what a run asks of a GPU: submissions on the mock Kalindi, launches on Oclgrind."""
+
+import contextlib
+import ctypes
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..binding import Model, Runner
+from .catalogue import HELPERS, RIGS, open_context
+from .worker import Worker
+
+STEADY_AFTER_RUNS = 20
+
+
+class Job(NamedTuple):
+    """A model on the GPU alone. It is given a tensor of this shape, or a camera's frame."""
+
+    model: bytes
+    shape: tuple[int, ...]
+    as_frame: bool = False
+
+
+class Executed(NamedTuple):
+    """An instruction of LLVM's, and how often the waves of one work-group ran it."""
+
+    times: int
+    width: int
+    varies: bool
+    text: str
+
+
+class Launch(NamedTuple):
+    groups: int
+    waves: int  # of each work-group
+    loaded: int  # bytes of global memory, each as often as a work-item asks for it
+    stored: int
+    read: int  # bytes of global memory, each once: the extent of the tensors and weights
+    written: int
+    instructions: list[Executed]
+
+
+@contextlib.contextmanager
+def frames(job: Job, **options: Any) -> Iterator[Callable[[], None]]:
+    """Gives a function that runs the job once."""
+    random = np.random.default_rng(0)
+    with (
+        open_context(backend="gpu", **options) as context,
+        Model(job.model) as model,
+        Runner(context, model) as runner,
+    ):
+
+        def run() -> None:
+            if job.as_frame:
+                height, width = job.shape[2:]
+                pixels = random.integers(256, size=(height, width, 3), dtype=np.uint8)
+                runner.set_frame(pixels, width=width, height=height)
+            else:
+                runner.set_input(0, random.random(job.shape, np.float32))
+            runner.execute()
+            assert runner.counters().gpu_runs and not runner.counters().fallbacks, context.log
+
+        yield run
+
+
+def submissions_here(job: Job, count: int, **options: Any) -> list[int]:
+    total = ctypes.c_long.in_dll(ctypes.CDLL(str(HELPERS / "kalindi.so")), "rig_submissions")
+    totals = []
+    with frames(job, **options) as run:
+        for _ in range(STEADY_AFTER_RUNS + count + 1):
+            run()
+            totals.append(total.value)
+    return [int(each) for each in np.diff(totals[STEADY_AFTER_RUNS:])]
+
+
+def submissions(job: Job, count: int = 10, **options: Any) -> list[int]:
+    """How often Mesa hands commands to the kernel driver in each of some steady runs."""
+    with tempfile.TemporaryDirectory() as cache, Worker(RIGS["kalindi"]) as worker:
+        return worker.call(submissions_here, job, count, cache_dir=cache, **options)
+
+
+def covered(ranges: Iterable[list[str]]) -> int:
+    total = end = 0
+    for low, high in sorted((int(low), int(high)) for low, high in ranges):
+        total += max(0, high - max(low, end))
+        end = max(end, high)
+    return total
+
+
+def parse_launch(record: str) -> Launch:
+    heading, *rest = record.splitlines()
+    lines: dict[str, list[list[str]]] = {"reads": [], "writes": [], "runs": []}
+    for line in rest:
+        kind, *fields = line.split(maxsplit=4)
+        lines[kind].append(fields)
+
+    groups, waves, loaded, stored = map(int, heading.split())
+    instructions = [
+        Executed(int(times), int(width), varies == "1", text)
+        for times, width, varies, text in lines["runs"]
+    ]
+    read, written = covered(lines["reads"]), covered(lines["writes"])
+    return Launch(groups, waves, loaded, stored, read, written, instructions)
+
+
+def launches_here(job: Job, **options: Any) -> list[Launch]:
+    path = Path(os.environ["RIG_COUNTS"])
+    with frames(job, max_submission_ms=0, **options) as run:
+        path.write_text("\n")
+        run()
+        records = path.read_text().split("\nlaunch ")[1:]
+
+    # A program that has just been built is launched once on no work.
+    return [launch for launch in map(parse_launch, records) if launch.groups > 1 or launch.stored]
+
+
+def launches(job: Job, sampled: bool = False, **options: Any) -> list[Launch]:
+    """Those of one run. If `sampled`, each runs only its first and last work-group: that is far
+    quicker, and leaves all but `loaded` and `stored` as they would be."""
+    with tempfile.TemporaryDirectory() as folder:
+        rig = RIGS["oclgrind"].with_environment(
+            OCLGRIND_PLUGINS=str(HELPERS / "counter.so"),
+            OCLGRIND_QUICK=str(int(sampled)),
+            OCLGRIND_DATA_RACES="0",
+            RIG_COUNTS=f"{folder}/counts",
+        )
+        options = {"cache_dir": folder, "gpu_timeout_ms": 3.6e6, **options}
+        with Worker(rig) as worker:
+            return worker.call(launches_here, job, timeout=3600, **options)
