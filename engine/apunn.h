@@ -230,6 +230,11 @@ typedef struct apunn_tensor {
     const int64_t *shape; /* -1 for a dimension that a model leaves open */
     const void *data;     /* NULL in a model's declarations */
     size_t count;         /* elements in `data` */
+
+    /* An output that the graph quantises with one scale stands for (element - zero_point) * scale.
+     * Any other tensor has a scale of 0. */
+    float scale;
+    int zero_point;
 } apunn_tensor;
 
 /* Reads an ONNX file. External data must lie inside the file's folder. */
@@ -246,6 +251,28 @@ APUNN_API size_t apunn_model_input_count(const apunn_model *model);
 APUNN_API size_t apunn_model_output_count(const apunn_model *model);
 APUNN_API const apunn_tensor *apunn_model_input(const apunn_model *model, size_t index);
 APUNN_API const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index);
+
+/* The first thing that a graph does to a picture: (value - mean) * scale, for each of the input's
+ * channels in turn. A grey picture's one channel is given three times. */
+typedef struct apunn_normalization {
+    float mean[3];
+    float scale[3];
+} apunn_normalization;
+
+/* How the graph normalises an input before its first layer. NULL if it does not, or if that input
+ * is no picture or not among the first eight. It lasts as long as the model. */
+APUNN_API const apunn_normalization *apunn_model_normalization(const apunn_model *model,
+                                                               size_t index);
+
+typedef enum apunn_scores {
+    APUNN_SCORES_AUTO = 0,          /* as an option: what the graph shows */
+    APUNN_SCORES_LOGITS = 1,        /* any numbers; a softmax makes probabilities of them */
+    APUNN_SCORES_PROBABILITIES = 2, /* from 0 to 1, as after a softmax or a sigmoid */
+    APUNN_SCORES_LOG_PROBABILITIES = 3
+} apunn_scores;
+
+/* What the graph shows an output to be, if it is read as scores. AUTO for an index out of range. */
+APUNN_API apunn_scores apunn_model_scores(const apunn_model *model, size_t index);
 
 /* ---- Frames ---------------------------------------------------------------------------------- */
 

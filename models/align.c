@@ -2,6 +2,7 @@
 #include "align.h"
 
 #include "apunn_vision.h"
+#include "base/float_mode.h"
 #include "face.h"
 #include "picture.h"
 
@@ -106,6 +107,7 @@ apunn_status apn_aligned_feed(const apunn_frame *frame, const apunn_point landma
 apunn_status apunn_face_align(const apunn_frame *frame, const apunn_point landmarks[5], int side,
                               uint8_t *pixels, ptrdiff_t stride)
 {
+    APN_GUARD_FLOAT_MODE;
     apunn_feed feed;
     APN_TRY(apn_aligned_feed(frame, landmarks, side, &feed));
     return apunn_frame_render(frame, &feed, pixels, stride, NULL);

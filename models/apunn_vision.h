@@ -21,7 +21,8 @@ APUNN_API float apunn_box_overlap(apunn_box a, apunn_box b);
 
 /* Non-maximum suppression. Writes to `kept`, which has room for `count`, the indices of the boxes
  * that overlap no better kept box by more than `overlap`, best first. Returns their number. A
- * box that is not finite, or whose score is not a number, is left out. */
+ * box that is not finite, or whose score is not a number, is left out. It allocates only where
+ * more than 256 boxes are kept, and cannot fail. */
 APUNN_API size_t apunn_nms(const apunn_box *boxes, const float *scores, size_t count, float overlap,
                            size_t *kept);
 
@@ -78,6 +79,13 @@ APUNN_API const char *apunn_detector_family(const apunn_detector *detector);
 APUNN_API apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
                                     const apunn_detect_options *options, size_t *count);
 
+/* The same for a frame that may lie on its side or upside down, at four times the cost. Keeps the
+ * faces of the quarter turn that has the best, and gives that turn as the value for the frame's
+ * `rotation`. Where no turn has a face, that is the frame's own. */
+APUNN_API apunn_status apunn_detect_any_rotation(apunn_detector *detector, const apunn_frame *frame,
+                                                 const apunn_detect_options *options, int *rotation,
+                                                 size_t *count);
+
 /* A face of the latest frame, best first, valid until the next; NULL past the last. */
 APUNN_API const apunn_face *apunn_detector_face(const apunn_detector *detector, size_t index);
 
@@ -93,7 +101,7 @@ typedef struct apunn_classifier apunn_classifier;
 
 typedef struct apunn_class {
     int index;
-    float score; /* a probability: softmax is applied unless the model has done so */
+    float score; /* a probability */
 } apunn_class;
 
 typedef struct apunn_classify_options {
@@ -103,14 +111,23 @@ typedef struct apunn_classify_options {
     float crop_fraction; /* of the shorter side that the centre crop keeps; default 0.875 */
     apunn_order order;
     apunn_axes axes;
-    float mean[3]; /* as in apunn_feed; default: ImageNet's. Not applied to a uint8 input */
+
+    /* As in apunn_feed. The defaults are ImageNet's, and stand for apunn_classifier_defaults' while
+     * these and `order` are unchanged. A uint8 input always gets the pixels as they are. */
+    float mean[3];
     float scale[3];
+    apunn_scores scores; /* what the model gives */
 } apunn_classify_options;
 
 APUNN_API void apunn_classify_defaults(apunn_classify_options *options, size_t size);
 APUNN_API apunn_status apunn_classifier_open(apunn_context *context, apunn_model *model,
                                              apunn_classifier **classifier);
 APUNN_API void apunn_classifier_close(apunn_classifier *classifier);
+
+/* The defaults as they apply to this model, with its size, its scores and what its graph shows of
+ * its preprocessing. Start from these to change only some. */
+APUNN_API void apunn_classifier_defaults(const apunn_classifier *classifier,
+                                         apunn_classify_options *options, size_t size);
 APUNN_API apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
                                       const apunn_classify_options *options, size_t *count);
 
@@ -126,7 +143,7 @@ typedef struct apunn_embedder apunn_embedder;
 typedef struct apunn_embed_options {
     size_t size;
     int side;      /* of the aligned crop; 0: as the model declares, or else 112 */
-    int automatic; /* default 1: take order, mean and scale from the model's kind, not from here */
+    int automatic; /* default 1: order, mean and scale are apunn_embedder_defaults', not these */
     apunn_order order;
     float mean[3];
     float scale[3];
@@ -137,7 +154,18 @@ APUNN_API apunn_status apunn_embedder_open(apunn_context *context, apunn_model *
                                            apunn_embedder **embedder);
 APUNN_API void apunn_embedder_close(apunn_embedder *embedder);
 
-/* Aligns a face by its five landmarks and gives its unit vector, valid until the next call. */
+/* The side, order, mean and scale that are chosen for this model, with `automatic` 0. A graph that
+ * normalises its input gets the range that it expects, and any other (pixel - 127.5) / 128. */
+APUNN_API void apunn_embedder_defaults(const apunn_embedder *embedder, apunn_embed_options *options,
+                                       size_t size);
+
+/* Refuses options under which the model gives different faces one vector. It runs the model three
+ * to nine times, unless these options were the last to pass. */
+APUNN_API apunn_status apunn_embedder_check(apunn_embedder *embedder,
+                                            const apunn_embed_options *options);
+
+/* Aligns a face by its five landmarks and gives its unit vector, valid until the next call. It
+ * does apunn_embedder_check first. */
 APUNN_API apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
                                    const apunn_point landmarks[5],
                                    const apunn_embed_options *options, const float **embedding,

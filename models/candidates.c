@@ -29,6 +29,20 @@ void apn_candidate_transform(const apn_candidates *list, apn_candidate *candidat
     }
 }
 
+apunn_status apn_candidates_copy(apn_candidates *target, const apn_candidates *source)
+{
+    size_t bytes = apn_candidate_bytes(source);
+    APN_TRY(apn_buffer_reserve(&target->storage, APN_MAX(source->count, USUAL_CANDIDATES), bytes));
+
+    target->point_count = source->point_count;
+    target->value_count = source->value_count;
+    target->count = source->count;
+    if (source->count > 0) {
+        memcpy(target->storage.data, source->storage.data, source->count * bytes);
+    }
+    return APUNN_OK;
+}
+
 void apn_candidates_keep(apn_candidates *list, size_t index, size_t *kept)
 {
     assert(*kept <= index);

@@ -59,6 +59,8 @@ apunn_status apn_candidates_add(apn_candidates *list, apn_candidate **added);
 void apn_candidate_transform(const apn_candidates *list, apn_candidate *candidate,
                              const apunn_transform *transform);
 
+apunn_status apn_candidates_copy(apn_candidates *target, const apn_candidates *source);
+
 /* For a loop that thins the list: moves a candidate to place `*kept`, and counts it. */
 void apn_candidates_keep(apn_candidates *list, size_t index, size_t *kept);
 

@@ -1,12 +1,14 @@
 /* Image classification: a centre crop in, the most probable classes out. */
 #include "apunn_vision.h"
 #include "base/best_first.h"
+#include "base/float_mode.h"
 #include "base/numbers.h"
 #include "picture.h"
+#include "preprocessing.h"
 #include "tensors.h"
 
 #include <math.h>
-#include <stdbool.h>
+#include <string.h>
 
 enum { USUAL_SIDE = 224 };
 
@@ -50,20 +52,17 @@ void apunn_classifier_close(apunn_classifier *classifier)
     }
 }
 
-static apunn_status read_options(const apunn_classify_options *theirs,
-                                 apunn_classify_options *options)
+static apn_preprocessing preprocessing_in(const apunn_classify_options *options)
 {
-    *options = default_options;
-    APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_classify_options"));
+    return apn_preprocessing_from(options->order, options->mean, options->scale);
+}
 
-    if (options->top < 1) {
-        return apn_fail(APUNN_ERROR_ARGUMENT, "top is %d, and must be at least 1", options->top);
-    }
-    if (!(options->crop_fraction > 0 && options->crop_fraction <= 1)) {
-        return apn_fail(APUNN_ERROR_ARGUMENT, "crop_fraction is %g, not above 0 and at most 1",
-                        options->crop_fraction);
-    }
-    return APUNN_OK;
+/* Bytes of unknown scale are taken for 255ths of a probability. */
+static apunn_scores scores_of(const apunn_model *model)
+{
+    const apunn_tensor *output = apunn_model_output(model, 0);
+    bool is_bytes = output && output->type == APUNN_TYPE_UINT8 && output->scale == 0;
+    return is_bytes ? APUNN_SCORES_PROBABILITIES : apunn_model_scores(model, 0);
 }
 
 static int side_from(int option, int declared)
@@ -74,42 +73,73 @@ static int side_from(int option, int declared)
     return declared > 0 ? declared : USUAL_SIDE;
 }
 
-static apunn_feed feed_for(const apunn_model *model, const apn_picture *picture,
-                           const apunn_classify_options *options)
+/* Fills in what the options leave to the model. */
+static void complete(const apunn_model *model, apunn_classify_options *options)
 {
     apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), options->axes);
+    options->width = side_from(options->width, declared.width);
+    options->height = side_from(options->height, declared.height);
+    options->scores = options->scores == APUNN_SCORES_AUTO ? scores_of(model) : options->scores;
+
+    apn_preprocessing usual = preprocessing_in(&default_options);
+    apn_preprocessing chosen = preprocessing_in(options);
+    if (apn_is_same_preprocessing(&chosen, &usual)) {
+        apn_choose_preprocessing(model, &chosen);
+    } else if (declared.type == APUNN_TYPE_UINT8) {
+        chosen = apn_plain_pixels;
+        chosen.order = options->order;
+    }
+    apn_preprocessing_write(&chosen, &options->order, options->mean, options->scale);
+}
+
+void apunn_classifier_defaults(const apunn_classifier *classifier, apunn_classify_options *options,
+                               size_t size)
+{
+    APN_GUARD_FLOAT_MODE;
+    apunn_classify_options ours = default_options;
+    if (classifier) {
+        complete(classifier->encoder.model, &ours);
+    }
+    apn_struct_write(options, size, &ours, sizeof ours);
+}
+
+static apunn_status read_options(const apunn_classify_options *theirs,
+                                 apunn_classify_options *options)
+{
+    *options = default_options;
+    APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_classify_options"));
+
+    if ((unsigned)options->scores > APUNN_SCORES_LOG_PROBABILITIES) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "scores is %d, which is no apunn_scores",
+                        (int)options->scores);
+    }
+    if (options->top < 1) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "top is %d, and must be at least 1", options->top);
+    }
+    if (!(options->crop_fraction > 0 && options->crop_fraction <= 1)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "crop_fraction is %g, not above 0 and at most 1",
+                        options->crop_fraction);
+    }
+    return APUNN_OK;
+}
+
+static apunn_feed feed_for(const apn_picture *picture, const apunn_classify_options *options)
+{
     float fraction = options->crop_fraction;
     apunn_box centre = {picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
                         picture->width * fraction, picture->height * fraction};
 
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
-    feed.width = side_from(options->width, declared.width);
-    feed.height = side_from(options->height, declared.height);
+    feed.width = options->width;
+    feed.height = options->height;
     feed.axes = options->axes;
     feed.order = options->order;
     feed.fit = APUNN_FIT_CENTER_CROP;
     feed.crop = apunn_transform_box(&picture->to_stored, centre);
-
-    /* A model that takes bytes normalises them itself. */
-    for (int channel = 0; channel < 3 && declared.type != APUNN_TYPE_UINT8; channel++) {
-        feed.mean[channel] = options->mean[channel];
-        feed.scale[channel] = options->scale[channel];
-    }
+    memcpy(feed.mean, options->mean, sizeof feed.mean);
+    memcpy(feed.scale, options->scale, sizeof feed.scale);
     return feed;
-}
-
-/* The sum has room for the rounding of float16 and of quantized outputs. */
-static bool are_probabilities(const float *scores, size_t count)
-{
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!(scores[i] >= 0 && scores[i] <= 1)) {
-            return false;
-        }
-        sum += scores[i];
-    }
-    return count == 1 || fabs(sum - 1) < 0.02;
 }
 
 /* A lone logit stands against an implied one of zero, which makes this the sigmoid. */
@@ -126,7 +156,7 @@ static void softmax(float *scores, size_t count, float largest)
     }
 }
 
-static apunn_status find_classes(apunn_classifier *classifier, size_t top)
+static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn_scores kind)
 {
     size_t count = 0;
     APN_TRY(apn_encoder_run(&classifier->encoder, &count));
@@ -146,14 +176,15 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top)
         return apn_fail(APUNN_ERROR_FORMAT, "the model's scores are not all numbers");
     }
 
-    bool is_bytes = apunn_runner_output(classifier->encoder.runner, 0)->type == APUNN_TYPE_UINT8;
-    if (!is_bytes && !are_probabilities(scores, count)) {
+    if (kind == APUNN_SCORES_LOGITS) {
         softmax(scores, count, scores[order[0]]);
     }
 
     apunn_class *classes = classifier->classes.data;
     for (size_t i = 0; i < top; i++) {
-        classes[i] = (apunn_class){(int)order[i], scores[order[i]]};
+        float score = scores[order[i]];
+        classes[i] = (apunn_class){(int)order[i],
+                                   kind == APUNN_SCORES_LOG_PROBABILITIES ? expf(score) : score};
     }
     classifier->class_count = top;
     return APUNN_OK;
@@ -162,6 +193,7 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top)
 apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
                             const apunn_classify_options *options, size_t *count)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!classifier || !count) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier or the count is NULL");
     }
@@ -174,9 +206,10 @@ apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *fra
     APN_TRY(read_options(options, &ours));
     APN_TRY(apn_picture_open(frame, &picture));
 
-    apunn_feed feed = feed_for(classifier->encoder.model, &picture, &ours);
+    complete(classifier->encoder.model, &ours);
+    apunn_feed feed = feed_for(&picture, &ours);
     APN_TRY(apunn_runner_set_frame(classifier->encoder.runner, 0, 0, frame, &feed, NULL));
-    APN_TRY(find_classes(classifier, (size_t)ours.top));
+    APN_TRY(find_classes(classifier, (size_t)ours.top, ours.scores));
 
     *count = classifier->class_count;
     return APUNN_OK;

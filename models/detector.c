@@ -1,6 +1,6 @@
 /* The face detector: a finder of one of the families of face models, behind the public options. */
 #include "apunn_vision.h"
-#include "base/thread.h"
+#include "base/float_mode.h"
 #include "finder.h"
 
 #include <limits.h>
@@ -25,7 +25,8 @@ static const char refusal[] =
 
 struct apunn_detector {
     apn_finder finder;
-    apn_buffer faces; /* their landmarks stay in the finder's candidates */
+    apn_candidates best_turn; /* while other turns of the frame are tried */
+    apn_buffer faces;         /* their landmarks stay in the candidates */
     size_t face_count;
 };
 
@@ -112,6 +113,7 @@ void apunn_detector_close(apunn_detector *detector)
 {
     if (detector) {
         apn_finder_close(&detector->finder);
+        apn_candidates_free(&detector->best_turn);
         apn_buffer_free(&detector->faces);
         apn_free(detector);
     }
@@ -152,7 +154,7 @@ static apunn_status find_faces(apn_finder *finder, const apunn_frame *frame,
 }
 
 static apunn_status publish_faces(apunn_detector *detector, const apn_candidates *found,
-                                  int max_faces)
+                                  int max_faces, size_t *published)
 {
     size_t count = max_faces > 0 ? APN_MIN(found->count, (size_t)max_faces) : found->count;
     APN_TRY(apn_buffer_reserve(&detector->faces, APN_MAX(count, USUAL_FACES), sizeof(apunn_face)));
@@ -163,35 +165,71 @@ static apunn_status publish_faces(apunn_detector *detector, const apn_candidates
         faces[i] = (apunn_face){face->box, face->score, found->point_count,
                                 found->point_count > 0 ? face->points : NULL};
     }
-    detector->face_count = count;
+    *published = detector->face_count = count;
     return APUNN_OK;
 }
 
-static apunn_status detect(apunn_detector *detector, const apunn_frame *frame,
-                           const apunn_detect_options *theirs)
-{
-    apunn_detect_options options;
-    APN_TRY(read_options(theirs, &options));
-    APN_TRY(find_faces(&detector->finder, frame, &options));
-    return publish_faces(detector, &detector->finder.found, options.max_faces);
-}
-
-apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
-                          const apunn_detect_options *options, size_t *count)
+static apunn_status begin(apunn_detector *detector, const apunn_detect_options *theirs,
+                          apunn_detect_options *options, size_t *count)
 {
     if (!detector || !count) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the detector or the count is NULL");
     }
 
-    detector->face_count = 0;
+    *count = detector->face_count = 0;
     atomic_store(&detector->finder.cancelled, false);
+    return read_options(theirs, options);
+}
 
-    uint64_t float_mode = apn_float_mode_enter();
-    apunn_status status = detect(detector, frame, options);
-    apn_float_mode_restore(float_mode);
+apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
+                          const apunn_detect_options *options, size_t *count)
+{
+    APN_GUARD_FLOAT_MODE;
+    apunn_detect_options ours;
+    APN_TRY(begin(detector, options, &ours, count));
+    APN_TRY(find_faces(&detector->finder, frame, &ours));
+    return publish_faces(detector, &detector->finder.found, ours.max_faces, count);
+}
 
-    *count = detector->face_count;
-    return status;
+/* The sum of the faces' odds, so that one sure face outweighs several doubtful ones. */
+static double merit_of(const apn_candidates *faces)
+{
+    double merit = 0;
+    for (size_t i = 0; i < faces->count; i++) {
+        double score = APN_MIN(apn_candidate_at(faces, i)->score, 1);
+        merit += score / (1.0001 - score);
+    }
+    return merit;
+}
+
+apunn_status apunn_detect_any_rotation(apunn_detector *detector, const apunn_frame *frame,
+                                       const apunn_detect_options *options, int *rotation,
+                                       size_t *count)
+{
+    APN_GUARD_FLOAT_MODE;
+    apunn_detect_options ours;
+    apn_picture picture;
+    APN_TRY(begin(detector, options, &ours, count));
+    APN_TRY(apn_picture_open(frame, &picture));
+    if (!rotation) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the rotation is NULL");
+    }
+
+    apunn_frame turned = picture.frame;
+    double best = -1;
+
+    for (int turn = 0; turn < 360; turn += 90) {
+        turned.rotation = (picture.frame.rotation + turn) % 360;
+        APN_TRY(find_faces(&detector->finder, &turned, &ours));
+
+        double merit = merit_of(&detector->finder.found);
+        if (merit > best) {
+            best = merit;
+            *rotation = turned.rotation;
+            APN_TRY(apn_candidates_copy(&detector->best_turn, &detector->finder.found));
+        }
+    }
+    return publish_faces(detector, &detector->best_turn, ours.max_faces, count);
 }
 
 void apunn_detector_cancel(apunn_detector *detector)

@@ -1,46 +1,56 @@
 /* Face embedding: an aligned crop in, a unit vector out. */
 #include "align.h"
 #include "apunn_vision.h"
-#include "tensors.h"
+#include "base/float_mode.h"
+#include "separation.h"
 
 #include <math.h>
-#include <stdbool.h>
-#include <string.h>
 
-enum { SFACE_SIDE = 112, SFACE_LENGTH = 128 };
+enum { USUAL_SIDE = 112 };
+
+/* All that decides what the model sees of a face. */
+typedef struct embed_settings {
+    int side;
+    apn_preprocessing preprocessing;
+} embed_settings;
 
 struct apunn_embedder {
     apn_encoder encoder;
-    int side;
-    bool takes_pixels; /* the graph normalises its input itself */
+    embed_settings automatic;
+    embed_settings checked; /* the latest to pass; its side is 0 if none has */
 };
 
 /* The mean and scale are those of FaceNet and of most models that do not normalise themselves. */
-static const apunn_embed_options default_options = {.size = sizeof(apunn_embed_options),
-                                                    .automatic = 1,
-                                                    .mean = {127.5F, 127.5F, 127.5F},
-                                                    .scale = {1.0F / 128, 1.0F / 128, 1.0F / 128}};
+static apunn_embed_options default_options(void)
+{
+    apunn_embed_options options = {.size = sizeof options, .automatic = 1};
+    apn_preprocessing_write(&apn_signed_pixels, &options.order, options.mean, options.scale);
+    return options;
+}
 
 void apunn_embed_defaults(apunn_embed_options *options, size_t size)
 {
-    apn_struct_write(options, size, &default_options, sizeof default_options);
+    apunn_embed_options ours = default_options();
+    apn_struct_write(options, size, &ours, sizeof ours);
 }
 
-/* SFace, by its sizes, and the other models that MXNet exported, by their names. */
-static bool takes_pixels(const apunn_model *model, apn_declared declared)
+void apunn_embedder_defaults(const apunn_embedder *embedder, apunn_embed_options *options,
+                             size_t size)
 {
-    const apunn_tensor *output = apunn_model_output(model, 0);
-    bool is_sface = declared.width == SFACE_SIDE && output && output->rank == 2 &&
-                    output->shape[1] == SFACE_LENGTH;
-    bool is_mxnet = strcmp(apunn_model_input(model, 0)->name, "data") == 0 &&
-                    apn_output_named(model, "fc1") == 0;
-
-    return is_sface || is_mxnet || declared.type == APUNN_TYPE_UINT8;
+    apunn_embed_options ours = default_options();
+    if (embedder) {
+        ours.automatic = 0;
+        ours.side = embedder->automatic.side;
+        apn_preprocessing_write(&embedder->automatic.preprocessing, &ours.order, ours.mean,
+                                ours.scale);
+    }
+    apn_struct_write(options, size, &ours, sizeof ours);
 }
 
 apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
                                  apunn_embedder **embedder)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!embedder) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the embedder is NULL");
     }
@@ -57,8 +67,9 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
     }
 
     apunn_embedder *ours = (apunn_embedder *)encoder;
-    ours->side = declared.width > 0 ? declared.width : SFACE_SIDE;
-    ours->takes_pixels = takes_pixels(model, declared);
+    ours->automatic =
+        (embed_settings){declared.width > 0 ? declared.width : USUAL_SIDE, apn_signed_pixels};
+    apn_choose_preprocessing(model, &ours->automatic.preprocessing);
     *embedder = ours;
     return APUNN_OK;
 }
@@ -70,22 +81,50 @@ void apunn_embedder_close(apunn_embedder *embedder)
     }
 }
 
-static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
-                             const apunn_point landmarks[5], const apunn_embed_options *theirs)
+static apunn_status read_settings(const apunn_embedder *embedder, const apunn_embed_options *theirs,
+                                  embed_settings *settings)
 {
-    apunn_embed_options options = default_options;
+    apunn_embed_options options = default_options();
     APN_TRY(apn_struct_read(&options, sizeof options, theirs, "apunn_embed_options"));
+    if (options.side < 0) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "side is %d, and must be 0 or more", options.side);
+    }
+
+    *settings = embedder->automatic;
+    settings->side = options.side ? options.side : settings->side;
+    if (!options.automatic) {
+        settings->preprocessing =
+            apn_preprocessing_from(options.order, options.mean, options.scale);
+    }
+    return APUNN_OK;
+}
+
+apunn_status apunn_embedder_check(apunn_embedder *embedder, const apunn_embed_options *options)
+{
+    APN_GUARD_FLOAT_MODE;
+    if (!embedder) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the embedder is NULL");
+    }
+
+    embed_settings settings;
+    APN_TRY(read_settings(embedder, options, &settings));
+
+    if (settings.side != embedder->checked.side ||
+        !apn_is_same_preprocessing(&settings.preprocessing, &embedder->checked.preprocessing)) {
+        APN_TRY(apn_check_separation(&embedder->encoder, settings.side, &settings.preprocessing));
+        embedder->checked = settings;
+    }
+    return APUNN_OK;
+}
+
+static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
+                             const apunn_point landmarks[5], const apunn_embed_options *options)
+{
+    APN_TRY(apunn_embedder_check(embedder, options));
 
     apunn_feed feed;
-    APN_TRY(
-        apn_aligned_feed(frame, landmarks, options.side ? options.side : embedder->side, &feed));
-
-    if (!options.automatic || !embedder->takes_pixels) {
-        const apunn_embed_options *chosen = options.automatic ? &default_options : &options;
-        feed.order = chosen->order;
-        memcpy(feed.mean, chosen->mean, sizeof feed.mean);
-        memcpy(feed.scale, chosen->scale, sizeof feed.scale);
-    }
+    APN_TRY(apn_aligned_feed(frame, landmarks, embedder->checked.side, &feed));
+    apn_preprocessing_write(&embedder->checked.preprocessing, &feed.order, feed.mean, feed.scale);
     return apunn_runner_set_frame(embedder->encoder.runner, 0, 0, frame, &feed, NULL);
 }
 
@@ -102,6 +141,7 @@ apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
                          const apunn_point landmarks[5], const apunn_embed_options *options,
                          const float **embedding, size_t *length)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!embedder || !embedding || !length) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the embedder, the embedding or its length is NULL");
     }
@@ -135,6 +175,8 @@ apunn_runner *apunn_embedder_runner(apunn_embedder *embedder)
 
 float apunn_cosine_similarity(const float *a, const float *b, size_t length)
 {
+    APN_GUARD_FLOAT_MODE;
     double norms = sqrt(dot(a, a, length) * dot(b, b, length));
-    return norms > 0 ? (float)(dot(a, b, length) / norms) : 0;
+    volatile float cosine = norms > 0 ? (float)(dot(a, b, length) / norms) : 0;
+    return cosine;
 }

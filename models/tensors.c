@@ -36,28 +36,48 @@ size_t apn_output_named(const apunn_model *model, const char *name)
     return SIZE_MAX;
 }
 
+/* False for a type that holds no scores. */
+static bool read_element(const apunn_tensor *output, size_t index, float *value)
+{
+    switch (output->type) {
+    case APUNN_TYPE_FLOAT32:
+        *value = ((const float *)output->data)[index];
+        return true;
+    case APUNN_TYPE_FLOAT16:
+        *value = apn_from_half(((const uint16_t *)output->data)[index]);
+        return true;
+    case APUNN_TYPE_FLOAT64:
+        *value = (float)((const double *)output->data)[index];
+        return true;
+    case APUNN_TYPE_UINT8:
+        *value = ((const uint8_t *)output->data)[index] / (output->scale != 0 ? 1.0F : 255.0F);
+        return true;
+    case APUNN_TYPE_INT8:
+        *value = ((const int8_t *)output->data)[index];
+        return output->scale != 0;
+    case APUNN_TYPE_UINT16:
+        *value = ((const uint16_t *)output->data)[index];
+        return output->scale != 0;
+    case APUNN_TYPE_INT16:
+        *value = ((const int16_t *)output->data)[index];
+        return output->scale != 0;
+    default:
+        return false;
+    }
+}
+
 static apunn_status convert(const apunn_tensor *output, apn_buffer *converted)
 {
     APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
     float *values = converted->data;
 
     for (size_t i = 0; i < output->count; i++) {
-        switch (output->type) {
-        case APUNN_TYPE_FLOAT32:
-            values[i] = ((const float *)output->data)[i];
-            break;
-        case APUNN_TYPE_FLOAT16:
-            values[i] = apn_from_half(((const uint16_t *)output->data)[i]);
-            break;
-        case APUNN_TYPE_FLOAT64:
-            values[i] = (float)((const double *)output->data)[i];
-            break;
-        case APUNN_TYPE_UINT8:
-            values[i] = ((const uint8_t *)output->data)[i] / 255.0F;
-            break;
-        default:
+        if (!read_element(output, i, &values[i])) {
             return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model's output \"%s\" is %s, not floats",
                             output->name, apunn_type_name(output->type));
+        }
+        if (output->scale != 0) {
+            values[i] = (values[i] - (float)output->zero_point) * output->scale;
         }
     }
     return APUNN_OK;

@@ -12,7 +12,7 @@ apunn_status apn_check_takes_picture(const apunn_model *model);
 size_t apn_output_named(const apunn_model *model, const char *name);
 
 /* An output of the latest run, which must have `count` elements. One that is not float32 is
- * converted into `converted`, where bytes stand for the range from 0 to 1. */
+ * converted into `converted`, where bytes without a scale stand for the range from 0 to 1. */
 apunn_status apn_output_floats(const apunn_runner *runner, size_t index, size_t count,
                                apn_buffer *converted, const float **values);
 

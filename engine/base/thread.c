@@ -1,4 +1,4 @@
-/* Threads, the cores they may run on, and their floating-point mode. */
+/* Threads, and the cores that they may run on. */
 #include "base/thread.h"
 
 #include "base/numbers.h"
@@ -12,10 +12,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-#if defined(__SSE__)
-#include <xmmintrin.h>
-#endif
 
 /* OpenCL compilers run on the warm-up thread, and musl's default of 128 KB is too little. */
 enum { STACK_BYTES = 8 << 20, MASK_BITS = 256 };
@@ -165,68 +161,3 @@ size_t apn_core_cache_bytes(void)
     /* Two sharers are SMT siblings, of which only one gets a thread. */
     return ((size_t)kilobytes << 10) / (size_t)(sharers > 2 ? sharers : 1);
 }
-
-#if defined(__SSE__)
-
-enum { ALL_EXCEPTIONS_MASKED = 0x1f80, FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
-
-uint64_t apn_float_mode_enter(void)
-{
-    uint64_t former = _mm_getcsr();
-    _mm_setcsr(ALL_EXCEPTIONS_MASKED | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
-    return former;
-}
-
-void apn_float_mode_restore(uint64_t mode)
-{
-    _mm_setcsr((unsigned)mode);
-}
-
-#elif defined(__aarch64__)
-
-enum { FLUSH_TO_ZERO = 1 << 24 };
-
-uint64_t apn_float_mode_enter(void)
-{
-    uint64_t control;
-    uint64_t flags;
-    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(control), "=r"(flags));
-    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)FLUSH_TO_ZERO));
-    return control << 32 | flags;
-}
-
-void apn_float_mode_restore(uint64_t mode)
-{
-    __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(mode >> 32), "r"(mode & UINT32_MAX));
-}
-
-#elif defined(__ARM_FP)
-
-enum { FLUSH_TO_ZERO = 1 << 24 };
-
-uint64_t apn_float_mode_enter(void)
-{
-    uint32_t former;
-    __asm__ volatile("vmrs %0, fpscr" : "=r"(former));
-    __asm__ volatile("vmsr fpscr, %0" : : "r"(FLUSH_TO_ZERO));
-    return former;
-}
-
-void apn_float_mode_restore(uint64_t mode)
-{
-    __asm__ volatile("vmsr fpscr, %0" : : "r"((uint32_t)mode));
-}
-
-#else
-
-uint64_t apn_float_mode_enter(void)
-{
-    return 0;
-}
-
-void apn_float_mode_restore(uint64_t mode)
-{
-    (void)mode;
-}
-
-#endif

@@ -2,6 +2,7 @@
 #ifndef APN_THREAD_H
 #define APN_THREAD_H
 
+#include "base/float_mode.h"
 #include "base/status.h"
 
 #include <pthread.h>
@@ -25,10 +26,5 @@ int apn_fast_cores(const apn_thread_options *options);
 
 /* Bytes of level-2 cache for each core. */
 size_t apn_core_cache_bytes(void);
-
-/* Switches this thread to rounding to nearest, no traps and denormals as zero, which can otherwise
- * slow a kernel a hundredfold. Returns the former mode, flags included, to be restored. */
-uint64_t apn_float_mode_enter(void);
-void apn_float_mode_restore(uint64_t mode);
 
 #endif

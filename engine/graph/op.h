@@ -5,13 +5,16 @@
 #include "base/pool.h"
 #include "graph/graph.h"
 
+#include <stdatomic.h>
+
 /* One execution of a node. */
 typedef struct apn_call {
     const apn_node *node;
-    apn_tensor *tensors;   /* indexed by value */
-    apn_region *temporary; /* for scratch; the caller resets it after the node */
-    apn_pool *pool;        /* may be NULL */
-    apunn_isa isa;         /* a tier that this CPU has; AUTO gives the baseline */
+    apn_tensor *tensors;          /* indexed by value */
+    apn_region *temporary;        /* for scratch; the caller resets it after the node */
+    apn_pool *pool;               /* may be NULL */
+    apunn_isa isa;                /* a tier that this CPU has; AUTO gives the baseline */
+    const atomic_bool *cancelled; /* a long `run` may fail once it is set; may be NULL */
 } apn_call;
 
 enum apn_op_flags {

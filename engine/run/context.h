@@ -14,6 +14,8 @@ struct apunn_model {
     const char *name;
     apn_graph graph;
     apunn_tensor *inputs, *outputs;
+    const apunn_normalization **normalizations; /* by input */
+    apunn_scores *scores;                       /* by output */
 };
 
 /* A model's layers as both backends have prepared them, by link. */

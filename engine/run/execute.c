@@ -14,9 +14,12 @@ apunn_status apn_run_begin(apunn_runner *runner)
 static apunn_status run_plain(apunn_runner *runner, int position)
 {
     apn_plan *plan = &runner->plan;
-    const apn_call call = {plan->links[position].node, plan->tensors, &plan->temporary,
+    const apn_call call = {plan->links[position].node,
+                           plan->tensors,
+                           &plan->temporary,
                            runner->request.threads > 1 ? runner->context->pool : NULL,
-                           runner->context->options.isa};
+                           runner->context->options.isa,
+                           &runner->cancelled};
     double start_us = runner->timed ? apn_now_us() : 0;
 
     apn_region_reset(&plan->temporary);
@@ -73,7 +76,9 @@ static void publish_outputs(apunn_runner *runner)
                                             .rank = tensor->rank,
                                             .shape = tensor->dims,
                                             .data = tensor->data,
-                                            .count = apn_tensor_count(tensor)};
+                                            .count = apn_tensor_count(tensor),
+                                            .scale = runner->model->outputs[i].scale,
+                                            .zero_point = runner->model->outputs[i].zero_point};
     }
     apn_inputs_set_aside(runner);
     runner->has_outputs = true;

@@ -1,4 +1,5 @@
 /* Models: loading one, and what it declares. */
+#include "describe/describe.h"
 #include "onnx/import.h"
 #include "run/context.h"
 
@@ -26,6 +27,23 @@ static apunn_status declare(apn_graph *graph, const int *values, int count, apun
     return APUNN_OK;
 }
 
+static apunn_status describe(apunn_model *model)
+{
+    apn_graph *graph = &model->graph;
+    model->normalizations =
+        apn_region_alloc(&graph->region, (size_t)graph->input_count, sizeof(apunn_normalization *));
+    model->scores =
+        apn_region_alloc(&graph->region, (size_t)graph->output_count, sizeof(apunn_scores));
+    if (!model->normalizations || !model->scores) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    for (int i = 0; i < graph->input_count; i++) {
+        APN_TRY(apn_describe_input(graph, i, &model->inputs[i], &model->normalizations[i]));
+    }
+    return apn_describe_outputs(graph, model->outputs, model->scores);
+}
+
 /* The declarations are taken before the passes, which may put another value in an output's place.
  */
 static apunn_status finish_loading(apunn_model *model, const char *name)
@@ -38,6 +56,7 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
 
     APN_TRY(declare(graph, graph->inputs, graph->input_count, &model->inputs));
     APN_TRY(declare(graph, graph->outputs, graph->output_count, &model->outputs));
+    APN_TRY(describe(model));
     return apn_graph_optimize(graph);
 }
 
@@ -111,4 +130,14 @@ const apunn_tensor *apunn_model_input(const apunn_model *model, size_t index)
 const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index)
 {
     return index < apunn_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+const apunn_normalization *apunn_model_normalization(const apunn_model *model, size_t index)
+{
+    return index < apunn_model_input_count(model) ? model->normalizations[index] : NULL;
+}
+
+apunn_scores apunn_model_scores(const apunn_model *model, size_t index)
+{
+    return index < apunn_model_output_count(model) ? model->scores[index] : APUNN_SCORES_AUTO;
 }

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from PIL import Image
 
+from support.command import lines
 from support.faces import (
     PHOTOS,
     assert_overlapping_faces,
@@ -266,3 +267,35 @@ def test_a_region_is_like_a_cropped_frame(photo, detector, family):
     assert_same_faces(
         detector(family).detect(Frame(rgb, region=(51, 91, 179, 209))), expected, 0.01
     )
+
+
+@pytest.mark.parametrize("family", FILES)
+@pytest.mark.parametrize(("rotation", "mirror"), [(0, 0), (90, 1), (180, 0), (270, 0)])
+def test_the_quarter_turn_with_the_best_faces_is_chosen(photo, detector, family, rotation, mirror):
+    frame = frame_of(photo("apollo11_crew.jpg")[:301, :599], rotation=rotation, mirror=mirror)
+    expected = detector(family).detect(frame, min_face=40)
+
+    frame.struct.rotation = 180
+    assert detector(family).detect_any_rotation(frame, min_face=40) == (rotation, expected)
+
+
+def test_a_frame_without_faces_keeps_its_rotation(detector):
+    frame = Frame(np.zeros((40, 60, 3), np.uint8), rotation=270)
+    assert detector("yunet").detect_any_rotation(frame) == (270, [])
+
+
+@pytest.mark.parametrize("words", [(), ("--mirror",)])
+@pytest.mark.parametrize("exif_orientation", [1, 2, 6])
+def test_the_command_finds_the_turn(apunn, corpus, photo, tmp_path, exif_orientation, words):
+    exif = Image.Exif()
+    exif[0x0112] = exif_orientation
+    Image.fromarray(np.rot90(photo("apollo11_crew.jpg"))).save(tmp_path / "a.jpg", exif=exif)
+
+    def detect(rotate):
+        command = ("detect", "-m", corpus / "models" / FILES["yunet"], "--json", "--rotate", rotate)
+        return lines(apunn(*command, *words, tmp_path / "a.jpg"))[0]
+
+    line = detect("auto")
+    rotation = line.pop("rotation")
+    assert rotation == {1: 90, 2: 270, 6: 0}[exif_orientation]
+    assert line == detect(rotation) and len(line["faces"]) == 3

@@ -10,14 +10,17 @@ struct classification {
     struct labels labels;
 };
 
-static void choose_settings(const struct options *options, apunn_classify_options *settings)
+static void choose_settings(const struct engine *engine, apunn_classify_options *settings)
 {
-    apunn_classify_defaults(settings, sizeof *settings);
+    const struct options *options = engine->options;
+
+    apunn_classifier_defaults(engine->classifier, settings, sizeof *settings);
     settings->top = options->top ? options->top : settings->top;
     settings->crop_fraction = options->crop < 0 ? settings->crop_fraction : options->crop;
     settings->width = options->input_size.width;
     settings->height = options->input_size.height;
     settings->axes = (apunn_axes)options->axes;
+    settings->scores = (apunn_scores)options->scores;
     apply_normalization(options, &settings->order, settings->mean, settings->scale);
 }
 
@@ -48,7 +51,7 @@ static bool open_classifier(struct engine *engine, struct task *task)
         return fail_about(engine->path);
     }
 
-    choose_settings(options, &classification->settings);
+    choose_settings(engine, &classification->settings);
     task->reduction = choose_reduction(engine->model, &classification->settings);
     return true;
 }

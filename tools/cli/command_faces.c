@@ -1,4 +1,5 @@
 /* apunn detect and apunn embed: the faces in each picture, and a vector for each face. */
+#include "console.h"
 #include "pictures.h"
 
 #include <math.h>
@@ -6,6 +7,12 @@
 
 /* A JPEG is reduced only while the smallest face that was asked for keeps this many pixels. */
 enum { RELIABLE_FACE = 32, LANDMARKS = 5 };
+
+struct face_task {
+    apunn_embed_options embedding;
+    bool must_say_choice; /* of the embedder's preprocessing, once it has been used */
+    bool are_found;       /* choosing the turn has left this picture's faces in the detector */
+};
 
 static bool open_detector(struct engine *engine, struct task *task)
 {
@@ -18,17 +25,38 @@ static bool open_detector(struct engine *engine, struct task *task)
 static bool open_embedder(struct engine *engine, struct task *task)
 {
     const struct options *options = engine->options;
-    apunn_embed_options *settings = task->user;
+    struct face_task *faces = task->user;
+    apunn_embed_options *settings = &faces->embedding;
 
-    apunn_embed_defaults(settings, sizeof *settings);
+    if (!engine_load_model(engine)) {
+        return false;
+    }
+    if (!check(apunn_embedder_open(engine->context, engine->model, &engine->embedder))) {
+        return fail_about(engine->path);
+    }
+
+    apunn_embedder_defaults(engine->embedder, settings, sizeof *settings);
     settings->side = options->input_size.width;
-    settings->automatic =
-        !apply_normalization(options, &settings->order, settings->mean, settings->scale);
+    apply_normalization(options, &settings->order, settings->mean, settings->scale);
+    faces->must_say_choice =
+        !options->mean.given || !(options->scale.given || options->deviation.given);
 
-    return engine_load_model(engine) &&
-           (check(apunn_embedder_open(engine->context, engine->model, &engine->embedder)) ||
-            fail_about(engine->path)) &&
+    return (check(apunn_embedder_check(engine->embedder, settings)) || fail_about(engine->path)) &&
            engine_open_detector(engine, options->detector);
+}
+
+static void say_choice(const struct engine *engine, const apunn_embed_options *settings)
+{
+    const apunn_normalization *graph = apunn_model_normalization(engine->model, 0);
+    char reason[96] = "its graph shows no normalisation; --mean and --scale set another";
+
+    if (graph) {
+        snprintf(reason, sizeof reason, "its graph normalises that with mean %g and scale %g",
+                 graph->mean[0], graph->scale[0]);
+    }
+    say("%s gets %s with mean %g and scale %g: %s", engine->path,
+        settings->order == APUNN_ORDER_BGR ? "BGR" : "RGB", settings->mean[0], settings->scale[0],
+        reason);
 }
 
 static void add_pixels(cJSON *parent, const char *key, const float *values, int count)
@@ -57,9 +85,10 @@ static cJSON *add_face(cJSON *faces, const apunn_face *face, const apunn_transfo
     return object;
 }
 
-static bool add_embedding(struct engine *engine, const apunn_embed_options *settings,
-                          const apunn_frame *frame, const apunn_face *face, cJSON *object)
+static bool add_embedding(struct engine *engine, struct face_task *faces, const apunn_frame *frame,
+                          const apunn_face *face, cJSON *object)
 {
+    const apunn_embed_options *settings = &faces->embedding;
     const float *embedding;
     size_t length;
 
@@ -72,6 +101,11 @@ static bool add_embedding(struct engine *engine, const apunn_embed_options *sett
         return false;
     }
 
+    if (faces->must_say_choice) {
+        say_choice(engine, settings);
+        faces->must_say_choice = false;
+    }
+
     cJSON *array = json_add(object, "embedding", cJSON_CreateArray());
     for (size_t i = 0; i < length; i++) {
         json_add_number(array, NULL, embedding[i], 7);
@@ -79,20 +113,49 @@ static bool add_embedding(struct engine *engine, const apunn_embed_options *sett
     return true;
 }
 
-static bool find_faces(struct engine *engine, struct task *task, const struct image *image,
-                       cJSON *line)
+static apunn_detect_options options_for(const struct engine *engine, const struct image *image)
 {
     apunn_detect_options detect = engine->options->detect;
-    apunn_transform upright = image_upright(image);
-    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
-    size_t count;
 
     detect.min_face /= (float)image->reduction;
     detect.max_face /= (float)image->reduction;
-    bool ok = check(apunn_detect(engine->detector, &image->frame, &detect, &count));
+    return detect;
+}
 
-    for (size_t i = 0; ok && i < count; i++) {
-        const apunn_face *face = apunn_detector_face(engine->detector, i);
+static bool choose_turn(struct engine *engine, struct task *task, const struct image *image,
+                        int *rotation)
+{
+    struct face_task *faces = task->user;
+    apunn_detect_options detect = options_for(engine, image);
+    struct image turned = *image;
+    int best;
+    size_t count;
+
+    image_turn(&turned, *rotation, engine->options->mirror);
+    faces->are_found =
+        check(apunn_detect_any_rotation(engine->detector, &turned.frame, &detect, &best, &count));
+
+    if (faces->are_found) {
+        int added = best - image->frame.rotation;
+        *rotation = (360 + (image->frame.mirror ? -added : added)) % 360;
+    }
+    return faces->are_found;
+}
+
+static bool find_faces(struct engine *engine, struct task *task, const struct image *image,
+                       cJSON *line)
+{
+    const struct face_task *state = task->user;
+    apunn_detect_options detect = options_for(engine, image);
+    apunn_transform upright = image_upright(image);
+    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
+    const apunn_face *face;
+    size_t count;
+
+    bool ok =
+        state->are_found || check(apunn_detect(engine->detector, &image->frame, &detect, &count));
+
+    for (size_t i = 0; ok && (face = apunn_detector_face(engine->detector, i)); i++) {
         cJSON *object = add_face(faces, face, &upright);
 
         ok = !engine->embedder || add_embedding(engine, task->user, &image->frame, face, object);
@@ -126,17 +189,22 @@ static void print_faces(const cJSON *line)
     }
 }
 
-int command_detect(const struct options *options)
+static int for_each_face(const struct options *options,
+                         bool (*open)(struct engine *engine, struct task *task))
 {
-    struct task task = {.open = open_detector, .examine = find_faces, .print = print_faces};
+    struct face_task faces = {0};
+    struct task task = {&faces, open, .choose_turn = choose_turn, .examine = find_faces,
+                        .print = print_faces};
 
     return for_each_picture(options, &task);
 }
 
+int command_detect(const struct options *options)
+{
+    return for_each_face(options, open_detector);
+}
+
 int command_embed(const struct options *options)
 {
-    apunn_embed_options settings;
-    struct task task = {&settings, open_embedder, .examine = find_faces, .print = print_faces};
-
-    return for_each_picture(options, &task);
+    return for_each_face(options, open_embedder);
 }

@@ -63,7 +63,11 @@ static const struct choice order_choices[] = {
 static const struct choice axes_choices[] = {
     {"auto", APUNN_AXES_AUTO}, {"nchw", APUNN_AXES_NCHW}, {"nhwc", APUNN_AXES_NHWC}, {0}};
 static const struct choice scores_choices[] = {
-    {"auto", 0}, {"logits", 1}, {"probabilities", 2}, {"log-probabilities", 3}, {0}};
+    {"auto", APUNN_SCORES_AUTO},
+    {"logits", APUNN_SCORES_LOGITS},
+    {"probabilities", APUNN_SCORES_PROBABILITIES},
+    {"log-probabilities", APUNN_SCORES_LOG_PROBABILITIES},
+    {0}};
 
 #define VALUE(name, placeholder, commands, member, parse, help)                                    \
     {                                                                                              \

@@ -77,6 +77,7 @@ static apunn_status run_suppression(const apn_call *call)
         .measure = APN_OVER_UNION,
         .most = (size_t)most_per_class(call),
         .scratch = apn_region_alloc_raw(call->temporary, boxes, APN_BOX_TREE_BYTES),
+        .cancelled = call->cancelled,
     };
     size_t *indices = apn_region_alloc_raw(call->temporary, boxes, sizeof *indices);
     if (!job.scratch || !indices) {

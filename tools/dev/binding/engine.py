@@ -118,6 +118,13 @@ class Model(Handle):
         self.inputs = [declaration(tensor) for tensor in listed(api.model_input, self.handle)]
         self.outputs = [declaration(tensor) for tensor in listed(api.model_output, self.handle)]
 
+    def normalization(self, index: int = 0) -> SimpleNamespace | None:
+        found = api.model_normalization(self.handle, index)
+        return structs.record(found[0]) if found else None
+
+    def scores(self, index: int = 0) -> str:
+        return structs.ENUMS["scores"][int(api.model_scores(self.handle, index))]
+
 
 class Runner(Handle):
     """Runs one model in one context."""

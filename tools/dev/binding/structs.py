@@ -37,6 +37,7 @@ ENUMS = {
     "filter": ("auto", "linear", "area"),
     "order": ("rgb", "bgr"),
     "axes": ("auto", "nchw", "nhwc"),
+    "scores": ("auto", "logits", "probabilities", "log-probabilities"),
 }
 
 LogCallback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
@@ -89,7 +90,13 @@ class Tensor(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("data", c_void_p),
         ("count", c_size_t),
+        ("scale", c_float),
+        ("zero_point", c_int),
     )
+
+
+class Normalization(ctypes.Structure):
+    _fields_ = members(c_float * 3, "mean scale")
 
 
 class Point(ctypes.Structure):
@@ -181,6 +188,7 @@ class ClassifyOptions(ctypes.Structure):
         ("crop_fraction", c_float),
         *members(c_int, "order axes"),
         *members(c_float * 3, "mean scale"),
+        ("scores", c_int),
     )
 
 

@@ -1,10 +1,12 @@
 """Detectors, classifiers and embedders."""
 
 import ctypes
+import functools
 import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,10 +83,23 @@ class Detector(Handle):
     def detect(self, frame: Frame | Pixels, **options: Any) -> list[Face]:
         frame = as_frame(frame)
         struct = structs.with_defaults(structs.DetectOptions, api.detect_defaults, options)
-        count = ctypes.c_size_t()
 
-        check(api.detect(self.handle, frame.struct, struct, count))
-        return [copy_face(api.detector_face(self.handle, index)[0]) for index in range(count.value)]
+        check(api.detect(self.handle, frame.struct, struct, ctypes.c_size_t()))
+        return self.faces()
+
+    def detect_any_rotation(self, frame: Frame | Pixels, **options: Any) -> tuple[int, list[Face]]:
+        frame = as_frame(frame)
+        struct = structs.with_defaults(structs.DetectOptions, api.detect_defaults, options)
+        rotation = ctypes.c_int()
+
+        check(
+            api.detect_any_rotation(self.handle, frame.struct, struct, rotation, ctypes.c_size_t())
+        )
+        return rotation.value, self.faces()
+
+    def faces(self) -> list[Face]:
+        faces = (api.detector_face(self.handle, index) for index in itertools.count())
+        return [copy_face(face[0]) for face in itertools.takewhile(bool, faces)]
 
     def cancel(self) -> None:
         api.detector_cancel(self.handle)
@@ -97,6 +112,10 @@ class Detector(Handle):
 class Classifier(Handle):
     def __init__(self, context: Context, model: Model) -> None:
         self.acquire(api.classifier_open, api.classifier_close, context.handle, model.handle)
+
+    def defaults(self) -> SimpleNamespace:
+        fill = functools.partial(api.classifier_defaults, self.handle)
+        return structs.record(structs.with_defaults(structs.ClassifyOptions, fill, {}))
 
     def classify(self, frame: Frame | Pixels, **options: Any) -> list[tuple[int, float]]:
         """The index and score of the best classes."""
@@ -113,6 +132,10 @@ class Classifier(Handle):
 class Embedder(Handle):
     def __init__(self, context: Context, model: Model) -> None:
         self.acquire(api.embedder_open, api.embedder_close, context.handle, model.handle)
+
+    def defaults(self) -> SimpleNamespace:
+        fill = functools.partial(api.embedder_defaults, self.handle)
+        return structs.record(structs.with_defaults(structs.EmbedOptions, fill, {}))
 
     def embed(
         self, frame: Frame | Pixels, landmarks: Points, **options: Any

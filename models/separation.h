@@ -1,0 +1,14 @@
+/* A check that an embedding model tells faces apart. With the wrong preprocessing it may not, and
+ * then everybody matches everybody. */
+#ifndef APN_SEPARATION_H
+#define APN_SEPARATION_H
+
+#include "preprocessing.h"
+#include "tensors.h"
+
+/* Runs the model on a few sketches of very different faces, each `side` pixels square, and fails if
+ * it gives them about one vector. */
+apunn_status apn_check_separation(apn_encoder *encoder, int side,
+                                  const apn_preprocessing *preprocessing);
+
+#endif
