@@ -80,6 +80,12 @@ typedef enum apunn_gemm {
     APUNN_GEMM_CLBLAST = 2
 } apunn_gemm;
 
+/* How the GPU stores the float tensors that only it uses. It always sums in float32. */
+typedef enum apunn_precision {
+    APUNN_PRECISION_FULL = 0,
+    APUNN_PRECISION_HALF = 1 /* float16: three digits, and nothing beyond 65504 */
+} apunn_precision;
+
 typedef enum apunn_isa {
     APUNN_ISA_AUTO = 0,
     APUNN_ISA_SCALAR = 1,
@@ -122,7 +128,8 @@ typedef struct apunn_context_options {
     uint64_t memory_budget;   /* bytes of tensors and scratch for each runner; 0: no limit */
     double warm_up_after_ms;  /* auto loads OpenCL once runs have taken this long in total */
     double gpu_timeout_ms;    /* a wait this much longer than predicted gives the GPU up */
-    double max_submission_ms; /* longest predicted time of one GPU submission; 0: no bound */
+    double max_submission_ms; /* longest time of one GPU submission; 0: no bound */
+    apunn_precision precision;
 } apunn_context_options;
 
 APUNN_API void apunn_context_defaults(apunn_context_options *options, size_t size);

@@ -102,6 +102,7 @@ static void pick_methods(apn_cpu_layer *prepared)
         [APN_LAYER_PAD] = &apn_method_pad,
         [APN_LAYER_LRN] = &apn_method_normalize,
         [APN_LAYER_SOFTMAX] = &apn_method_normalize,
+        [APN_LAYER_SAMPLE] = &apn_method_sample,
     };
 
     prepared->methods[0] = methods[prepared->layer->kind];
@@ -191,12 +192,16 @@ void apn_cpu_release(apn_cpu_layer *prepared)
     apn_free(prepared);
 }
 
-static bool choose(const void *opaque, const apn_layer *layer, const apn_geometry *geometry,
-                   apn_choice *choice)
+static bool choose(const void *opaque, const apn_sequence *sequence, apn_choice *choice)
 {
     enum { CALL_PIXELS = 32, ACTIVATION_OPERATIONS = 32 };
     const apn_cpu_layer *prepared = opaque;
-    (void)layer;
+    const apn_geometry *geometry = sequence->geometries[0];
+
+    /* Rings already keep a chain in the cache, so no kernel here joins layers. */
+    if (sequence->count > 1) {
+        return false;
+    }
 
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
         apn_choice candidate = {.variant = i,

@@ -4,20 +4,36 @@
 
 #include "plan/backend.h"
 
+#include <assert.h>
+
 /* A window on an image tensor, as a table of row pointers. A kernel cannot tell a whole tensor from
  * a ring or from two segments: rows are never assumed to follow each other in memory. Pixels in a
- * row are APN_PIXEL_STRIDE(channels) apart. A row may be read, but not written, for APN_SLACK
- * bytes past its end. Padding rows are not in the table. */
+ * row are APN_PIXEL_STRIDE(channels) elements apart. A row may be read, but not written, for
+ * APN_SLACK bytes past its end. Padding rows are not in the table. */
 typedef struct apn_rows {
-    float *const *table;
+    void *const *table;
+    apn_number_format format;
     int first; /* the first row in the window */
     int count; /* rows for each image */
 } apn_rows;
 
 /* `image` counts from the band's first. An input that is broadcast over images is repeated. */
-static inline float *apn_row(const apn_rows *rows, int image, int y)
+static inline void *apn_any_row(const apn_rows *rows, int image, int y)
 {
     return rows->table[image * rows->count + (y - rows->first)];
+}
+
+static inline float *apn_row(const apn_rows *rows, int image, int y)
+{
+    assert(rows->format.element == APN_FLOAT32);
+    return apn_any_row(rows, image, y);
+}
+
+/* The table from that row on, for a kernel that takes several rows of floats. */
+static inline float *const *apn_float_rows(const apn_rows *rows, int image, int y)
+{
+    assert(rows->format.element == APN_FLOAT32);
+    return (float *const *)rows->table + image * rows->count + (y - rows->first);
 }
 
 /* A unit of work: the same output rows and channels of some images. Each input's window holds what
@@ -27,7 +43,7 @@ typedef struct apn_band {
     apn_rows input[APN_LAYER_INPUTS];
     apn_rows output;
     float *plain; /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
-    int plain_column; /* FROM_PLAIN: where its output, which may be narrower, starts in a row */
+    int plain_column; /* FROM_PLAIN and SAMPLE: where a narrowed output starts in a whole row */
     void *scratch;    /* choice.scratch_bytes, aligned to APN_ALIGNMENT, with any contents */
 } apn_band;
 

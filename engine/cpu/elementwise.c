@@ -103,6 +103,11 @@ static void run_binary(const apn_cpu_layer *prepared, const apn_geometry *geomet
 
 const apn_method apn_method_binary = {NULL, choose_binary, run_binary};
 
+static const apn_lrn *lrn_of(const apn_layer *layer)
+{
+    return layer->kind == APN_LAYER_LRN ? &layer->lrn : NULL;
+}
+
 static void choose_normalize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                              apn_choice *choice)
 {
@@ -110,7 +115,7 @@ static void choose_normalize(const apn_cpu_layer *prepared, const apn_geometry *
     const apn_layer *layer = prepared->layer;
 
     choice->family = APN_FAMILY_NORMALIZE;
-    choice->scratch_bytes = apn_normalize_floats(layer) * sizeof(float);
+    choice->scratch_bytes = apn_normalize_floats(layer->channels, lrn_of(layer)) * sizeof(float);
     if (layer->kind == APN_LAYER_LRN) {
         choice->kernel = "lrn";
         choice->operations = apn_output_lanes(prepared, geometry) *
@@ -131,7 +136,7 @@ static void run_normalize(const apn_cpu_layer *prepared, const apn_geometry *geo
 
     APN_EACH_ROW (band, image, y) {
         kernel(apn_row(&band->output, image, y), apn_row(&band->input[0], image, y),
-               geometry->output.width, layer, band->scratch);
+               geometry->output.width, layer->channels, lrn_of(layer), band->scratch);
     }
 }
 

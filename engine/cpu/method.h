@@ -17,7 +17,7 @@ typedef struct apn_method {
 extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
-    apn_method_channels, apn_method_pad, apn_method_resize;
+    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_sample;
 
 enum { APN_MOST_METHODS = 2, APN_MOST_BLOCKS = 6 };
 

@@ -92,7 +92,7 @@ apn_span apn_window_row_at(apn_window_row *row, const apn_rows *input, int image
     row->row_step = y->dilation;
     if (row->rows) {
         int first = y->origin + index * y->stride + taps.begin * y->dilation;
-        row->input = input->table + image * input->count + (first - input->first);
+        row->input = apn_float_rows(input, image, first);
     }
     return taps;
 }

@@ -80,7 +80,7 @@ static void run_global(const apn_cpu_layer *prepared, const apn_geometry *geomet
     row.x.size = geometry->input[0].width;
 
     APN_EACH_ROW (band, image, y) {
-        row.input = band->input[0].table + image * band->input[0].count;
+        row.input = apn_float_rows(&band->input[0], image, 0);
         row.output = apn_row(&band->output, image, y);
         prepared->kernels->global_pool(&row, prepared->layer->pool.kind);
     }

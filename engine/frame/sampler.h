@@ -3,6 +3,7 @@
 #define APN_SAMPLER_H
 
 #include "base/memory.h"
+#include "base/number_format.h"
 
 typedef struct apn_sampler apn_sampler;
 
@@ -25,5 +26,13 @@ typedef struct apn_area {
 /* Writes an area of the input in the image layout, four floats a pixel, from rows[0][0] on. Any
  * number of threads may call it at once, each with its own aligned scratch. */
 void apn_sampler_rows(const apn_sampler *sampler, apn_area area, float *const *rows, void *scratch);
+
+/* What a SAMPLE layer reads: a sampler for each image of the batch. */
+typedef struct apn_frames {
+    apn_sampler **samplers;
+    double pixels;           /* that sampling them all reads */
+    size_t scratch_bytes;    /* enough for any of them */
+    apn_number_format exact; /* the narrowest format that holds every sample exactly */
+} apn_frames;
 
 #endif

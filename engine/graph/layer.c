@@ -74,6 +74,7 @@ static void write_extent(const apn_layer *layer, const apn_extent *extent, apn_t
     bool plain = layer->kind == APN_LAYER_TO_PLAIN;
     tensor->type = APUNN_TYPE_FLOAT32;
     tensor->layout = plain ? APN_PLAIN : APN_IMAGE;
+    tensor->format = layer->format;
     tensor->rank = plain ? plain_rank(layer) : 4;
 
     axes at = axes_of(tensor->rank, plain && layer->plain.channels_last);

@@ -3,6 +3,7 @@
 #define APN_LAYER_H
 
 #include "graph/op.h"
+#include "kernels/terms.h"
 
 /* A layer reads at most this many tensors, its first inputs, and writes one. */
 enum { APN_LAYER_INPUTS = 8 };
@@ -24,43 +25,13 @@ typedef enum apn_layer_kind {
     APN_LAYER_CHANNELS, /* concat, split, slice, shuffle, channel padding and any mix of them */
     APN_LAYER_PAD,      /* of height and width; a negative pad crops */
     APN_LAYER_LRN,
-    APN_LAYER_SOFTMAX /* across channels */
+    APN_LAYER_SOFTMAX, /* across channels */
+    APN_LAYER_CONVERT, /* between float32 and another number format: see apn_layer */
+    APN_LAYER_SAMPLE   /* frames to image; CPU only. Binding puts it in a FROM_PLAIN's place */
 } apn_layer_kind;
-
-typedef enum apn_activation_kind {
-    APN_ACTIVATION_NONE,
-    APN_ACTIVATION_CLAMP,        /* to [alpha, beta], which may be infinite: Relu and Clip */
-    APN_ACTIVATION_PRELU,        /* x < 0 ? x * slopes[channel] : x; LeakyRelu too */
-    APN_ACTIVATION_HARD_SIGMOID, /* clamp(alpha x + beta, 0, 1) */
-    APN_ACTIVATION_HARD_SWISH,   /* x clamp(alpha x + beta, 0, 1) */
-    APN_ACTIVATION_SIGMOID,
-    APN_ACTIVATION_SILU,
-    APN_ACTIVATION_TANH,
-    APN_ACTIVATION_ELU, /* beta (x < 0 ? alpha (exp(x) - 1) : x); Selu too */
-    APN_ACTIVATION_SOFTPLUS,
-    APN_ACTIVATION_MISH,
-    APN_ACTIVATION_GELU,    /* the exact form, with erf */
-    APN_ACTIVATION_QUANTIZE /* alpha clamp(rint(x / alpha), beta, beta + 255): a QDQ pair */
-} apn_activation_kind;
-
-typedef struct apn_activation {
-    apn_activation_kind kind;
-    float alpha, beta;
-    const float *slopes;
-} apn_activation;
 
 typedef enum apn_padding { APN_PAD_EXPLICIT, APN_PAD_SAME_UPPER, APN_PAD_SAME_LOWER } apn_padding;
 typedef enum apn_pad_mode { APN_PAD_CONSTANT, APN_PAD_EDGE, APN_PAD_REFLECT } apn_pad_mode;
-typedef enum apn_pool_kind { APN_POOL_MAX, APN_POOL_AVERAGE } apn_pool_kind;
-
-typedef enum apn_binary_kind {
-    APN_BINARY_ADD,
-    APN_BINARY_SUBTRACT,
-    APN_BINARY_MULTIPLY,
-    APN_BINARY_DIVIDE,
-    APN_BINARY_MIN,
-    APN_BINARY_MAX
-} apn_binary_kind;
 
 /* Pairs are {vertical, horizontal}. Kernels take the pads from the geometry, not from here. */
 enum { APN_Y, APN_X };
@@ -83,6 +54,11 @@ typedef struct apn_layer {
     int input_count; /* tensors that kernels read; the node may have more, for `infer` */
     int input_channels[APN_LAYER_INPUTS];
     int channels; /* of the output */
+
+    /* Only CONVERT reads or writes anything but float32. It makes a byte as ONNX's QuantizeLinear
+     * does: x / scale, rounded to even, plus the zero point, saturated. */
+    apn_number_format input_formats[APN_LAYER_INPUTS];
+    apn_number_format format; /* of the output */
 
     apn_window window; /* CONV, CONV_TRANSPOSE, POOL, PAD */
     int groups;        /* CONV, CONV_TRANSPOSE */
@@ -117,10 +93,7 @@ typedef struct apn_layer {
             float value;
             bool at_bind; /* the node has the inputs of a Pad, whose pads replace the window's */
         } pad;
-        struct {
-            int size;
-            float alpha, beta, bias; /* as in ONNX: alpha is still to be divided by size */
-        } lrn;
+        apn_lrn lrn;
         apn_binary_kind binary;
         bool linear;                       /* RESIZE; otherwise nearest */
         const apn_channel_source *sources; /* CHANNELS: one for each output channel */
@@ -136,6 +109,12 @@ static inline size_t apn_taps(const apn_layer *layer)
 static inline size_t apn_filter_size(const apn_layer *layer)
 {
     return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
+}
+
+/* Whether its inputs are in the image layout. */
+static inline bool apn_reads_images(const apn_layer *layer)
+{
+    return layer->kind != APN_LAYER_FROM_PLAIN && layer->kind != APN_LAYER_SAMPLE;
 }
 
 /* Whether a window slides over this input. */
@@ -186,17 +165,14 @@ typedef struct apn_sampling {
     apn_slips slips; /* added after the clamp; they stay inside the input, and keep the order */
 } apn_sampling;
 
-/* A layer at one size. No extent is zero, and one image has fewer than 2^31 floats. */
+/* A layer at one size. No extent is zero, and one image has fewer than 2^31 elements. */
 typedef struct apn_geometry {
     apn_extent input[APN_LAYER_INPUTS];
     apn_extent output;
     int pad_before[2], pad_after[2];
-    apn_sampling sampling[2]; /* RESIZE */
+    apn_sampling sampling[2];        /* RESIZE */
+    const struct apn_frames *frames; /* SAMPLE */
 } apn_geometry;
-
-typedef struct apn_span {
-    int begin, end;
-} apn_span;
 
 /* The entry of every layer's node. Its `infer` is apn_layer_bind, and it has no `run`. */
 extern const apn_op apn_layer_op;

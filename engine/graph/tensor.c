@@ -34,7 +34,8 @@ const char *apunn_type_name(apunn_type type)
  * dimensions can overflow. */
 apunn_status apn_tensor_bytes(const apn_tensor *tensor, size_t *bytes)
 {
-    uint64_t size = apunn_type_size(tensor->type);
+    uint64_t size = tensor->layout == APN_IMAGE ? apn_element_bytes(tensor->format.element)
+                                                : apunn_type_size(tensor->type);
     if (size == 0 || tensor->rank < 0 || tensor->rank > APN_MAX_RANK) {
         return apn_fail(APUNN_ERROR_SHAPE, "a tensor has no known type or rank");
     }

@@ -2,6 +2,7 @@
 #ifndef APN_TENSOR_H
 #define APN_TENSOR_H
 
+#include "base/number_format.h"
 #include "base/status.h"
 
 #include <stdbool.h>
@@ -12,18 +13,17 @@ typedef enum apn_layout {
     /* ONNX's row-major order, at any rank and type. */
     APN_PLAIN,
 
-    /* Float32, channel-last, with pixels APN_PIXEL_STRIDE(channels) floats apart and aligned to
-     * 16 bytes. `dims` stay in ONNX's order: NCHW, or NCW with a height of 1, or NC with one pixel.
+    /* Channel-last, with pixels APN_PIXEL_STRIDE(channels) elements apart and aligned to four
+     * elements. `dims` stay in ONNX's order: NCHW, or NCW with a height of 1, or NC with one pixel.
      * The lanes past the last channel may hold anything, NaN included: a kernel may read and
      * overwrite them, but they must not reach a real channel. */
     APN_IMAGE
 } apn_layout;
 
-#define APN_PIXEL_STRIDE(channels) (((channels) + 3) & ~3)
-
 typedef struct apn_tensor {
-    apunn_type type;
+    apunn_type type; /* of an image: float32, which is what its elements stand for */
     apn_layout layout;
+    apn_number_format format; /* of an image */
     int rank;
     int64_t dims[APN_MAX_RANK];
     void *data;

@@ -26,10 +26,10 @@ void apn_gpu_close(apn_gpu *gpu)
     (void)gpu;
 }
 
-apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_layer *const *layers, int count,
+apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
                              apn_gpu_layer **prepared)
 {
-    (void)gpu, (void)layers, (void)count, (void)prepared;
+    (void)gpu, (void)sequences, (void)count, (void)prepared;
     return absent();
 }
 
@@ -64,16 +64,16 @@ apunn_status apn_gpu_hand_over(apn_gpu_queue *queue, apn_gpu_buffer *buffer, siz
     return absent();
 }
 
-float *apn_gpu_address(const apn_gpu_buffer *buffer)
+void *apn_gpu_address(const apn_gpu_buffer *buffer)
 {
     (void)buffer;
     return NULL;
 }
 
-apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry *geometry,
+apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence *sequence,
                             const apn_choice *choice, const apn_gpu_band *band)
 {
-    (void)queue, (void)index, (void)geometry, (void)choice, (void)band;
+    (void)queue, (void)index, (void)sequence, (void)choice, (void)band;
     return absent();
 }
 
@@ -87,6 +87,11 @@ apunn_status apn_gpu_wait(apn_gpu_queue *queue, double timeout_ms)
 {
     (void)queue, (void)timeout_ms;
     return absent();
+}
+
+void apn_gpu_set_timed(apn_gpu_queue *queue, bool timed)
+{
+    (void)queue, (void)timed;
 }
 
 const apn_gpu_timing *apn_gpu_timings(apn_gpu_queue *queue, int *count)

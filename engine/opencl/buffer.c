@@ -132,7 +132,7 @@ apunn_status apn_gpu_reserve(apn_gpu_queue *queue, apn_gpu_buffer **buffer, size
     return reallocate(queue, *buffer, bytes, shared);
 }
 
-float *apn_gpu_address(const apn_gpu_buffer *buffer)
+void *apn_gpu_address(const apn_gpu_buffer *buffer)
 {
     return buffer->address;
 }

@@ -142,9 +142,14 @@ static double work_of(const apn_recipe *recipe, apn_step step, const apn_layer *
     return pixels * APN_PIXEL_STRIDE(layer->channels) * element_work(layer, geometry);
 }
 
-static bool choose(const void *prepared, const apn_layer *layer, const apn_geometry *geometry,
-                   apn_choice *choice)
+static bool choose(const void *prepared, const apn_sequence *sequence, apn_choice *choice)
 {
+    const apn_layer *layer = sequence->layers[0];
+    const apn_geometry *geometry = sequence->geometries[0];
+    if (sequence->count > 1) {
+        return false;
+    }
+
     /* A prepared layer starts with its recipe. */
     const apn_recipe *recipe = prepared;
     apn_recipe assumed;

@@ -68,7 +68,7 @@ struct apn_gpu_buffer {
 struct apn_gpu_queue {
     apn_gpu *gpu;
     cl_command_queue commands;
-    bool failed;
+    bool timed, failed;
     apn_gpu_queue *next_abandoned;
 
     struct apn_launcher *launchers;

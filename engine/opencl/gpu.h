@@ -21,6 +21,7 @@ typedef struct apn_gpu_options {
     const char *library; /* NULL: the system's ICD loader */
     apunn_memory memory;
     apunn_gemm gemm;
+    apunn_precision precision;
     const apn_cache *cache;
     const apn_logger *logger;
     double timeout_ms;       /* for the backend's own waits, compiling aside */
@@ -44,13 +45,14 @@ apunn_status apn_gpu_open(const apn_gpu_options *options, int index, apn_tuning 
 /* Never blocks on a device that has timed out; what such a device may still use is leaked. */
 void apn_gpu_close(apn_gpu *gpu);
 
-/* ---- Layers: programs and weights, immutable, shared by runners ---- */
+/* ---- Sequences of layers: programs and weights, immutable, shared by runners ---- */
 
 typedef struct apn_gpu_layer apn_gpu_layer;
 
 /* Builds or loads the programs, uploads the weights and leaves nothing to a first launch, at any
- * size. prepared[n] is NULL where layers[n] is NULL or has no kernel, and everywhere on failure. */
-apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_layer *const *layers, int count,
+ * size. prepared[n] is NULL where sequences[n] is empty or has no kernel, and everywhere on
+ * failure. */
+apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
                              apn_gpu_layer **prepared);
 void apn_gpu_release(apn_gpu_layer *prepared);
 
@@ -87,26 +89,30 @@ typedef enum apn_access {
  * the access changes again. */
 apunn_status apn_gpu_hand_over(apn_gpu_queue *queue, apn_gpu_buffer *buffer, size_t bytes,
                                apn_access access);
-float *apn_gpu_address(const apn_gpu_buffer *buffer);
+void *apn_gpu_address(const apn_gpu_buffer *buffer);
 
-/* A whole image tensor, its rows and images following each other without gaps. */
+/* A whole image tensor, its rows and images following each other without gaps. Its format is the
+ * one that its layers name, with two exceptions, which change from plan to plan: at half precision
+ * any float32 tensor may be float16 instead, and see apn_choice's `reads_any_format`. */
 typedef struct apn_gpu_tensor {
     apn_gpu_buffer *buffer;
     size_t offset; /* in bytes, a multiple of 256 */
+    apn_number_format format;
 } apn_gpu_tensor;
 
 /* The same output rows of some images. Other output rows are not written. Input rows beyond those
- * of apn_layer_rows may hold anything or be in the CPU's hands, and are not read. */
+ * that apn_layer_rows gives, through all of the sequence's layers, may hold anything or be in the
+ * CPU's hands, and are not read. */
 typedef struct apn_gpu_band {
     apn_span images, rows;
-    apn_gpu_tensor input[APN_LAYER_INPUTS];
-    apn_gpu_tensor output; /* may be another part of an input's buffer */
-    int tag;               /* for apn_gpu_timings; negative: not timed */
+    apn_gpu_tensor input[APN_LAYER_INPUTS]; /* the sequence's own */
+    apn_gpu_tensor output;                  /* may be another part of an input's buffer */
+    int tag;                                /* for apn_gpu_timings; negative: not timed */
 } apn_gpu_band;
 
-/* Queues layer `index` of those that the queue was opened with. A steady frame allocates no memory.
- */
-apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry *geometry,
+/* Queues sequence `index` of those that the queue was opened with. A steady frame allocates no
+ * memory. */
+apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence *sequence,
                             const apn_choice *choice, const apn_gpu_band *band);
 
 /* Submits what is queued, without waiting. */
@@ -115,6 +121,10 @@ apunn_status apn_gpu_flush(apn_gpu_queue *queue);
 /* Waits for all that is queued, which is free if nothing is. It fails if any command did, or after
  * `timeout_ms`. It sleeps rather than spins, as the device may need the core. */
 apunn_status apn_gpu_wait(apn_gpu_queue *queue, double timeout_ms);
+
+/* Whether the coming launches are timed, as a new queue's are. Some drivers submit each timed
+ * command on its own, and wait for it. The queue must be idle. */
+void apn_gpu_set_timed(apn_gpu_queue *queue, bool timed);
 
 typedef struct apn_gpu_timing {
     int tag;

@@ -55,16 +55,16 @@ apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn
     return status;
 }
 
-apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_layer *const *layers, int count,
+apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
                              apn_gpu_layer **prepared)
 {
     apunn_status status = APUNN_OK;
     for (int index = 0; index < count; index++) {
         apn_recipe recipe;
         prepared[index] = NULL;
-        if (status == APUNN_OK && layers[index] &&
-            apn_recipe_make(&gpu->style, layers[index], &recipe)) {
-            status = apn_layer_prepare(gpu, &recipe, layers[index], &prepared[index]);
+        if (status == APUNN_OK && sequences[index].count == 1 &&
+            apn_recipe_make(&gpu->style, sequences[index].layers[0], &recipe)) {
+            status = apn_layer_prepare(gpu, &recipe, sequences[index].layers[0], &prepared[index]);
         }
     }
 

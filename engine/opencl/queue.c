@@ -75,6 +75,7 @@ apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_layer *const *prepared, in
         return APUNN_ERROR_MEMORY;
     }
     (*queue)->gpu = gpu;
+    (*queue)->timed = true;
 
     apunn_status status = start(*queue, prepared, count);
     if (status != APUNN_OK) {
@@ -128,6 +129,11 @@ void apn_gpu_queue_close(apn_gpu_queue *queue)
     apn_free(queue);
 }
 
+void apn_gpu_set_timed(apn_gpu_queue *queue, bool timed)
+{
+    queue->timed = timed;
+}
+
 /* ---- Launching ---- */
 
 /* `index` counts from the output. */
@@ -174,7 +180,7 @@ static apunn_status bind(const apn_driver *cl, const apn_recipe *recipe, apn_ste
     return APUNN_OK;
 }
 
-apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry *geometry,
+apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence *sequence,
                             const apn_choice *choice, const apn_gpu_band *band)
 {
     if (band->images.begin >= band->images.end || band->rows.begin >= band->rows.end) {
@@ -182,6 +188,7 @@ apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry 
     }
 
     const apn_driver *cl = &queue->gpu->cl;
+    const apn_geometry *geometry = sequence->geometries[0];
     apn_launcher *launcher = &queue->launchers[index];
     const apn_recipe *recipe = &launcher->layer->recipe;
     apn_step step = (apn_step)choice->variant;
@@ -204,5 +211,6 @@ apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_geometry 
 
     cl_int code = cl->EnqueueNDRangeKernel(queue->commands, bound->kernel, 3, NULL, grid.global,
                                            grid.local, 0, NULL, event);
-    return apn_command_end(queue, code, "clEnqueueNDRangeKernel", band->tag, recipe->clblast);
+    return apn_command_end(queue, code, "clEnqueueNDRangeKernel",
+                           queue->timed ? band->tag : APN_UNTAGGED, recipe->clblast);
 }

@@ -47,7 +47,7 @@ static apunn_status round_trip(apn_trial *trial, size_t bytes, float value, doub
     APN_TRY(apn_gpu_hand_over(trial->queue, input, bytes, APN_ACCESS_OVERWRITE));
     APN_TRY(apn_gpu_hand_over(trial->queue, output, bytes, APN_ACCESS_DEVICE));
     APN_TRY(apn_trial_wait(trial));
-    *apn_gpu_address(input) = value;
+    *(float *)apn_gpu_address(input) = value;
 
     APN_TRY(apn_gpu_hand_over(trial->queue, input, bytes, APN_ACCESS_DEVICE));
     APN_TRY(apn_trial_launch(trial));
@@ -55,7 +55,7 @@ static apunn_status round_trip(apn_trial *trial, size_t bytes, float value, doub
     APN_TRY(apn_trial_wait(trial));
     *fastest_us = fmin(*fastest_us, apn_now_us() - start);
 
-    if (*apn_gpu_address(output) != 2 * value) {
+    if (*(float *)apn_gpu_address(output) != 2 * value) {
         return apn_fail(APUNN_ERROR_DEVICE, "the GPU gives wrong answers by the %s memory route",
                         routes[trial->queue->gpu->route].name);
     }

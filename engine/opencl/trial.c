@@ -29,9 +29,10 @@ apunn_status apn_trial_launch(apn_trial *trial)
 {
     APN_TRY(apn_check_stop(&trial->queue->gpu->options));
 
+    const apn_sequence sequence = apn_lone_layer(trial->layer, &trial->geometry);
     apn_choice choice;
-    apn_gpu_backend.choose(trial->prepared, trial->layer, &trial->geometry, &choice);
-    return apn_gpu_launch(trial->queue, 0, &trial->geometry, &choice, &trial->band);
+    apn_gpu_backend.choose(trial->prepared, &sequence, &choice);
+    return apn_gpu_launch(trial->queue, 0, &sequence, &choice, &trial->band);
 }
 
 apunn_status apn_trial_wait(apn_trial *trial)

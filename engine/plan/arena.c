@@ -1,4 +1,4 @@
-/* First-fit packing by lifetime, largest block first. */
+/* First-fit packing by lifetime, largest tenant first. */
 #include "plan/arena.h"
 
 #include "base/numbers.h"
@@ -6,35 +6,35 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Largest-first takes quadratic time. More blocks than this are placed in the order of their use,
+/* Largest-first takes quadratic time. More tenants than this are placed in the order of their use,
  * which lets those that are over be forgotten. */
 enum { MOST_TO_SORT = 1024 };
 
 /* Not qsort, which may allocate. */
-static void sort_largest_first(apn_block *blocks, int count)
+static void sort_largest_first(apn_tenant *tenants, int count)
 {
     for (int sorted = 1; sorted < count; sorted++) {
-        apn_block block = blocks[sorted];
+        apn_tenant tenant = tenants[sorted];
         int place = sorted;
-        for (; place > 0 && blocks[place - 1].bytes < block.bytes; place--) {
-            blocks[place] = blocks[place - 1];
+        for (; place > 0 && tenants[place - 1].bytes < tenant.bytes; place--) {
+            tenants[place] = tenants[place - 1];
         }
-        blocks[place] = block;
+        tenants[place] = tenant;
     }
 }
 
 /* `placed` is a list in the order of the offsets. */
-static uint64_t lowest_gap(apn_block **placed, const apn_block *block, bool forget_past)
+static uint64_t lowest_gap(apn_tenant **placed, const apn_tenant *tenant, bool forget_past)
 {
     uint64_t offset = 0;
     while (*placed) {
-        apn_block *other = *placed;
-        if (forget_past && other->last < block->first) {
+        apn_tenant *other = *placed;
+        if (forget_past && other->last < tenant->first) {
             *placed = other->next;
             continue;
         }
-        if (other->first <= block->last && block->first <= other->last) {
-            if (offset + block->bytes <= *other->offset) {
+        if (other->first <= tenant->last && tenant->first <= other->last) {
+            if (offset + tenant->bytes <= *other->offset) {
                 break;
             }
             offset = APN_MAX(offset, *other->offset + other->bytes);
@@ -44,26 +44,26 @@ static uint64_t lowest_gap(apn_block **placed, const apn_block *block, bool forg
     return offset;
 }
 
-uint64_t apn_arena_pack(apn_block *blocks, int count, uint64_t alignment)
+uint64_t apn_arena_pack(apn_tenant *tenants, int count, uint64_t alignment)
 {
     bool in_order_of_use = count > MOST_TO_SORT;
     if (!in_order_of_use) {
-        sort_largest_first(blocks, count);
+        sort_largest_first(tenants, count);
     }
 
     uint64_t size = 0;
-    apn_block *placed = NULL;
-    for (apn_block *block = blocks; block < blocks + count; block++) {
-        block->bytes = APN_ROUND_UP(block->bytes, alignment);
-        *block->offset = lowest_gap(&placed, block, in_order_of_use);
-        size = APN_MAX(size, *block->offset + block->bytes);
+    apn_tenant *placed = NULL;
+    for (apn_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
+        tenant->bytes = APN_ROUND_UP(tenant->bytes, alignment);
+        *tenant->offset = lowest_gap(&placed, tenant, in_order_of_use);
+        size = APN_MAX(size, *tenant->offset + tenant->bytes);
 
-        apn_block **link = &placed;
-        while (*link && *(*link)->offset < *block->offset) {
+        apn_tenant **link = &placed;
+        while (*link && *(*link)->offset < *tenant->offset) {
             link = &(*link)->next;
         }
-        block->next = *link;
-        *link = block;
+        tenant->next = *link;
+        *link = tenant;
     }
     return size;
 }

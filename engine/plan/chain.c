@@ -41,7 +41,6 @@ static void add_first_layer(apn_chain *chain)
     double rows = link->call_rows;
 
     chain->sum.cpu_us += link->cpu_us;
-    chain->sum.gpu_us += link->gpu_us;
     chain->sum.weight_bytes += (double)link->cpu.weight_bytes;
     chain->sum.weight_traffic += (double)link->cpu.weight_bytes * height / rows;
     chain->sum.strip_overlap_us += link->cpu_us * chain->sum.column_halo;
@@ -58,7 +57,7 @@ static void add_first_layer(apn_chain *chain)
             reach->stride ? (double)(reach->high - reach->low + 1 - reach->stride) : height;
         double overlap = APN_MIN(halo + (link->cpu.row_step - 1) / 2.0, height) / height;
         chain->sum.cpu_overlap_us += link->cpu_us * overlap;
-        chain->sum.gpu_overlap_us += link->gpu_us * overlap;
+        chain->sum.gpu_overlap_us += APN_MAX(link->gpu_us, 0) * overlap;
 
         /* An estimate: the depth of a ring inside a fork is settled later. */
         const apn_link *reader = &chain->links[link->last_read];
@@ -196,7 +195,8 @@ static apn_division divide_by_channels(const apn_chain *chain, const apn_figures
     int pieces = APN_DIVIDE_UP(link->layer->channels, link->cpu.channel_step);
     int slices = APN_MIN((int)figures->cpu.threads, pieces);
     double share = ceil((double)pieces / slices) / pieces;
-    double read = (double)input->images * input->height * input->width * input->channels * 4;
+    double read = (double)input->images * input->height * input->width *
+                  (double)apn_pixel_bytes(link->layer->input_formats[0].element, input->channels);
 
     return (apn_division){
         .group = link->geometry.output.images,
@@ -259,6 +259,18 @@ static void refine(const apn_chain *chain, const apn_figures *figures, apn_divis
         division->bands = bands;
         division->recomputed_us = recomputed_us(chain, division);
     }
+}
+
+int apn_division_groups(const apn_division *division, int images)
+{
+    int groups = APN_DIVIDE_UP(images, division->group);
+    if (division->bands * division->slices > 1) {
+        return groups;
+    }
+
+    /* The same number of groups for each thread. */
+    int64_t even = APN_ROUND_UP((int64_t)groups, division->threads);
+    return (int)APN_MIN(even, images);
 }
 
 void apn_chain_arrange(apn_plan *plan, const apn_chain *chain, const apn_figures *figures,

@@ -5,7 +5,7 @@
 #include "plan/reach.h"
 
 typedef struct apn_chain_sums {
-    double cpu_us, gpu_us;
+    double cpu_us;
     double cpu_overlap_us, gpu_overlap_us; /* work done twice at each border between bands */
     double strip_overlap_us;               /* and between strips */
     double column_halo;                    /* of all its layers, even those side by side */

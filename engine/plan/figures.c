@@ -11,13 +11,23 @@ typedef struct field {
     const char *name;
     size_t offset;
     double least, most;
+    bool optional; /* 0 stands for unknown, and is not listed */
 } field;
 
-#define FIELD(member, least, most) {#member, offsetof(apn_figures, member), least, most},
+#define FIELD(member, least, most) {#member, offsetof(apn_figures, member), least, most, false},
+#define OPTIONAL(name, member) {name, offsetof(apn_figures, member), 0, LARGEST, true},
+
 #define CPU_RATE(family, name)                                                                     \
-    {"cpu." name ".gflops", offsetof(apn_figures, cpu.gflops[family]), 1e-9, LARGEST},
+    {"cpu." name ".gflops", offsetof(apn_figures, cpu.gflops[APN_FLOAT32][family]), 1e-9, LARGEST, \
+     false},                                                                                       \
+        OPTIONAL("cpu." name ".uint8.gflops", cpu.gflops[APN_UINT8][family])
+#define NARROW_GPU_RATES(family, name)                                                             \
+    OPTIONAL("gpu." name ".float16.gflops", gpu.gflops[APN_FLOAT16][family])                       \
+    OPTIONAL("gpu." name ".uint8.gflops", gpu.gflops[APN_UINT8][family])
 #define GPU_RATE(family, name)                                                                     \
-    {"gpu." name ".gflops", offsetof(apn_figures, gpu.gflops[family]), 0, LARGEST},
+    {"gpu." name ".gflops", offsetof(apn_figures, gpu.gflops[APN_FLOAT32][family]), 0, LARGEST,    \
+     false},                                                                                       \
+        NARROW_GPU_RATES(family, name)
 
 /* clang-format off */
 static const field fields[] = {
@@ -27,13 +37,17 @@ static const field fields[] = {
     FIELD(cpu.sync_us, 0, LARGEST)
     FIELD(cpu.slowdown, 1, LARGEST)
     APN_FAMILIES(CPU_RATE)
+    CPU_RATE(APN_FAMILY_SAMPLE, "sample")
     FIELD(gpu.launch_us, 0, LARGEST)
     FIELD(gpu.wait_us, 0, LARGEST)
     FIELD(gpu.hand_off_us, 0, LARGEST)
     FIELD(gpu.hand_off_us_per_mb, 0, LARGEST)
     FIELD(gpu.shared_writes, 0, 1)
     FIELD(gpu.slowdown, 1, LARGEST)
+    OPTIONAL("gpu.bandwidth_gbs", gpu.bandwidth_gbs)
     APN_FAMILIES(GPU_RATE)
+    OPTIONAL("gpu.fused.gflops", gpu.gflops[APN_FLOAT32][APN_FAMILY_FUSED])
+    NARROW_GPU_RATES(APN_FAMILY_FUSED, "fused")
 };
 /* clang-format on */
 
@@ -42,7 +56,16 @@ static const double usual_share[APN_FAMILY_COUNT] = {
     [APN_FAMILY_GENERAL] = 1.0, [APN_FAMILY_DENSE_3X3] = 0.9,    [APN_FAMILY_POINTWISE] = 1.0,
     [APN_FAMILY_STEM] = 0.8,    [APN_FAMILY_DEPTHWISE] = 0.6,    [APN_FAMILY_CONNECTED] = 0.6,
     [APN_FAMILY_POOL] = 0.25,   [APN_FAMILY_ELEMENTWISE] = 0.15, [APN_FAMILY_NORMALIZE] = 0.3,
+    [APN_FAMILY_FUSED] = 0.9,
 };
+
+/* Sampling works a pixel at a time, so wider vectors do not speed it up. */
+#define SAMPLE_GFLOPS 12.0
+
+static void set_value(apn_figures *figures, const field *entry, double value)
+{
+    *(double *)((char *)figures + entry->offset) = value;
+}
 
 static double value_of(const apn_figures *figures, const field *entry)
 {
@@ -69,17 +92,21 @@ apn_figures apn_figures_guess(apunn_isa isa, int threads, size_t cache_bytes)
                 .slowdown = 1},
         .gpu = {.slowdown = 1},
     };
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
-        figures.cpu.gflops[family] = dense_gflops[isa] * usual_share[family];
+    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
+        figures.cpu.gflops[APN_FLOAT32][family] = dense_gflops[isa] * usual_share[family];
     }
+    figures.cpu.gflops[APN_FLOAT32][APN_FAMILY_SAMPLE] = SAMPLE_GFLOPS;
     return figures;
 }
 
 void apn_figures_guess_gpu(apn_figures *figures)
 {
     for (int family = 0; family < APN_FAMILY_COUNT; family++) {
-        figures->gpu.gflops[family] = 30 * usual_share[family];
+        figures->gpu.gflops[APN_FLOAT32][family] = 30 * usual_share[family];
     }
+
+    /* A GPU that shares the CPU's memory does ten operations or more for each byte it moves. */
+    figures->gpu.bandwidth_gbs = 3;
     figures->gpu.launch_us = 5;
     figures->gpu.wait_us = 60;
 }
@@ -87,7 +114,7 @@ void apn_figures_guess_gpu(apn_figures *figures)
 bool apn_figures_have_gpu(const apn_figures *figures)
 {
     for (int family = 0; family < APN_FAMILY_COUNT; family++) {
-        if (figures->gpu.gflops[family] > 0) {
+        if (figures->gpu.gflops[APN_FLOAT32][family] > 0) {
             return true;
         }
     }
@@ -109,7 +136,8 @@ size_t apn_figures_list(const apn_figures *figures, apunn_figure *list, size_t c
     bool with_gpu = apn_figures_have_gpu(figures);
     size_t count = 0;
     for (size_t i = 0; i < APN_COUNT(fields); i++) {
-        if (!with_gpu && fields[i].offset >= offsetof(apn_figures, gpu)) {
+        bool unknown = fields[i].optional && value_of(figures, &fields[i]) == 0;
+        if (unknown || (!with_gpu && fields[i].offset >= offsetof(apn_figures, gpu))) {
             continue;
         }
         if (count < capacity) {
@@ -127,6 +155,12 @@ apunn_status apn_figures_assign(apn_figures *figures, const apunn_figure *list, 
     }
 
     apn_figures changed = *figures;
+    for (const field *entry = fields; count > 0 && entry < fields + APN_COUNT(fields); entry++) {
+        if (entry->optional) {
+            set_value(&changed, entry, 0);
+        }
+    }
+
     for (const apunn_figure *given = list; count > 0; given++, count--) {
         for (const field *entry = fields; entry < fields + APN_COUNT(fields); entry++) {
             if (!given->name || strcmp(given->name, entry->name) != 0) {
@@ -136,7 +170,7 @@ apunn_status apn_figures_assign(apn_figures *figures, const apunn_figure *list, 
                 return apn_fail(APUNN_ERROR_ARGUMENT, "the figure %s is %g, outside %g to %g",
                                 entry->name, given->value, entry->least, entry->most);
             }
-            *(double *)((char *)&changed + entry->offset) = given->value;
+            set_value(&changed, entry, given->value);
         }
     }
 

@@ -3,10 +3,11 @@
 #include "plan/plan.h"
 
 #include "base/numbers.h"
-#include "plan/chain.h"
 #include "plan/cut.h"
+#include "plan/split.h"
 #include "plan/strip.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* A plan with the GPU must be predicted to take no more than this share of the CPU's time. */
@@ -25,13 +26,6 @@ static bool has_work(const apn_link *link)
     return link->layer && link->geometry.output.images > 0;
 }
 
-/* The images, or else rows, that the two processors can share between them. */
-static int shareable_parts(const apn_link *link)
-{
-    const apn_extent *output = &link->geometry.output;
-    return output->images > 1 ? output->images : output->height;
-}
-
 static unsigned allowed_places(const search *s, const apn_link *link)
 {
     if (link->gpu_us < 0) {
@@ -44,7 +38,7 @@ static unsigned allowed_places(const search *s, const apn_link *link)
     case APUNN_BACKEND_GPU:
         return ON_GPU;
     case APUNN_BACKEND_BOTH:
-        return shareable_parts(link) > 1 ? ON_BOTH : ON_BOTH | ON_GPU;
+        return apn_link_parts(link) > 1 ? ON_BOTH : ON_BOTH | ON_GPU;
     default:
         return ON_CPU | ON_GPU | ON_BOTH;
     }
@@ -87,26 +81,6 @@ static double hand_off_us(const search *s, int last, int from, int to)
     return us;
 }
 
-/* The time of a chain that both processors work on, and the GPU's share that gives it. */
-static double split_us(const apn_chain *chain, const apn_figures *figures, double whole_cpu_us,
-                       double *gpu_share)
-{
-    const apn_link *exit = &chain->links[chain->last];
-    bool by_rows = exit->geometry.output.images == 1;
-    double launches_us = (chain->last - chain->first + 1) * figures->gpu.launch_us;
-
-    double cpu_us = whole_cpu_us * figures->cpu.slowdown;
-    double gpu_us = chain->sum.gpu_us * figures->gpu.slowdown;
-    double cpu_extra_us = by_rows ? cpu_us * chain->sum.cpu_overlap_us / chain->sum.cpu_us / 2 : 0;
-    double gpu_extra_us = by_rows ? chain->sum.gpu_overlap_us * figures->gpu.slowdown / 2 : 0;
-
-    double parts = shareable_parts(exit);
-    double even = (cpu_us + cpu_extra_us - gpu_extra_us) / (cpu_us + gpu_us);
-    *gpu_share = APN_CLAMP(floor(even * parts + 0.5), 1, parts - 1) / parts;
-    return launches_us +
-           APN_MAX(cpu_us * (1 - *gpu_share) + cpu_extra_us, gpu_us * *gpu_share + gpu_extra_us);
-}
-
 /* Records the step from `first` to `last` wherever it improves on the best plan so far. */
 static void offer(const search *s, int first, int last, int ending, double us)
 {
@@ -134,21 +108,38 @@ static void offer_on_cpu(const search *s, int first, int last, double us)
     offer(s, first, last, APN_CPU_ALONE, us);
 }
 
-static void offer_steps_ending_at(const search *s, int last)
+/* On the GPU alone a step is one launch, since going from one to the next costs nothing. */
+static void offer_launches_ending_at(const search *s, int last)
 {
-    const apn_link *links = s->plan->links;
-    if (!has_work(&links[last])) {
-        offer_on_cpu(s, last, last, links[last].cpu_us);
-        return;
+    for (int first = last; first >= 0 && last - first < APN_LONGEST_SEQUENCE &&
+                           (allowed_places(s, &s->plan->links[first]) & ON_GPU);
+         first--) {
+        double us = apn_launch_us(s->plan, first, last, s->figures);
+        if (us >= 0) {
+            offer(s, first, last, APN_ENDS_ON_GPU, us + s->figures->gpu.launch_us);
+        }
     }
+}
 
-    unsigned places = allowed_places(s, &links[last]);
-    if (places & ON_GPU) {
-        offer(s, last, last, APN_ENDS_ON_GPU, links[last].gpu_us + s->figures->gpu.launch_us);
+/* Where a chain may go once it has taken in another link. */
+static unsigned places_with_first(const search *s, const apn_chain *chain)
+{
+    const apn_link *link = &chain->links[chain->first];
+    if (apn_link_is(link + 1, APN_LAYER_SAMPLE)) {
+        return allowed_places(s, link) & ON_CPU;
     }
-    places &= shareable_parts(&links[last]) > 1 ? ON_CPU | ON_BOTH : ON_CPU;
+    return apn_link_is(link, APN_LAYER_SAMPLE) ? ON_CPU | ON_BOTH : allowed_places(s, link);
+}
+
+static void offer_chains_ending_at(const search *s, int last)
+{
+    const apn_link *exit = &s->plan->links[last];
+    unsigned places =
+        allowed_places(s, exit) & (apn_link_parts(exit) > 1 ? ON_CPU | ON_BOTH : ON_CPU);
 
     apn_chain chain;
+    apn_launching launching;
+    launching.us[0] = launching.launches[0] = 0;
     apn_chain_start(&chain, s->plan, last);
     while (places) {
         double cpu_us = apn_chain_divide(&chain, s->figures).us;
@@ -157,10 +148,11 @@ static void offer_steps_ending_at(const search *s, int last)
         }
         if (places & ON_BOTH) {
             double share;
-            double us = split_us(&chain, s->figures, cpu_us, &share);
+            apn_launching_extend(&launching, s->plan, &chain, s->figures);
+            double us = apn_split_us(&chain, &launching, s->figures, cpu_us, &share);
             offer(s, chain.first, last, APN_ENDS_ON_BOTH, us);
         }
-        places &= apn_chain_extend(&chain) ? allowed_places(s, &links[chain.first]) : 0;
+        places &= apn_chain_extend(&chain) ? places_with_first(s, &chain) : 0;
     }
 }
 
@@ -179,26 +171,40 @@ static int best_ending(const search *s)
     return best;
 }
 
+static void settle_split(const search *s, apn_step *step)
+{
+    apn_chain chain;
+    apn_launching launching = {0};
+    apn_chain_start(&chain, s->plan, step->last);
+    do {
+        apn_launching_extend(&launching, s->plan, &chain, s->figures);
+    } while (chain.first > step->first && apn_chain_extend(&chain));
+
+    apn_launching_settle(&launching, s->plan, &chain);
+    apn_chain_arrange(s->plan, &chain, s->figures, step);
+    apn_split_us(&chain, &launching, s->figures, step->division.us, &step->gpu_share);
+}
+
 static void settle_step(const search *s, apn_step *step)
 {
     apn_plan *plan = s->plan;
     step->gpu_share = step->backend == APUNN_BACKEND_GPU;
     plan->uses_gpu |= step->backend != APUNN_BACKEND_CPU;
-    for (int position = step->first; position <= step->last; position++) {
-        plan->links[position].step = (int)(step - plan->steps);
-    }
-    if (step->backend == APUNN_BACKEND_GPU || !has_work(&plan->links[step->last])) {
-        return;
+    for (apn_link *link = &plan->links[step->first]; link <= &plan->links[step->last]; link++) {
+        link->step = (int)(step - plan->steps);
+        link->launch_first = step->first;
+        link->launch_last = step->last;
     }
 
-    apn_chain chain;
-    apn_chain_start(&chain, plan, step->last);
-    while (chain.first > step->first) {
-        apn_chain_extend(&chain);
-    }
-    apn_chain_arrange(plan, &chain, s->figures, step);
     if (step->backend == APUNN_BACKEND_BOTH) {
-        split_us(&chain, s->figures, step->division.us, &step->gpu_share);
+        settle_split(s, step);
+    } else if (step->backend == APUNN_BACKEND_CPU && has_work(&plan->links[step->last])) {
+        apn_chain chain;
+        apn_chain_start(&chain, plan, step->last);
+        while (chain.first > step->first) {
+            apn_chain_extend(&chain);
+        }
+        apn_chain_arrange(plan, &chain, s->figures, step);
     }
 }
 
@@ -228,26 +234,40 @@ static void trace_back(const search *s, int last_ending)
     for (int i = 0; i < plan->step_count; i++) {
         settle_step(s, &plan->steps[i]);
     }
+    for (int first = 0; plan->uses_gpu && first < plan->link_count; first++) {
+        const apn_link *link = &plan->links[first];
+        if (apn_link_starts_launch(plan, first)) {
+            apn_link_launch(plan, link)->us =
+                apn_launch_us(plan, first, link->launch_last, s->figures);
+        }
+    }
 }
 
 void apn_plan_place(apn_plan *plan, const apn_figures *figures, apunn_backend backend)
 {
     const search s = {plan, figures, backend};
+    assert(plan->state >= APN_PLAN_BOUND);
+    plan->state = APN_PLAN_BOUND;
     apn_plan_price(plan, figures);
 
     plan->cuts[0] = (apn_cut){.us = {0, INFINITY, INFINITY, 0}};
     for (int last = 0; last < plan->link_count; last++) {
         apn_link *link = &plan->links[last];
-        link->call_rows = 0;
-        if (has_work(link)) {
-            link->call_rows = apn_chain_call_rows(link);
-            apn_strip_survey(link);
-        }
         plan->cuts[last + 1] = (apn_cut){.us = {INFINITY, INFINITY, INFINITY, INFINITY}};
-        offer_steps_ending_at(&s, last);
+        link->call_rows = 0;
+        if (!has_work(link)) {
+            offer_on_cpu(&s, last, last, link->cpu_us);
+            continue;
+        }
+
+        link->call_rows = apn_chain_call_rows(link);
+        apn_strip_survey(link);
+        offer_launches_ending_at(&s, last);
+        offer_chains_ending_at(&s, last);
     }
 
     int ending = best_ending(&s);
     plan->predicted_us = plan->cuts[plan->link_count].us[ending];
+    assert(plan->predicted_us < INFINITY);
     trace_back(&s, ending);
 }

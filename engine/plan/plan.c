@@ -4,6 +4,8 @@
 #include "plan/arena.h"
 #include "plan/cut.h"
 
+#include <assert.h>
+
 static void add_link(apn_plan *plan, const apn_node *node)
 {
     int position = plan->link_count++;
@@ -58,9 +60,66 @@ static void find_readers(apn_plan *plan)
     }
     for (apn_link *link = plan->links; link < plan->links + plan->link_count; link++) {
         if (link->layer) {
-            link->last_read = plan->homes[link->node->outputs[0]].last_read;
+            link->last_read = apn_link_home(plan, link)->last_read;
         }
     }
+}
+
+/* Sets the next link's `carried`, and says whether that is the only use of this link's output. */
+static bool carries_to_next(apn_plan *plan, int position)
+{
+    const apn_link *link = &plan->links[position];
+    apn_link *next = &plan->links[position + 1];
+    if (link->last_read != position + 1 || position + 1 == plan->link_count || !next->layer) {
+        return false;
+    }
+
+    int uses = 0;
+    for (int input = 0; input < next->layer->input_count; input++) {
+        if (next->source[input] == position) {
+            next->carried = input;
+            uses++;
+        }
+    }
+    return uses == 1;
+}
+
+static void find_sequences(apn_plan *plan)
+{
+    for (int first = 0; first < plan->link_count; first++) {
+        apn_link *link = &plan->links[first];
+        int inputs = link->layer ? link->layer->input_count : 0;
+        link->longest_sequence = link->layer != NULL;
+
+        for (int last = first; link->layer && link->longest_sequence < APN_LONGEST_SEQUENCE &&
+                               carries_to_next(plan, last);
+             last++) {
+            inputs += plan->links[last + 1].layer->input_count - 1;
+            if (inputs > APN_LAYER_INPUTS) {
+                break;
+            }
+            link->longest_sequence++;
+        }
+    }
+}
+
+static apunn_status add_sampling_layers(apn_plan *plan)
+{
+    for (apn_link *link = plan->links; link < plan->links + plan->link_count; link++) {
+        if (!apn_link_is(link, APN_LAYER_FROM_PLAIN) || link->source[0] != APN_ABSENT) {
+            continue;
+        }
+
+        apn_layer *sampling = apn_region_alloc_raw(&plan->memory, 1, sizeof *sampling);
+        if (!sampling) {
+            return APUNN_ERROR_MEMORY;
+        }
+        *sampling = *link->layer;
+        sampling->kind = APN_LAYER_SAMPLE;
+        sampling->op = "Sample";
+        link->sampling = sampling;
+    }
+    return APUNN_OK;
 }
 
 apunn_status apn_plan_open(apn_plan *plan, const apn_graph *graph)
@@ -73,20 +132,24 @@ apunn_status apn_plan_open(apn_plan *plan, const apn_graph *graph)
         outputs += (size_t)graph->nodes[i].output_count;
     }
 
+    plan->state = APN_PLAN_UNBOUND;
     plan->graph = graph;
     plan->tensors = apn_region_alloc_raw(&plan->memory, values, sizeof *plan->tensors);
     plan->homes = apn_region_alloc_raw(&plan->memory, values, sizeof *plan->homes);
     plan->links = apn_region_alloc(&plan->memory, links, sizeof *plan->links);
+    plan->launches =
+        apn_region_alloc_raw(&plan->memory, links * APN_LONGEST_SEQUENCE, sizeof *plan->launches);
     plan->steps = apn_region_alloc_raw(&plan->memory, links, sizeof *plan->steps);
     plan->cuts = apn_region_alloc_raw(&plan->memory, links + 1, sizeof *plan->cuts);
-    plan->blocks = apn_region_alloc_raw(&plan->memory, outputs + links, sizeof *plan->blocks);
-    if (!plan->tensors || !plan->homes || !plan->links || !plan->steps || !plan->cuts ||
-        !plan->blocks) {
+    plan->tenants = apn_region_alloc_raw(&plan->memory, outputs + links, sizeof *plan->tenants);
+    if (!plan->tensors || !plan->homes || !plan->links || !plan->launches || !plan->steps ||
+        !plan->cuts || !plan->tenants) {
         return APUNN_ERROR_MEMORY;
     }
 
     find_readers(plan);
-    return APUNN_OK;
+    find_sequences(plan);
+    return add_sampling_layers(plan);
 }
 
 void apn_plan_close(apn_plan *plan)
@@ -94,4 +157,32 @@ void apn_plan_close(apn_plan *plan)
     apn_region_free(&plan->memory);
     apn_region_free(&plan->values);
     apn_region_free(&plan->temporary);
+}
+
+apn_sequence apn_plan_sequence(const apn_plan *plan, int first, int last)
+{
+    apn_sequence sequence = {.count = last - first + 1};
+    assert(sequence.count >= 1 && sequence.count <= plan->links[first].longest_sequence);
+
+    for (int n = 0; n < sequence.count; n++) {
+        const apn_link *link = &plan->links[first + n];
+        sequence.layers[n] = link->layer;
+        sequence.carried[n] = link->carried;
+        sequence.geometries[n] = &link->geometry;
+    }
+    return sequence;
+}
+
+int apn_sequence_sources(const apn_plan *plan, int first, int last, int *sources)
+{
+    int count = 0;
+    for (const apn_link *link = &plan->links[first]; link <= &plan->links[last]; link++) {
+        for (int input = 0; input < link->layer->input_count; input++) {
+            if (link->source[input] < first) {
+                assert(count < APN_LAYER_INPUTS);
+                sources[count++] = link->source[input];
+            }
+        }
+    }
+    return count;
 }

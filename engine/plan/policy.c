@@ -3,13 +3,13 @@
 
 #include "base/numbers.h"
 
-/* The plan is made again from corrected figures after these runs of a trial; the rest are timed. */
-enum { FIRST_CORRECTION = 2, SECOND_CORRECTION = 5, TRIAL_RUNS = 14 };
+/* A trial has three parts of equal length. The first corrects the figures, and then the plan is
+ * made again. The second balances its splits, and the third is compared with the CPU. */
+enum { CORRECTING_RUNS = APN_POLICY_SAMPLES, TRIAL_RUNS = 3 * APN_POLICY_SAMPLES };
 
-/* The GPU is kept below the first ratio to the CPU's time, and given up only above the second, so
- * that noise does not make the plan flap. A trial that goes very badly is cut short. */
-#define KEEP_BELOW 0.97
-#define DROP_ABOVE 1.05
+/* The GPU is kept if it gains this share of the CPU's time, and given up only once it loses as
+ * much, so that noise does not make the plan flap. A trial that goes very badly ends early. */
+#define MARGIN 0.03
 #define HOPELESS_ABOVE 2.0
 
 /* Trials are this much running time apart at first, and twice as far each time up to a bound. */
@@ -62,14 +62,14 @@ static apn_advice enter(apn_policy *policy, apn_policy_stage stage)
 
 static apn_advice continue_trial(apn_policy *policy)
 {
-    if (policy->runs > SECOND_CORRECTION && gpu_is_above(policy, HOPELESS_ABOVE)) {
+    if (policy->runs > CORRECTING_RUNS && gpu_is_above(policy, HOPELESS_ABOVE)) {
         return enter(policy, APN_DROPPED_GPU);
     }
     if (policy->runs >= TRIAL_RUNS) {
-        return enter(policy, gpu_is_above(policy, KEEP_BELOW) ? APN_DROPPED_GPU : APN_KEEPING_GPU);
+        return enter(policy, gpu_is_above(policy, 1 - MARGIN) ? APN_DROPPED_GPU : APN_KEEPING_GPU);
     }
 
-    bool correct = policy->runs == FIRST_CORRECTION || policy->runs == SECOND_CORRECTION;
+    bool correct = policy->runs == CORRECTING_RUNS;
     if (correct) {
         policy->mixed.count = 0;
     }
@@ -99,7 +99,7 @@ apn_advice apn_policy_observe(apn_policy *policy, bool used_gpu, double work, do
 
     /* A GPU that has turned slow may only mean a busy machine, so the CPU is timed again too. */
     bool suspect = policy->stage == APN_KEEPING_GPU && policy->runs >= LEAST_RUNS_BETWEEN_TRIALS &&
-                   gpu_is_above(policy, DROP_ABOVE);
+                   gpu_is_above(policy, 1 + MARGIN);
     if (suspect || trial_is_due(policy)) {
         bool sat_out = policy->stage == APN_KEEPING_GPU && policy->mixed.count == 0;
         policy->doubts = sat_out ? APN_MIN(policy->doubts + 1, MOST_DOUBLINGS) : 0;

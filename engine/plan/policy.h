@@ -50,4 +50,10 @@ static inline bool apn_policy_settled(const apn_policy *policy)
     return policy->stage == APN_KEEPING_GPU || policy->stage == APN_DROPPED_GPU;
 }
 
+/* Whether the coming run is to correct the figures. */
+static inline bool apn_policy_corrects(const apn_policy *policy)
+{
+    return !apn_policy_settled(policy) && policy->runs < APN_POLICY_SAMPLES;
+}
+
 #endif

@@ -58,8 +58,7 @@ void apn_strip_geometry(const apn_link *link, apn_span columns, apn_geometry *ge
     *geometry = link->geometry;
     geometry->output.width = columns.end - columns.begin;
 
-    for (int input = 0; layer->kind != APN_LAYER_FROM_PLAIN && input < layer->input_count;
-         input++) {
+    for (int input = 0; apn_reads_images(layer) && input < layer->input_count; input++) {
         apn_span read = apn_layer_columns(layer, &link->geometry, input, columns);
         geometry->input[input].width = read.end - read.begin;
 

@@ -12,7 +12,7 @@ void apn_strip_survey(apn_link *link);
 void apn_strip_columns(const apn_plan *plan, const apn_step *step, int index, apn_span *columns);
 
 /* The geometry in which a link's `columns` are its whole output, and what apn_layer_columns gives
- * for them its whole inputs. The plain tensor that a FROM_PLAIN reads keeps its extent. */
+ * for them its whole inputs. An input that is not an image keeps its extent. */
 void apn_strip_geometry(const apn_link *link, apn_span columns, apn_geometry *geometry);
 
 #endif

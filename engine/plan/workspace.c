@@ -137,7 +137,7 @@ void apn_workspace_lay_out(apn_plan *plan, apn_step *step)
     }
 
     step->table_offset = APN_ROUND_UP(scratch_bytes, APN_ALIGNMENT);
-    uint64_t tables_end = step->table_offset + (uint64_t)table_rows * sizeof(float *);
+    uint64_t tables_end = step->table_offset + (uint64_t)table_rows * sizeof(void *);
     uint64_t rings_end = lay_out_rings(links, step, APN_ROUND_UP(tables_end, APN_ALIGNMENT));
     step->workspace_bytes = APN_ROUND_UP(rings_end + APN_SLACK, APN_ALIGNMENT);
 }

@@ -67,6 +67,7 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
         .library = options->opencl_library,
         .memory = options->memory,
         .gemm = options->gemm,
+        .precision = options->precision,
         .cache = &context->cache,
         .logger = &context->logger,
         .timeout_ms = options->gpu_timeout_ms,

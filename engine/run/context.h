@@ -18,15 +18,16 @@ struct apunn_model {
     apunn_scores *scores;                       /* by output */
 };
 
-/* A model's layers as both backends have prepared them, by link. */
+/* A model's layers as both backends have prepared them. */
 typedef struct apn_weights {
     struct apn_weights *next;
     int references; /* under the context's lock, as are the two flags */
     apunn_model *model;
-    int count;
-    const apn_layer **layers;
-    apn_cpu_layer **cpu;
-    apn_gpu_layer **gpu;
+    int link_count, sequence_count;
+    apn_sequence *sequences; /* by number; empty where the plan has none */
+    apn_gpu_layer **gpu;     /* likewise */
+    apn_cpu_layer **cpu;     /* by link */
+    apn_cpu_layer *sampling;
     bool gpu_tried, gpu_ready;
 } apn_weights;
 

@@ -137,8 +137,9 @@ static apunn_status find_figures(apunn_context *context, apn_tuning tuning, cand
 static void write_verdict(const apunn_context *context, candidate *found)
 {
     const apn_figures *figures = &found->figures;
-    double strength = figures->gpu.gflops[APN_FAMILY_POINTWISE] /
-                      (figures->cpu.gflops[APN_FAMILY_POINTWISE] * figures->cpu.threads);
+    double strength =
+        figures->gpu.gflops[APN_FLOAT32][APN_FAMILY_POINTWISE] /
+        (figures->cpu.gflops[APN_FLOAT32][APN_FAMILY_POINTWISE] * figures->cpu.threads);
     const char *outlook = "it gets the layers that it speeds up";
     if (found->device.is_cpu && !context->options.device) {
         outlook = "it is really the CPU, so auto passes over it unless it is named";
@@ -259,7 +260,8 @@ apunn_status apn_device_prepare(apunn_context *context, apn_weights *weights)
     apunn_status status = APUNN_OK;
     pthread_mutex_lock(&context->device_lock);
     if (!weights->gpu_tried && context->state == APUNN_GPU_READY) {
-        status = apn_gpu_prepare(context->gpu, weights->layers, weights->count, weights->gpu);
+        status = apn_gpu_prepare(context->gpu, weights->sequences, weights->sequence_count,
+                                 weights->gpu);
         if (status != APUNN_OK && status != APUNN_ERROR_CANCELLED) {
             apn_context_abandon_gpu(context);
         }

@@ -1,37 +1,89 @@
 /* The executor: takes a run through its steps, and through the CPU again if the GPU fails. */
 #include "base/clock.h"
 #include "run/crossing.h"
+#include "run/runner.h"
 
-apunn_status apn_run_begin(apunn_runner *runner)
+#include <assert.h>
+
+apunn_status apn_run_bind(apunn_runner *runner)
 {
-    runner->start_us = apn_now_us();
-    runner->cancelled = false;
-    runner->gpu_failed = false;
-    runner->has_outputs = false;
+    runner->trace.start_us = apn_now_us();
+    runner->cpu.cancelled = false;
+    runner->outputs.count = 0;
     return apn_runner_bind(runner);
 }
 
-static apunn_status run_plain(apunn_runner *runner, int position)
+apunn_status apn_run_place(apunn_runner *runner, apn_request request)
 {
-    apn_plan *plan = &runner->plan;
-    const apn_call call = {plan->links[position].node,
-                           plan->tensors,
-                           &plan->temporary,
-                           runner->request.threads > 1 ? runner->context->pool : NULL,
-                           runner->context->options.isa,
-                           &runner->cancelled};
-    double start_us = runner->timed ? apn_now_us() : 0;
+    APN_TRY(apn_runner_place(runner, request));
+    runner->next_step = 0;
+    apn_region_reset(&runner->cpu.late);
 
-    apn_region_reset(&plan->temporary);
-    APN_TRY(call.node->phase == APN_PHASE_LATE ? apn_node_evaluate(&call, &runner->late)
-                                               : apn_node_run(&call));
+    bool paces = apn_pace_begin(&runner->gpu.pace, &runner->plan,
+                                runner->learner.learning == APN_LEARN_NOTHING);
+    APN_TRY(apn_trace_begin(&runner->trace,
+                            paces || apn_learner_wants_times(&runner->learner, &runner->plan)));
+    if (runner->plan.uses_gpu) {
+        apn_gpu_set_timed(runner->gpu.queue, runner->trace.level != APN_TRACE_OFF);
+    }
+    return APUNN_OK;
+}
 
-    if (runner->timed) {
-        double end_us = apn_now_us();
-        runner->cpu_tallies[position] = (apn_tally){end_us - start_us, 1};
-        runner->step_times[plan->links[position].step] =
-            (apn_step_time){start_us, start_us, end_us, 0};
-        apn_report_span(runner, position, 0, start_us, end_us);
+static void stream(apunn_runner *runner, const apn_step *step, apn_part part)
+{
+    double start_us = apn_now_us();
+    apn_cpu_side_stream(&runner->cpu, step, part);
+
+    double end_us = apn_now_us();
+    runner->trace.steps[runner->next_step].cpu_end_us = end_us;
+    runner->counters.cpu_us += end_us - start_us;
+}
+
+/* The CPU samples the GPU's rows into a shared buffer first, and later its own into a ring. */
+static apunn_status sample_for_gpu(apunn_runner *runner, const apn_step *step,
+                                   const apn_split *parts)
+{
+    apn_step sampling = *step;
+    sampling.last = step->first;
+    sampling.division.strips = 1;
+
+    APN_TRY(apn_crossing_to_cpu(&runner->gpu, step->first));
+    stream(runner, &sampling, (apn_part){parts->gpu.images, parts->gpu_rows[0]});
+    return apn_crossing_to_gpu(&runner->gpu, step->first);
+}
+
+/* Hands a step's tensors over, and queues the GPU's part if it has one. */
+static apunn_status start_with_gpu(apunn_runner *runner, const apn_step *step,
+                                   const apn_split *parts)
+{
+    APN_TRY(apn_crossings_enter(&runner->gpu, step, parts));
+    if (step->backend == APUNN_BACKEND_CPU) {
+        return APUNN_OK;
+    }
+
+    if (apn_link_is(&runner->plan.links[step->first], APN_LAYER_SAMPLE)) {
+        APN_TRY(sample_for_gpu(runner, step, parts));
+    }
+    runner->trace.steps[runner->next_step].start_us = apn_now_us();
+    return apn_gpu_side_launch(&runner->gpu, step, parts);
+}
+
+static apunn_status run_chain(apunn_runner *runner, const apn_step *step)
+{
+    const apn_extent *exit = &runner->plan.links[step->last].geometry.output;
+    apn_part part = {{0, exit->images}, {0, exit->height}};
+    if (exit->images == 0) {
+        return APUNN_OK;
+    }
+
+    if (runner->plan.uses_gpu) {
+        apn_split parts;
+        apn_split_step(&runner->plan, step, &parts);
+        APN_TRY(apn_gpu_side_blame(&runner->gpu, start_with_gpu(runner, step, &parts)));
+        part = parts.cpu;
+    }
+    if (step->backend != APUNN_BACKEND_GPU) {
+        stream(runner, step, part);
     }
     return APUNN_OK;
 }
@@ -39,17 +91,20 @@ static apunn_status run_plain(apunn_runner *runner, int position)
 apunn_status apn_run_steps(apunn_runner *runner, bool until_wait)
 {
     const apn_plan *plan = &runner->plan;
-    for (; runner->next_step < plan->step_count && !runner->cancelled; runner->next_step++) {
+    assert(plan->state == APN_PLAN_READY);
+
+    for (; runner->next_step < plan->step_count && !runner->cpu.cancelled; runner->next_step++) {
         const apn_step *step = &plan->steps[runner->next_step];
         if (!plan->links[step->first].layer) {
-            APN_TRY(run_plain(runner, step->first));
-        } else if (until_wait && apn_crossings_pending(runner, step)) {
-            return apn_blame_gpu(runner, apn_gpu_flush(runner->queue));
+            APN_TRY(apn_cpu_side_run_plain(&runner->cpu, step->first));
+        } else if (until_wait && apn_crossings_pending(&runner->gpu, step)) {
+            return apn_gpu_side_blame(&runner->gpu, apn_gpu_flush(runner->gpu.queue));
         } else {
-            APN_TRY(apn_blame_gpu(runner, apn_share_step(runner, step)));
+            APN_TRY(run_chain(runner, step));
         }
     }
-    return runner->cancelled ? apn_fail(APUNN_ERROR_CANCELLED, "the run was cancelled") : APUNN_OK;
+    return runner->cpu.cancelled ? apn_fail(APUNN_ERROR_CANCELLED, "the run was cancelled")
+                                 : APUNN_OK;
 }
 
 /* The device's buffers are given up, not reused, since it may still write to them. The inputs are
@@ -59,48 +114,44 @@ static apunn_status redo_on_cpu(apunn_runner *runner)
     apn_context_abandon_gpu(runner->context);
     apn_runner_release_gpu(runner);
     runner->counters.fallbacks++;
-    runner->gpu_failed = false;
 
     APN_TRY(apn_runner_bind(runner));
-    return apn_runner_run_as(runner, apn_runner_request(runner));
-}
-
-static void publish_outputs(apunn_runner *runner)
-{
-    const apn_graph *graph = &runner->model->graph;
-    for (int i = 0; i < graph->output_count; i++) {
-        apn_tensor *tensor = &runner->output_copies[i];
-        *tensor = runner->plan.tensors[graph->outputs[i]];
-        runner->outputs[i] = (apunn_tensor){.name = runner->model->outputs[i].name,
-                                            .type = tensor->type,
-                                            .rank = tensor->rank,
-                                            .shape = tensor->dims,
-                                            .data = tensor->data,
-                                            .count = apn_tensor_count(tensor),
-                                            .scale = runner->model->outputs[i].scale,
-                                            .zero_point = runner->model->outputs[i].zero_point};
-    }
-    apn_inputs_set_aside(runner);
-    runner->has_outputs = true;
+    APN_TRY(apn_run_place(runner, apn_runner_request(runner)));
+    return apn_run_steps(runner, false);
 }
 
 apunn_status apn_run_end(apunn_runner *runner, apunn_status status)
 {
-    if (runner->gpu_busy && !runner->gpu_failed) {
-        apn_blame_gpu(runner, apn_crossings_wait(runner));
+    if (runner->gpu.activity == APN_GPU_BUSY) {
+        apn_gpu_side_blame(&runner->gpu, apn_gpu_side_wait(&runner->gpu));
     }
-    if (runner->gpu_failed) {
+    if (runner->gpu.activity == APN_GPU_BROKEN) {
         status = redo_on_cpu(runner);
     }
-    apn_inputs_expire(runner);
+    apn_inputs_expire(&runner->inputs);
     if (status != APUNN_OK) {
         return apn_fail_in(status, runner->model->name);
     }
 
-    publish_outputs(runner);
-    apn_learn_from_run(runner);
+    apn_outputs_publish(&runner->outputs, &runner->plan);
+    apn_inputs_set_aside(&runner->inputs);
+    apn_learner_study(&runner->learner, &runner->plan, &runner->trace);
     runner->counters.runs++;
     runner->counters.gpu_runs += runner->plan.uses_gpu;
-    runner->counters.total_us += apn_now_us() - runner->start_us;
+    runner->counters.total_us += apn_now_us() - runner->trace.start_us;
     return APUNN_OK;
+}
+
+void apn_run_judge(apunn_runner *runner, bool used_gpu, double work, double us)
+{
+    apn_advice advice = apn_learner_judge(&runner->learner, used_gpu, work, us);
+    if (advice.replan) {
+        apn_plan_revert(&runner->plan, APN_PLAN_BOUND);
+    }
+    if (advice.dropped) {
+        runner->counters.drops++;
+        apn_log(&runner->context->logger, APUNN_LOG_INFO,
+                "%s: the plan with the GPU lost to the CPU alone, and is dropped for now",
+                runner->model->name);
+    }
 }

@@ -1,4 +1,4 @@
-/* Frames as inputs: sampled row by row inside a chain where the model allows, else all at once. */
+/* Frames as inputs: sampled by a layer where the model allows, else all at once. */
 #include "run/inputs.h"
 
 #include "base/declared.h"
@@ -8,15 +8,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Roughly what it takes to read one of a frame's pixels, so that a small network that looks at a
- * large frame is still shared out among the threads. */
-#define FRAME_PIXEL_US 1e-3
+/* An input keeps its shape whatever its frames' size, but their size decides how to divide it among
+ * the threads. A plan stands until they have this many times more pixels, or fewer. */
+#define PIXEL_DRIFT 4.0
 
 /* The first frame of a run settles the input's shape, and the others must agree with it. */
-static apunn_status take_slot(apunn_runner *runner, size_t index, int slot, apn_sampler *sampler,
-                              const apn_declared *declared)
+static apunn_status take_slot(apn_inputs *inputs, apn_feeding *input, int slot,
+                              apn_sampler *sampler, const apn_declared *declared)
 {
-    apn_feeding *input = &runner->inputs[index];
     const apunn_feed *feed = apn_sampler_feed(sampler);
     if (slot < 0 || slot >= feed->batch) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "a batch of %d has no slot %d", feed->batch, slot);
@@ -26,18 +25,19 @@ static apunn_status take_slot(apunn_runner *runner, size_t index, int slot, apn_
     const int64_t last[4] = {feed->batch, feed->height, feed->width, declared->channels};
     const int64_t *shape = declared->channels_last ? last : first;
     if (input->slots == 0 ||
-        memcmp(shape, runner->plan.tensors[input->value].dims, sizeof first) != 0) {
+        memcmp(shape, inputs->plan->tensors[input->value].dims, sizeof first) != 0) {
         size_t bytes;
-        APN_TRY(apn_input_reshape(runner, index, shape, 4, &bytes));
-        input->samplers = apn_region_alloc(&input->region, (size_t)feed->batch, sizeof(void *));
-        if (!input->samplers) {
+        APN_TRY(apn_input_reshape(inputs, input, shape, 4, &bytes));
+        input->frames.samplers =
+            apn_region_alloc(&input->region, (size_t)feed->batch, sizeof(void *));
+        if (!input->frames.samplers) {
             return APUNN_ERROR_MEMORY;
         }
         input->slots = feed->batch;
         input->channels_last = declared->channels_last;
     }
 
-    input->samplers[slot] = sampler;
+    input->frames.samplers[slot] = sampler;
     input->given = true;
     return APUNN_OK;
 }
@@ -50,45 +50,34 @@ static void empty_slot(apn_feeding *input, int slot)
         input->given = false;
         apn_region_reset(&input->region);
     } else if (slot >= 0 && slot < input->slots) {
-        input->samplers[slot] = NULL;
+        input->frames.samplers[slot] = NULL;
     }
 }
 
-static apunn_status lend_frame(apunn_runner *runner, size_t index, int slot,
-                               const apunn_frame *frame, const apunn_feed *given,
-                               apunn_transform *to_frame)
+apunn_status apn_input_lend_frame(apn_inputs *inputs, apn_feeding *input, int slot,
+                                  const apunn_frame *frame, const apunn_feed *given,
+                                  apunn_transform *to_frame)
 {
+    empty_slot(input, slot);
+
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
     APN_TRY(apn_struct_read(&feed, sizeof feed, given, "feed"));
 
-    apn_declared declared = apn_declared_picture(&runner->model->inputs[index], feed.axes);
+    apn_declared declared = apn_declared_picture(input->declared, feed.axes);
     if (declared.channels != 1 && declared.channels != 3) {
         return apn_fail(APUNN_ERROR_SHAPE, "it has %d channels, and a frame gives 1 or 3",
                         declared.channels);
     }
 
     apn_sampler *sampler;
-    APN_TRY(apn_sampler_open(&runner->inputs[index].region, frame, &feed, declared.width,
-                             declared.height, declared.channels, &sampler));
-    APN_TRY(take_slot(runner, index, slot, sampler, &declared));
+    APN_TRY(apn_sampler_open(&input->region, frame, &feed, declared.width, declared.height,
+                             declared.channels, &sampler));
+    APN_TRY(take_slot(inputs, input, slot, sampler, &declared));
     if (to_frame) {
         *to_frame = apn_sampler_to_frame(sampler);
     }
     return APUNN_OK;
-}
-
-apunn_status apunn_runner_set_frame(apunn_runner *runner, size_t index, int slot,
-                                    const apunn_frame *frame, const apunn_feed *feed,
-                                    apunn_transform *to_frame)
-{
-    APN_TRY(apn_input_check(runner, index));
-    empty_slot(&runner->inputs[index], slot);
-
-    uint64_t float_mode = apn_float_mode_enter();
-    apunn_status status = lend_frame(runner, index, slot, frame, feed, to_frame);
-    apn_float_mode_restore(float_mode);
-    return status == APUNN_OK ? status : apn_input_fail(runner, index, status);
 }
 
 /* Whether nothing reads the input but layers that convert it to the sampler's own layout. */
@@ -100,8 +89,8 @@ static bool can_sample_on_demand(const apn_plan *plan, const apn_feeding *input)
     }
 
     for (const apn_link *link = plan->links; link < plan->links + last_read + 1; link++) {
-        bool converts = apn_link_is(link, APN_LAYER_FROM_PLAIN) &&
-                        link->layer->plain.channels_last == input->channels_last;
+        bool converts =
+            link->sampling && link->sampling->plain.channels_last == input->channels_last;
         for (int i = 0; i < apn_link_inputs(link); i++) {
             if (link->node->inputs[i] == input->value && !converts) {
                 return false;
@@ -139,19 +128,20 @@ static void store_row(const apn_feeding *input, const apn_tensor *tensor, int sl
     }
 }
 
-static apunn_status sample_whole(apunn_runner *runner, apn_feeding *input)
+static apunn_status sample_whole(apn_inputs *inputs, apn_feeding *input, size_t scratch_bytes)
 {
-    const apn_tensor *tensor = &runner->plan.tensors[input->value];
+    const apn_tensor *tensor = &inputs->plan->tensors[input->value];
     size_t bytes;
     APN_TRY(apn_tensor_bytes(tensor, &bytes));
-    APN_TRY(apn_input_own_memory(runner, input, bytes));
+    APN_TRY(apn_input_own_memory(inputs, input, bytes));
 
     enum { ROWS_AT_ONCE = 8 };
-    const apunn_feed *feed = apn_sampler_feed(input->samplers[0]);
+    const apunn_feed *feed = apn_sampler_feed(input->frames.samplers[0]);
+    void *scratch = apn_region_alloc_raw(&input->region, scratch_bytes, 1);
     float *rows[ROWS_AT_ONCE];
     for (int i = 0; i < ROWS_AT_ONCE; i++) {
         rows[i] = apn_region_alloc_raw(&input->region, (size_t)feed->width, 4 * sizeof(float));
-        if (!rows[i]) {
+        if (!scratch || !rows[i]) {
             return APUNN_ERROR_MEMORY;
         }
     }
@@ -159,8 +149,8 @@ static apunn_status sample_whole(apunn_runner *runner, apn_feeding *input)
     for (int slot = 0; slot < input->slots; slot++) {
         for (int top = 0; top < feed->height; top += ROWS_AT_ONCE) {
             int end = APN_MIN(top + ROWS_AT_ONCE, feed->height);
-            apn_sampler_rows(input->samplers[slot], (apn_area){0, top, feed->width, end}, rows,
-                             runner->sampler_scratch.data);
+            apn_sampler_rows(input->frames.samplers[slot], (apn_area){0, top, feed->width, end},
+                             rows, scratch);
             for (int y = top; y < end; y++) {
                 store_row(input, tensor, slot, y, rows[y - top]);
             }
@@ -169,26 +159,47 @@ static apunn_status sample_whole(apunn_runner *runner, apn_feeding *input)
     return APUNN_OK;
 }
 
-apunn_status apn_input_settle_frames(apunn_runner *runner, apn_feeding *input)
+/* Sums up the frames of all slots. */
+static apunn_status survey(const apn_feeding *input, apn_frames *frames)
 {
-    double pixels = 0;
+    *frames = (apn_frames){.samplers = input->frames.samplers};
     for (int slot = 0; slot < input->slots; slot++) {
-        const apn_sampler *sampler = input->samplers[slot];
+        const apn_sampler *sampler = frames->samplers[slot];
         if (!sampler) {
             return apn_fail(APUNN_ERROR_ARGUMENT, "slot %d has no frame of the batch's size", slot);
         }
 
-        size_t bytes = APN_ROUND_UP(apn_sampler_scratch_bytes(sampler) + APN_SLACK, APN_ALIGNMENT);
-        runner->sampler_bytes = APN_MAX(runner->sampler_bytes, bytes);
         const apunn_feed *feed = apn_sampler_feed(sampler);
         apunn_transform to = apn_sampler_to_frame(sampler);
         double shrinking = fabs(to.m[0] * to.m[4] - to.m[1] * to.m[3]);
-        pixels += (double)feed->width * feed->height * APN_CLAMP(shrinking, 1, 1e4);
-    }
-    APN_TRY(apn_buffer_reserve(&runner->sampler_scratch, (size_t)runner->context->options.threads,
-                               runner->sampler_bytes));
+        frames->pixels += (double)feed->width * feed->height * APN_CLAMP(shrinking, 1, 1e4);
 
-    input->on_demand = can_sample_on_demand(&runner->plan, input);
-    input->feed_us = input->on_demand ? pixels * FRAME_PIXEL_US : 0;
-    return input->on_demand ? APUNN_OK : sample_whole(runner, input);
+        size_t bytes = apn_sampler_scratch_bytes(sampler) + APN_SLACK;
+        frames->scratch_bytes = APN_MAX(frames->scratch_bytes, bytes);
+    }
+    return APUNN_OK;
+}
+
+apunn_status apn_input_settle_frames(apn_inputs *inputs, apn_feeding *input,
+                                     const apn_frames **frames)
+{
+    apn_frames now;
+    APN_TRY(survey(input, &now));
+    if (!can_sample_on_demand(inputs->plan, input)) {
+        return sample_whole(inputs, input, now.scratch_bytes);
+    }
+
+    apn_frames *bound = &input->frames;
+    if (now.scratch_bytes > bound->scratch_bytes || !apn_same_format(now.exact, bound->exact) ||
+        APN_MAX(now.pixels, bound->pixels) > PIXEL_DRIFT * APN_MIN(now.pixels, bound->pixels)) {
+        apn_plan_revert(inputs->plan, APN_PLAN_UNBOUND);
+    }
+
+    /* The spare scratch lets a crop grow a little without a new plan. */
+    if (inputs->plan->state < APN_PLAN_BOUND) {
+        *bound = now;
+        bound->scratch_bytes *= 2;
+    }
+    *frames = bound;
+    return APUNN_OK;
 }

@@ -37,31 +37,41 @@ static void note_failure(group *g, apunn_status status)
 
 static void enrol(group *g, apunn_runner *runner)
 {
-    apunn_status status = apn_run_begin(runner);
+    apunn_status status = apn_run_bind(runner);
     if (status != APUNN_OK) {
         note_failure(g, apn_run_end(runner, status));
         return;
     }
 
     int place = g->count++;
-    for (; place > 0 && g->members[place - 1].runner->work < runner->work; place--) {
+    for (; place > 0 && g->members[place - 1].runner->prepared.work < runner->prepared.work;
+         place--) {
         g->members[place] = g->members[place - 1];
     }
     g->members[place] = (member){.runner = runner};
 }
 
-/* A run's time on the CPU's threads, and with every layer that can be on the GPU. */
+/* A run's time on the CPU's threads, and with the longest launches that the GPU offers. */
 static void predict(const apunn_runner *runner, const apn_figures *figures, double *cpu_us,
                     double *gpu_us)
 {
     const apn_plan *plan = &runner->plan;
     *cpu_us = 0;
     *gpu_us = 2 * (figures->gpu.wait_us + figures->gpu.hand_off_us);
-    for (const apn_link *link = plan->links; link < plan->links + plan->link_count; link++) {
-        double on_cpu = apn_link_cpu_us(link, figures) / runner->context->options.threads;
-        double on_gpu = apn_link_gpu_us(link, figures);
+    for (int first = 0, launched = 0; first < plan->link_count; first++) {
+        double on_cpu =
+            apn_link_cpu_us(&plan->links[first], figures) / runner->context->options.threads;
         *cpu_us += on_cpu * figures->cpu.slowdown;
-        *gpu_us += on_gpu < 0 ? on_cpu : on_gpu * figures->gpu.slowdown + figures->gpu.launch_us;
+
+        for (int last = first + APN_LONGEST_SEQUENCE - 1; last >= first && first >= launched;
+             last--) {
+            double on_gpu = apn_launch_us(plan, first, last, figures);
+            if (on_gpu >= 0) {
+                *gpu_us += on_gpu * figures->gpu.slowdown + figures->gpu.launch_us;
+                launched = last + 1;
+            }
+        }
+        *gpu_us += first < launched ? 0 : on_cpu;
     }
 }
 
@@ -73,7 +83,7 @@ static void choose_for_gpu(group *g)
     double cpu_load_us = 0;
     for (int i = 0; i < g->count; i++) {
         const apunn_runner *runner = g->members[i].runner;
-        const apn_figures figures = apn_learn_figures(runner);
+        const apn_figures figures = apn_learner_figures(&runner->learner);
         predict(runner, &figures, &cpu_us[i], &gpu_us[i]);
         cpu_load_us += cpu_us[i];
     }
@@ -82,7 +92,7 @@ static void choose_for_gpu(group *g)
     for (int i = 0; i < g->count; i++) {
         bool fits = gpu_load_us + gpu_us[i] <= UNEVENNESS * (cpu_load_us - cpu_us[i]);
         bool gains = gpu_load_us + gpu_us[i] < cpu_load_us;
-        if (g->members[i].runner->queue && fits && gains) {
+        if (apn_gpu_side_is_open(&g->members[i].runner->gpu) && fits && gains) {
             g->members[i].on_gpu = true;
             gpu_load_us += gpu_us[i];
             cpu_load_us -= cpu_us[i];
@@ -103,7 +113,7 @@ static void run_single(void *argument, int index, int thread)
     (void)thread;
     group *g = argument;
     member *m = g->singles[index];
-    m->status = apn_runner_place(m->runner, (apn_request){APUNN_BACKEND_CPU, 1});
+    m->status = apn_run_place(m->runner, (apn_request){APUNN_BACKEND_CPU, 1});
     finish(g, m);
 }
 
@@ -112,7 +122,7 @@ static void run_on_cpu(group *g, apunn_context *context, apunn_backend for_large
 {
     double work = 0;
     for (int i = 0; i < g->count; i++) {
-        work += g->members[i].on_gpu ? 0 : g->members[i].runner->work;
+        work += g->members[i].on_gpu ? 0 : g->members[i].runner->prepared.work;
     }
 
     int threads = context->options.threads;
@@ -124,12 +134,12 @@ static void run_on_cpu(group *g, apunn_context *context, apunn_backend for_large
 
         /* With the GPU to help, only a run that it would not speed up is small. */
         double sharers = for_large_runs == APUNN_BACKEND_CPU ? threads : MOST_AT_ONCE;
-        if (singles > 0 || m->runner->work * sharers <= UNEVENNESS * work) {
+        if (singles > 0 || m->runner->prepared.work * sharers <= UNEVENNESS * work) {
             g->singles[singles++] = m;
             continue;
         }
-        m->status = apn_runner_place(m->runner, (apn_request){for_large_runs, threads});
-        work -= m->runner->work;
+        m->status = apn_run_place(m->runner, (apn_request){for_large_runs, threads});
+        work -= m->runner->prepared.work;
         finish(g, m);
     }
     apn_pool_run(context->pool, singles, run_single, g);
@@ -146,7 +156,7 @@ static void run_members(group *g, apunn_context *context, apunn_backend backend)
         m->on_gpu |= backend >= APUNN_BACKEND_GPU;
         if (m->on_gpu) {
             apunn_backend own = backend == APUNN_BACKEND_AUTO ? APUNN_BACKEND_GPU : backend;
-            m->status = apn_runner_place(m->runner, (apn_request){own, context->options.threads});
+            m->status = apn_run_place(m->runner, (apn_request){own, context->options.threads});
             m->status = m->status == APUNN_OK ? apn_run_steps(m->runner, true) : m->status;
             gpu_taken = true;
             if (m->status != APUNN_OK) {
@@ -184,13 +194,13 @@ static void run_group(group *g, apunn_runner *const *runners, size_t count)
     double work = 0;
     bool used_gpu = false;
     for (size_t i = 0; i < count; i++) {
-        work += runners[i]->work;
+        work += runners[i]->prepared.work;
         used_gpu |= runners[i]->plan.uses_gpu;
     }
 
     double us = apn_now_us() - start_us;
     for (size_t i = 0; i < count; i++) {
-        apn_learn_judge(runners[i], used_gpu, work, us);
+        apn_run_judge(runners[i], used_gpu, work, us);
     }
     apn_warm_up_after(context, us);
 }

@@ -35,6 +35,7 @@ void apunn_context_defaults(apunn_context_options *options, size_t size)
         .log_level = (apunn_log_level)from_environment("APUNN_LOG", levels, APUNN_LOG_WARNING),
         .warm_up_after_ms = 500,
         .gpu_timeout_ms = 10000,
+        .max_submission_ms = 50, /* a kiosk's GPU also draws its screen */
     };
     apn_struct_write(options, size, &defaults, sizeof defaults);
 }
@@ -53,6 +54,7 @@ static apunn_status check(const apunn_context_options *options)
     APN_TRY(check_range("backend", options->backend, 0, APUNN_BACKEND_BOTH));
     APN_TRY(check_range("memory", options->memory, 0, APUNN_MEMORY_COPY));
     APN_TRY(check_range("gemm", options->gemm, 0, APUNN_GEMM_CLBLAST));
+    APN_TRY(check_range("precision", options->precision, 0, APUNN_PRECISION_HALF));
     APN_TRY(check_range("isa", options->isa, 0, APUNN_ISA_NEON));
     APN_TRY(check_range("threads", options->threads, 0, MOST_THREADS));
     APN_TRY(check_range("niceness", options->niceness, -39, 39));

@@ -20,11 +20,11 @@ typedef struct probe {
     apunn_context *context;
     apn_figures *figures;
     apn_region region;
-    apn_specimen specimens[APN_FAMILY_COUNT];
+    apn_specimen specimens[APN_COMMON_FAMILIES];
 
-    apn_gpu_layer *prepared[APN_FAMILY_COUNT];
-    apn_choice choices[APN_FAMILY_COUNT];
-    int parts[APN_FAMILY_COUNT]; /* of each specimen, that the device does in one try */
+    apn_gpu_layer *prepared[APN_COMMON_FAMILIES];
+    apn_choice choices[APN_COMMON_FAMILIES];
+    int parts[APN_COMMON_FAMILIES]; /* of each specimen, that the device does in one try */
     apn_gpu_queue *queue;
     apn_gpu_buffer *input, *output;
 } probe;
@@ -37,7 +37,7 @@ static double since(double start_us)
 
 static apunn_status measure_cpu(probe *p)
 {
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
+    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
         apn_specimen *specimen = &p->specimens[family];
         APN_TRY(apn_specimen_make(&p->region, p->context->options.isa, family, specimen));
 
@@ -47,7 +47,7 @@ static apunn_status measure_cpu(probe *p)
             apn_specimen_run(specimen);
             best_us = fmin(best_us, since(start_us));
         }
-        p->figures->cpu.gflops[family] = 1e-3 * specimen->choice.operations / best_us;
+        p->figures->cpu.gflops[APN_FLOAT32][family] = 1e-3 * specimen->choice.operations / best_us;
     }
 
     char *block = apn_region_alloc(&p->region, 2, COPY_BYTES);
@@ -76,12 +76,13 @@ static apunn_status launch(const probe *p, apn_family family, int parts, int tim
     const apn_specimen *specimen = &p->specimens[family];
     apn_gpu_band band = {.images = specimen->band.images,
                          .rows = specimen->band.rows,
-                         .input = {{p->input, 0}},
-                         .output = {p->output, 0}};
+                         .input = {{.buffer = p->input}},
+                         .output = {.buffer = p->output}};
     (band.images.end > 1 ? &band.images : &band.rows)->end = parts;
 
+    const apn_sequence sequence = apn_lone_layer(&specimen->layer, &specimen->geometry);
     for (int i = 0; i < times; i++) {
-        APN_TRY(apn_gpu_launch(p->queue, family, &specimen->geometry, &p->choices[family], &band));
+        APN_TRY(apn_gpu_launch(p->queue, family, &sequence, &p->choices[family], &band));
     }
     return apn_gpu_flush(p->queue);
 }
@@ -154,7 +155,7 @@ static apunn_status measure_family(probe *p, apn_family family)
     }
 
     p->parts[family] = parts;
-    p->figures->gpu.gflops[family] =
+    p->figures->gpu.gflops[APN_FLOAT32][family] =
         1e-3 * p->choices[family].operations * parts / specimen->parts / us;
     return check_answer(p, family);
 }
@@ -221,7 +222,8 @@ static apunn_status measure_slowdown(probe *p)
     const apn_family family = APN_FAMILY_POINTWISE;
     const apn_specimen *specimen = &p->specimens[family];
     int threads = p->context->options.threads;
-    double cpu_us = 1e-3 * specimen->choice.operations / p->figures->cpu.gflops[family];
+    double cpu_us =
+        1e-3 * specimen->choice.operations / p->figures->cpu.gflops[APN_FLOAT32][family];
     stint job = {apn_region_alloc(&p->region, (size_t)threads, sizeof *specimen),
                  (int)ceil(STINT_US / cpu_us)};
     for (int i = 0; i < threads; i++) {
@@ -233,7 +235,7 @@ static apunn_status measure_slowdown(probe *p)
     }
 
     double gpu_us = 1e-3 * p->choices[family].operations * p->parts[family] / specimen->parts /
-                    p->figures->gpu.gflops[family];
+                    p->figures->gpu.gflops[APN_FLOAT32][family];
     int launches = (int)fmin(ceil(STINT_US / gpu_us), 100);
     APN_TRY(fill(p, p->input, specimen->input, specimen->input_bytes));
 
@@ -263,22 +265,22 @@ static apunn_status measure_slowdown(probe *p)
 
 static apunn_status measure_gpu(probe *p, apn_gpu *gpu, double *building_us)
 {
-    const apn_layer *layers[APN_FAMILY_COUNT];
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
-        layers[family] = &p->specimens[family].layer;
+    apn_sequence sequences[APN_COMMON_FAMILIES];
+    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
+        sequences[family] =
+            apn_lone_layer(&p->specimens[family].layer, &p->specimens[family].geometry);
     }
 
     double start_us = apn_now_us();
-    APN_TRY(apn_gpu_prepare(gpu, layers, APN_FAMILY_COUNT, p->prepared));
+    APN_TRY(apn_gpu_prepare(gpu, sequences, APN_COMMON_FAMILIES, p->prepared));
     *building_us = since(start_us);
-    APN_TRY(apn_gpu_queue_open(gpu, p->prepared, APN_FAMILY_COUNT, &p->queue));
+    APN_TRY(apn_gpu_queue_open(gpu, p->prepared, APN_COMMON_FAMILIES, &p->queue));
     APN_TRY(apn_gpu_reserve(p->queue, &p->input, COPY_BYTES, true));
     APN_TRY(apn_gpu_reserve(p->queue, &p->output, COPY_BYTES, true));
 
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
+    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
         if (!p->prepared[family] ||
-            !apn_gpu_backend.choose(p->prepared[family], layers[family],
-                                    &p->specimens[family].geometry, &p->choices[family])) {
+            !apn_gpu_backend.choose(p->prepared[family], &sequences[family], &p->choices[family])) {
             return apn_fail(APUNN_ERROR_DEVICE, "the device cannot run the probe's layers");
         }
         APN_TRY(measure_family(p, family));
@@ -307,7 +309,7 @@ apunn_status apn_probe(apunn_context *context, apn_gpu *gpu, apn_figures *figure
     if (p.queue) {
         apn_gpu_queue_close(p.queue);
     }
-    for (int family = 0; family < APN_FAMILY_COUNT; family++) {
+    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
         if (p.prepared[family]) {
             apn_gpu_release(p.prepared[family]);
         }

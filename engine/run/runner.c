@@ -1,47 +1,40 @@
-/* Runners: opening, closing and the plain run. */
+/* Runners: opening, closing, giving inputs, and a run of one by itself. */
 #include "run/runner.h"
 
 #include "base/clock.h"
 
 #include <string.h>
 
-static apunn_status allocate(apunn_runner *runner)
+static apunn_status open_parts(apunn_runner *runner)
 {
-    apn_region *memory = &runner->plan.memory;
-    const apn_graph *graph = &runner->model->graph;
-    size_t links = (size_t)runner->plan.link_count;
-    size_t threads = (size_t)runner->context->options.threads;
+    const apunn_context *context = runner->context;
+    const apunn_context_options *options = &context->options;
+    apn_plan *plan = &runner->plan;
+    APN_TRY(apn_plan_open(plan, &runner->model->graph));
+    APN_TRY(apn_inputs_open(&runner->inputs, plan, runner->model->inputs, options->memory_budget));
+    APN_TRY(apn_outputs_open(&runner->outputs, plan, runner->model->outputs));
+    APN_TRY(apn_trace_open(&runner->trace, plan, options->threads));
+    apn_learner_take(&runner->learner, &context->guess);
 
-    runner->inputs = apn_region_alloc(memory, (size_t)graph->input_count, sizeof *runner->inputs);
-    runner->outputs =
-        apn_region_alloc(memory, (size_t)graph->output_count, sizeof *runner->outputs);
-    runner->output_copies =
-        apn_region_alloc(memory, (size_t)graph->output_count, sizeof *runner->output_copies);
-    runner->crossings = apn_region_alloc(memory, links, sizeof *runner->crossings);
-    runner->step_times = apn_region_alloc(memory, links, sizeof *runner->step_times);
-    runner->cpu_tallies = apn_region_alloc(memory, links * threads, sizeof *runner->cpu_tallies);
-    runner->gpu_tallies = apn_region_alloc(memory, links, sizeof *runner->gpu_tallies);
-    if (!runner->inputs || !runner->outputs || !runner->output_copies || !runner->crossings ||
-        !runner->step_times || !runner->cpu_tallies || !runner->gpu_tallies) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    for (int i = 0; i < graph->input_count; i++) {
-        runner->inputs[i].value = graph->inputs[i];
-    }
+    runner->gpu = (apn_gpu_side){.trace = &runner->trace,
+                                 .figures = &runner->learner.figures,
+                                 .timeout_ms = options->gpu_timeout_ms,
+                                 .pace.bound_us = 1e3 * options->max_submission_ms};
+    APN_TRY(apn_gpu_side_allocate(&runner->gpu, plan));
+    runner->cpu = (apn_cpu_side){.plan = plan,
+                                 .trace = &runner->trace,
+                                 .pool = context->pool,
+                                 .isa = options->isa,
+                                 .shared = runner->gpu.shared};
     return APUNN_OK;
 }
 
 static apunn_status set_up(apunn_runner *runner)
 {
     apunn_context *context = runner->context;
-    APN_TRY(apn_plan_open(&runner->plan, &runner->model->graph));
-    APN_TRY(allocate(runner));
+    runner->prepared.generation = -1;
+    APN_TRY(open_parts(runner));
     APN_TRY(apn_weights_acquire(context, runner->model, &runner->plan, &runner->weights));
-
-    runner->generation = -1;
-    runner->given = context->guess;
-    runner->figures = context->guess;
 
     /* A failure here is the GPU's, which has been logged; the runner goes on without it. */
     if (context->options.backend != APUNN_BACKEND_AUTO) {
@@ -86,16 +79,9 @@ void apunn_runner_close(apunn_runner *runner)
     }
 
     apn_runner_release_gpu(runner);
-    for (int i = 0; runner->inputs && i < runner->model->graph.input_count; i++) {
-        apn_buffer_free(&runner->inputs[i].memory);
-        apn_buffer_free(&runner->inputs[i].shown);
-        apn_region_free(&runner->inputs[i].region);
-    }
-    apn_buffer_free(&runner->arena);
-    apn_buffer_free(&runner->results);
-    apn_buffer_free(&runner->sampler_scratch);
-    apn_buffer_free(&runner->spans);
-    apn_region_free(&runner->late);
+    apn_inputs_close(&runner->inputs);
+    apn_cpu_side_close(&runner->cpu);
+    apn_trace_close(&runner->trace);
     apn_plan_close(&runner->plan);
 
     if (runner->weights) {
@@ -106,9 +92,67 @@ void apunn_runner_close(apunn_runner *runner)
     apn_free(runner);
 }
 
-apunn_status apn_runner_run_as(apunn_runner *runner, apn_request request)
+static apunn_status check_input(const apunn_runner *runner, size_t index)
 {
-    APN_TRY(apn_runner_place(runner, request));
+    if (!runner) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the runner is NULL");
+    }
+    if (index >= apunn_model_input_count(runner->model)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "%s: there is no input %zu", runner->model->name,
+                        index);
+    }
+    return APUNN_OK;
+}
+
+/* Puts the model's and the input's names before a failure's message. */
+static apunn_status about_input(const apunn_runner *runner, size_t index, apunn_status status)
+{
+    if (status == APUNN_OK) {
+        return status;
+    }
+    return apn_fail(status, "%s: input %s: %s", runner->model->name,
+                    runner->model->inputs[index].name, apunn_last_error());
+}
+
+apunn_status apunn_runner_set_input(apunn_runner *runner, size_t index, const int64_t *shape,
+                                    int rank, const void *data)
+{
+    APN_TRY(check_input(runner, index));
+    apunn_status status = apn_input_lend(&runner->inputs, &runner->inputs.list[index], shape, rank,
+                                         data, apn_outputs_hold(&runner->outputs, data));
+    return about_input(runner, index, status);
+}
+
+apunn_status apunn_runner_input_memory(apunn_runner *runner, size_t index, const int64_t *shape,
+                                       int rank, void **data)
+{
+    APN_TRY(check_input(runner, index));
+    if (!data) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "there is no place for the input's address");
+    }
+
+    apunn_status status =
+        apn_input_provide(&runner->inputs, &runner->inputs.list[index], shape, rank, data);
+    return about_input(runner, index, status);
+}
+
+apunn_status apunn_runner_set_frame(apunn_runner *runner, size_t index, int slot,
+                                    const apunn_frame *frame, const apunn_feed *feed,
+                                    apunn_transform *to_frame)
+{
+    APN_TRY(check_input(runner, index));
+
+    uint64_t float_mode = apn_float_mode_enter();
+    apunn_status status = apn_input_lend_frame(&runner->inputs, &runner->inputs.list[index], slot,
+                                               frame, feed, to_frame);
+    apn_float_mode_restore(float_mode);
+    return about_input(runner, index, status);
+}
+
+static apunn_status run_alone(apunn_runner *runner)
+{
+    APN_TRY(apn_run_bind(runner));
+    APN_TRY(apn_run_place(runner, apn_runner_request(runner)));
     return apn_run_steps(runner, false);
 }
 
@@ -119,15 +163,10 @@ apunn_status apunn_runner_run(apunn_runner *runner)
     }
 
     uint64_t float_mode = apn_float_mode_enter();
-    apunn_status status = apn_run_begin(runner);
+    apunn_status status = apn_run_end(runner, run_alone(runner));
     if (status == APUNN_OK) {
-        status = apn_runner_run_as(runner, apn_runner_request(runner));
-    }
-    status = apn_run_end(runner, status);
-
-    if (status == APUNN_OK) {
-        double us = apn_now_us() - runner->start_us;
-        apn_learn_judge(runner, runner->plan.uses_gpu, runner->work, us);
+        double us = apn_now_us() - runner->trace.start_us;
+        apn_run_judge(runner, runner->plan.uses_gpu, runner->prepared.work, us);
         apn_warm_up_after(runner->context, us);
     }
     apn_float_mode_restore(float_mode);
@@ -137,14 +176,13 @@ apunn_status apunn_runner_run(apunn_runner *runner)
 void apunn_runner_cancel(apunn_runner *runner)
 {
     if (runner) {
-        runner->cancelled = true;
+        runner->cpu.cancelled = true;
     }
 }
 
 const apunn_tensor *apunn_runner_output(const apunn_runner *runner, size_t index)
 {
-    bool present = runner && runner->has_outputs && index < apunn_model_output_count(runner->model);
-    return present ? &runner->outputs[index] : NULL;
+    return runner && index < runner->outputs.count ? &runner->outputs.list[index] : NULL;
 }
 
 apunn_status apunn_runner_pin(apunn_runner *runner, const char *layer, apunn_backend backend)
@@ -166,6 +204,6 @@ apunn_status apunn_runner_pin(apunn_runner *runner, const char *layer, apunn_bac
                         runner->model->name, layer);
     }
 
-    runner->bound = false;
+    apn_plan_revert(plan, APN_PLAN_UNBOUND);
     return APUNN_OK;
 }

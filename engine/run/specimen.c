@@ -12,7 +12,7 @@ typedef struct recipe {
 } recipe;
 
 /* Each takes about a millisecond on a small core, and fills a GPU of a few compute units. */
-static const recipe recipes[APN_FAMILY_COUNT] = {
+static const recipe recipes[APN_COMMON_FAMILIES] = {
     [APN_FAMILY_GENERAL] = {APN_LAYER_CONV, {1, 48, 64, 32}, 64, 3, 2, 1},
     [APN_FAMILY_DENSE_3X3] = {APN_LAYER_CONV, {1, 32, 48, 32}, 32, 3, 1, 1},
     [APN_FAMILY_POINTWISE] = {APN_LAYER_CONV, {1, 48, 64, 64}, 64, 1, 1, 1},
@@ -45,7 +45,7 @@ static apunn_status point_at_rows(apn_region *region, float *data, const apn_ext
                                   apn_rows *rows)
 {
     size_t count = (size_t)extent->images * extent->height;
-    float **table = data ? apn_region_alloc_raw(region, count, sizeof *table) : NULL;
+    void **table = data ? apn_region_alloc_raw(region, count, sizeof *table) : NULL;
     if (!table) {
         return APUNN_ERROR_MEMORY;
     }
@@ -53,7 +53,7 @@ static apunn_status point_at_rows(apn_region *region, float *data, const apn_ext
     for (size_t row = 0; row < count; row++) {
         table[row] = data + row * (floats_in(extent) / count);
     }
-    *rows = (apn_rows){table, 0, extent->height};
+    *rows = (apn_rows){.table = table, .count = extent->height};
     return APUNN_OK;
 }
 
@@ -113,7 +113,8 @@ apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family fam
     specimen->input = random_floats(region, floats_in(&from->input));
     APN_TRY(point_at_rows(region, specimen->input, &from->input, &specimen->band.input[0]));
     APN_TRY(apn_cpu_prepare(isa, layer, &specimen->prepared));
-    apn_cpu_backend.choose(specimen->prepared, layer, &specimen->geometry, &specimen->choice);
+    const apn_sequence sequence = apn_lone_layer(layer, &specimen->geometry);
+    apn_cpu_backend.choose(specimen->prepared, &sequence, &specimen->choice);
     return apn_specimen_fork(region, specimen);
 }
 

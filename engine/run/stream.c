@@ -2,19 +2,23 @@
  * layers depth-first, so that the tensors between them exist only as rings of a few rows. */
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "cpu/cpu.h"
 #include "plan/chain.h"
 #include "plan/strip.h"
-#include "run/runner.h"
+#include "run/cpu_side.h"
 
-typedef struct job {
-    apunn_runner *runner;
+#include <assert.h>
+
+typedef struct streaming {
+    const apn_cpu_side *cpu;
     const apn_step *step;
     apn_part part;
-    int groups, bands;
-} job;
+    int groups;
+} streaming;
 
 typedef struct unit {
-    apunn_runner *runner;
+    const apn_cpu_side *cpu;
+    const apn_plan *plan;
     const apn_step *step;
     int thread;
     char *workspace;
@@ -24,8 +28,9 @@ typedef struct unit {
 } unit;
 
 static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows, int column,
-                            float **table)
+                            void **table)
 {
+    assert(rows.end - rows.begin <= writer->ring_rows);
     size_t ring_bytes = writer->ring_pitch * (size_t)writer->ring_rows;
     size_t first = (size_t)(rows.begin % writer->ring_rows) * writer->ring_pitch;
     char *ring = u->workspace + writer->ring_offset + (size_t)column * apn_link_pixel_bytes(writer);
@@ -33,7 +38,7 @@ static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows
     for (int image = u->images.begin; image < u->images.end; image++, ring += ring_bytes) {
         size_t offset = first;
         for (int y = rows.begin; y < rows.end; y++) {
-            *table++ = (float *)(ring + offset);
+            *table++ = ring + offset;
             offset = offset + writer->ring_pitch < ring_bytes ? offset + writer->ring_pitch : 0;
         }
     }
@@ -41,37 +46,37 @@ static void point_into_ring(const unit *u, const apn_link *writer, apn_span rows
 
 /* A whole tensor is in the arena, in a shared buffer, or in two segments, one in each. */
 static void point_into_tensor(const unit *u, const apn_link *writer, apn_span rows, int column,
-                              float **table)
+                              void **table)
 {
-    const apunn_runner *runner = u->runner;
-    int value = writer->node->outputs[0];
-    const apn_home *home = &runner->plan.homes[value];
-    const apn_crossing *crossing =
-        home->shared != APN_ABSENT ? &runner->crossings[home->shared] : NULL;
-    int64_t seam = crossing ? crossing->seam : 0;
-    char *before_seam = seam ? (char *)apn_gpu_address(crossing->buffer) : NULL;
-    char *after_seam = runner->plan.tensors[value].data;
-    size_t indent = (size_t)column * apn_link_pixel_bytes(writer);
+    const apn_tensor *tensor = &u->plan->tensors[writer->node->outputs[0]];
+    int number = apn_link_home(u->plan, writer)->shared;
+    apn_shared_rows shared = number != APN_ABSENT ? u->cpu->shared[number] : (apn_shared_rows){0};
 
     const apn_extent *extent = &writer->geometry.output;
+    size_t pixel_bytes = apn_pixel_bytes(tensor->format.element, extent->channels);
     for (int image = u->images.begin; image < u->images.end; image++) {
         int64_t top = extent->images > 1 ? (int64_t)image * extent->height : 0;
         for (int64_t row = top + rows.begin; row < top + rows.end; row++) {
-            char *segment = row < seam ? before_seam : after_seam;
-            *table++ = (float *)(segment + (size_t)row * writer->row_bytes + indent);
+            char *segment = row < shared.seam ? shared.address : tensor->data;
+            assert(segment);
+            *table++ =
+                segment + ((size_t)row * (size_t)extent->width + (size_t)column) * pixel_bytes;
         }
     }
 }
 
 /* Makes the table for some rows of a link's output from `column` on, and advances `table`. */
-static apn_rows window_on(const unit *u, int position, apn_span rows, int column, float ***table)
+static apn_rows window_on(const unit *u, int position, apn_span rows, int column, void ***table)
 {
-    const apn_link *writer = &u->runner->plan.links[position];
-    apn_rows window = {*table, rows.begin, APN_MAX(rows.end - rows.begin, 0)};
+    const apn_link *writer = &u->plan->links[position];
+    apn_rows window = {
+        .table = *table, .first = rows.begin, .count = APN_MAX(rows.end - rows.begin, 0)};
     if (position >= u->step->first && position < u->step->last) {
+        window.format = writer->layer->format;
         point_into_ring(u, writer, rows, column - u->columns[position - u->step->first].begin,
                         *table);
     } else {
+        window.format = u->plan->tensors[writer->node->outputs[0]].format;
         point_into_tensor(u, writer, rows, column, *table);
     }
 
@@ -79,24 +84,10 @@ static apn_rows window_on(const unit *u, int position, apn_span rows, int column
     return window;
 }
 
-static void sample_frames(const unit *u, const apn_feeding *frames, const apn_band *band,
-                          apn_span columns)
-{
-    const apunn_runner *runner = u->runner;
-    char *scratch = (char *)runner->sampler_scratch.data + u->thread * runner->sampler_bytes;
-    float *const *rows = band->output.table;
-    for (int image = u->images.begin; image < u->images.end; image++, rows += band->output.count) {
-        apn_sampler_rows(frames->samplers[image],
-                         (apn_area){columns.begin, band->rows.begin, columns.end, band->rows.end},
-                         rows, scratch);
-    }
-}
-
 static void tally(const unit *u, int position, const apn_band *band, double start_us)
 {
-    const apn_plan *plan = &u->runner->plan;
-    const apn_extent *whole = &plan->links[position].geometry.output;
-    apn_tally *own = &u->runner->cpu_tallies[u->thread * plan->link_count + position];
+    const apn_extent *whole = &u->plan->links[position].geometry.output;
+    apn_tally *own = apn_trace_cpu(u->cpu->trace, u->thread, position);
     apn_span columns = u->columns[position - u->step->first];
 
     own->us += apn_now_us() - start_us;
@@ -108,10 +99,9 @@ static void tally(const unit *u, int position, const apn_band *band, double star
 
 static void compute(const unit *u, int position, apn_span rows, const apn_span *needed)
 {
-    const apunn_runner *runner = u->runner;
-    const apn_link *link = &runner->plan.links[position];
-    const apn_node *node = link->node;
-    double start_us = runner->timed ? apn_now_us() : 0;
+    const apn_link *link = &u->plan->links[position];
+    bool timed = u->cpu->trace->level != APN_TRACE_OFF;
+    double start_us = timed ? apn_now_us() : 0;
 
     apn_span columns = u->columns[position - u->step->first];
     bool narrowed = u->step->division.strips > 1;
@@ -127,33 +117,26 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
     band.plain = NULL;
     band.plain_column = columns.begin;
     band.scratch = u->workspace;
-    float **table = (float **)(u->workspace + u->step->table_offset);
+    void **table = (void **)(u->workspace + u->step->table_offset);
 
-    const apn_feeding *frames = NULL;
     if (link->layer->kind == APN_LAYER_FROM_PLAIN) {
-        band.plain = runner->plan.tensors[node->inputs[0]].data;
-        frames = apn_inputs_frames(runner, link);
-    } else {
-        for (int input = 0; input < link->layer->input_count; input++) {
-            int column = narrowed
-                             ? apn_layer_columns(link->layer, &link->geometry, input, columns).begin
-                             : 0;
-            band.input[input] = window_on(u, link->source[input], needed[input], column, &table);
-        }
+        band.plain = u->plan->tensors[link->node->inputs[0]].data;
+    }
+    for (int input = 0; apn_reads_images(link->layer) && input < link->layer->input_count;
+         input++) {
+        int column =
+            narrowed ? apn_layer_columns(link->layer, &link->geometry, input, columns).begin : 0;
+        band.input[input] = window_on(u, link->source[input], needed[input], column, &table);
     }
     if (link->layer->kind == APN_LAYER_TO_PLAIN) {
-        band.plain = runner->plan.tensors[node->outputs[0]].data;
+        band.plain = u->plan->tensors[link->node->outputs[0]].data;
     } else {
         band.output = window_on(u, position, rows, columns.begin, &table);
     }
+    assert((char *)table <= u->workspace + u->step->workspace_bytes);
 
-    if (frames) {
-        sample_frames(u, frames, &band, columns);
-    } else {
-        apn_cpu_run(runner->weights->cpu[position], narrowed ? &strip : &link->geometry, &link->cpu,
-                    &band);
-    }
-    if (runner->timed) {
+    apn_cpu_run(link->prepared, narrowed ? &strip : &link->geometry, &link->cpu, &band);
+    if (timed) {
         tally(u, position, &band, start_us);
     }
 }
@@ -161,7 +144,7 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
 /* Has a layer compute its rows at least up to `end`, a call at a time. */
 static void pull(unit *u, int position, int end)
 {
-    const apn_link *link = &u->runner->plan.links[position];
+    const apn_link *link = &u->plan->links[position];
     apn_span *pending = &u->pending[position - u->step->first];
 
     while (pending->begin < APN_MIN(end, pending->end)) {
@@ -174,7 +157,7 @@ static void pull(unit *u, int position, int end)
                 pull(u, link->source[input], needed[input].end);
             }
         }
-        if (atomic_load_explicit(&u->runner->cancelled, memory_order_relaxed)) {
+        if (atomic_load_explicit(&u->cpu->cancelled, memory_order_relaxed)) {
             return;
         }
 
@@ -194,49 +177,43 @@ static apn_span piece_of(apn_span whole, int step, int index, int count)
 
 static void run_unit(void *argument, int index, int thread)
 {
-    const job *j = argument;
-    apunn_runner *runner = j->runner;
-    const apn_step *step = j->step;
-    const apn_link *exit = &runner->plan.links[step->last];
+    const streaming *job = argument;
+    const apn_cpu_side *cpu = job->cpu;
+    const apn_step *step = job->step;
+    const apn_link *exit = &cpu->plan->links[step->last];
     int slices = step->division.slices;
-    double start_us = runner->profiled ? apn_now_us() : 0;
+    int bands = step->division.bands;
+    bool spanned = cpu->trace->level == APN_TRACE_SPANS;
+    double start_us = spanned ? apn_now_us() : 0;
 
     unit u;
-    u.runner = runner;
+    u.cpu = cpu;
+    u.plan = cpu->plan;
     u.step = step;
     u.thread = thread;
-    u.workspace = (char *)runner->arena.data + step->arena_offset + thread * step->workspace_bytes;
-    u.images = piece_of(j->part.images, 1, index / slices / j->bands, j->groups);
+    u.workspace = (char *)cpu->arena.data + step->arena_offset + thread * step->workspace_bytes;
+    u.images = piece_of(job->part.images, 1, index / slices / bands, job->groups);
     u.channels = piece_of((apn_span){0, exit->layer->channels},
                           slices > 1 ? exit->cpu.channel_step : 1, index % slices, slices);
-    apn_span rows = piece_of(j->part.rows, exit->cpu.row_step, index / slices % j->bands, j->bands);
+    apn_span rows = piece_of(job->part.rows, exit->cpu.row_step, index / slices % bands, bands);
 
     for (int strip = 0; strip < step->division.strips; strip++) {
-        apn_strip_columns(&runner->plan, step, strip, u.columns);
-        apn_chain_spans(&runner->plan, step, apn_layer_rows, rows, u.pending);
+        apn_strip_columns(u.plan, step, strip, u.columns);
+        apn_chain_spans(u.plan, step, apn_layer_rows, rows, u.pending);
         pull(&u, step->last, rows.end);
     }
-    if (runner->profiled) {
-        apn_report_span(runner, step->last, thread, start_us, apn_now_us());
+    if (spanned) {
+        apn_trace_add_span(cpu->trace, step->last, thread, start_us, apn_now_us());
     }
 }
 
-int apn_stream_groups(const apn_step *step, int images)
+void apn_cpu_side_stream(const apn_cpu_side *cpu, const apn_step *step, apn_part part)
 {
-    int groups = APN_DIVIDE_UP(images, step->division.group);
-    if (step->division.bands * step->division.slices > 1) {
-        return groups;
-    }
+    const apn_division *division = &step->division;
+    assert(cpu->plan->state == APN_PLAN_READY && division->group > 0);
 
-    /* The same number of groups for each thread. */
-    int64_t even = APN_ROUND_UP((int64_t)groups, step->division.threads);
-    return (int)APN_MIN(even, images);
-}
-
-void apn_stream_chain(apunn_runner *runner, const apn_step *step, apn_part part)
-{
-    job j = {runner, step, part, apn_stream_groups(step, part.images.end - part.images.begin),
-             step->division.bands};
-    apn_pool *pool = step->division.threads > 1 ? runner->context->pool : NULL;
-    apn_pool_run(pool, j.groups * j.bands * step->division.slices, run_unit, &j);
+    streaming job = {cpu, step, part,
+                     apn_division_groups(division, part.images.end - part.images.begin)};
+    apn_pool_run(division->threads > 1 ? cpu->pool : NULL,
+                 job.groups * division->bands * division->slices, run_unit, &job);
 }

@@ -2,22 +2,24 @@
 #include "plan/plan.h"
 #include "run/context.h"
 
+#include <string.h>
+
 static void destroy(apn_weights *weights, bool with_gpu)
 {
-    for (int i = 0; i < weights->count; i++) {
-        if (weights->cpu[i]) {
-            apn_cpu_release(weights->cpu[i]);
-        }
-        if (with_gpu && weights->gpu[i]) {
-            apn_gpu_release(weights->gpu[i]);
-        }
+    for (int number = 0; with_gpu && number < weights->sequence_count; number++) {
+        apn_gpu_release(weights->gpu[number]);
     }
+    for (int position = 0; position < weights->link_count; position++) {
+        apn_cpu_release(weights->cpu[position]);
+    }
+    apn_cpu_release(weights->sampling);
     apunn_model_close(weights->model);
     apn_free(weights);
 }
 
 typedef struct packing {
     apunn_isa isa;
+    const apn_plan *plan;
     apn_weights *weights;
 } packing;
 
@@ -28,43 +30,72 @@ static void pack_layer(void *argument, int index, int thread)
     const packing *job = argument;
 
     /* From the back, where the large layers are, so that the threads finish together. */
-    int position = job->weights->count - 1 - index;
-    const apn_layer *layer = job->weights->layers[position];
+    int position = job->plan->link_count - 1 - index;
+    const apn_layer *layer = job->plan->links[position].layer;
     if (layer && apn_cpu_prepare(job->isa, layer, &job->weights->cpu[position]) != APUNN_OK) {
         job->weights->cpu[position] = NULL;
     }
 }
 
+static apn_weights *allocate(const apn_plan *plan)
+{
+    size_t links = (size_t)plan->link_count;
+    size_t sequences = links * APN_LONGEST_SEQUENCE;
+    apn_weights *weights = apn_alloc(1, sizeof *weights + sequences * sizeof(apn_sequence) +
+                                            (sequences + links) * sizeof(void *));
+    if (!weights) {
+        return NULL;
+    }
+
+    weights->link_count = plan->link_count;
+    weights->sequence_count = (int)sequences;
+    weights->sequences = (apn_sequence *)(weights + 1);
+    weights->gpu = (apn_gpu_layer **)(weights->sequences + sequences);
+    weights->cpu = (apn_cpu_layer **)(weights->gpu + sequences);
+
+    /* The geometries are this plan's, which the weights outlive. */
+    for (int first = 0; first < plan->link_count; first++) {
+        for (int last = first; last < first + plan->links[first].longest_sequence; last++) {
+            apn_sequence *sequence = &weights->sequences[apn_sequence_number(first, last)];
+            *sequence = apn_plan_sequence(plan, first, last);
+            memset(sequence->geometries, 0, sizeof sequence->geometries);
+        }
+    }
+    return weights;
+}
+
+static apunn_status pack(apunn_context *context, const apn_plan *plan, apn_weights *weights)
+{
+    static const apn_layer sampling = {.kind = APN_LAYER_SAMPLE};
+    APN_TRY(apn_cpu_prepare(context->options.isa, &sampling, &weights->sampling));
+
+    apn_pool_run(context->pool, plan->link_count, pack_layer,
+                 &(packing){context->options.isa, plan, weights});
+    for (int position = 0; position < plan->link_count; position++) {
+        if (plan->links[position].layer && !weights->cpu[position]) {
+            return apn_fail(APUNN_ERROR_MEMORY, "out of memory while packing the weights of %s",
+                            plan->links[position].node->name);
+        }
+    }
+    return APUNN_OK;
+}
+
 static apunn_status create(apunn_context *context, apunn_model *model, const apn_plan *plan,
                            apn_weights **created)
 {
-    size_t count = (size_t)plan->link_count;
-    apn_weights *weights = apn_alloc(1, sizeof *weights + 3 * count * sizeof(void *));
+    apn_weights *weights = allocate(plan);
     if (!weights) {
         return APUNN_ERROR_MEMORY;
     }
-
     model->references++;
     weights->model = model;
     weights->references = 1;
-    weights->count = plan->link_count;
-    weights->layers = (const apn_layer **)(weights + 1);
-    weights->cpu = (apn_cpu_layer **)(weights->layers + count);
-    weights->gpu = (apn_gpu_layer **)(weights->cpu + count);
-    for (size_t i = 0; i < count; i++) {
-        weights->layers[i] = plan->links[i].layer;
-    }
 
-    apn_pool_run(context->pool, weights->count, pack_layer,
-                 &(packing){context->options.isa, weights});
-    for (size_t i = 0; i < count; i++) {
-        if (weights->layers[i] && !weights->cpu[i]) {
-            destroy(weights, false);
-            return apn_fail(APUNN_ERROR_MEMORY, "out of memory while packing the weights of %s",
-                            plan->links[i].node->name);
-        }
+    apunn_status status = pack(context, plan, weights);
+    if (status != APUNN_OK) {
+        destroy(weights, false);
+        return status;
     }
-
     *created = weights;
     return APUNN_OK;
 }

@@ -6,8 +6,9 @@
 #ifndef APN_KERNELS_H
 #define APN_KERNELS_H
 
-#include "graph/layer.h"
+#include "apunn.h"
 #include "kernels/cpu/tiers.h"
+#include "kernels/terms.h"
 
 enum { APN_MAX_LANES = 16, APN_TILE_PIXELS = 10, APN_TILE_VECTORS = 4 };
 
@@ -198,16 +199,17 @@ typedef void apn_combine_kernel(float *to, int pixels, int channels, const apn_c
 typedef void apn_activate_kernel(float *to, const float *from, ptrdiff_t count,
                                  const apn_activation *activation);
 
-/* Both may write the lanes that pad a pixel, and take apn_normalize_floats of scratch. */
-typedef void apn_normalize_kernel(float *to, const float *from, int pixels, const apn_layer *layer,
-                                  float *scratch);
+/* Both may write the lanes that pad a pixel, and take apn_normalize_floats of scratch. `lrn` is
+ * NULL for a softmax. */
+typedef void apn_normalize_kernel(float *to, const float *from, int pixels, int channels,
+                                  const apn_lrn *lrn, float *scratch);
 
 enum { APN_LRN_PIXELS = 8, APN_SOFTMAX_PIXELS = 64, APN_SOFTMAX_PLANES = 32 };
 
-static inline size_t apn_normalize_floats(const apn_layer *layer)
+static inline size_t apn_normalize_floats(int channels, const apn_lrn *lrn)
 {
-    if (layer->kind == APN_LAYER_LRN) {
-        return (APN_LRN_PIXELS + 1) * (2 * (size_t)layer->channels + APN_MAX_LANES);
+    if (lrn) {
+        return (APN_LRN_PIXELS + 1) * (2 * (size_t)channels + APN_MAX_LANES);
     }
     return (size_t)APN_SOFTMAX_PIXELS * APN_SOFTMAX_PLANES;
 }

@@ -16,16 +16,15 @@ APN_INLINE vec over_power(vec value, vec base, float exponent)
 }
 
 /* Pixels' squares lie in the scratch with zeros between them, so that no window needs clipping. */
-void APN_TIER(apn_lrn)(float *to, const float *from, int pixels, const apn_layer *layer,
+void APN_TIER(apn_lrn)(float *to, const float *from, int pixels, int channels, const apn_lrn *lrn,
                        float *scratch)
 {
-    int channels = layer->channels;
-    int before = APN_MIN((layer->lrn.size - 1) / 2, channels - 1);
-    int after = APN_MIN(layer->lrn.size / 2, channels - 1);
+    int before = APN_MIN((lrn->size - 1) / 2, channels - 1);
+    int after = APN_MIN(lrn->size / 2, channels - 1);
     ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
     ptrdiff_t step = APN_ROUND_UP(channels + after, LANES);
     float *squares = scratch + APN_ROUND_UP(before, LANES);
-    vec scale = vec_splat(layer->lrn.alpha / (float)layer->lrn.size);
+    vec scale = vec_splat(lrn->alpha / (float)lrn->size);
 
     memset(scratch, 0, (size_t)(APN_MIN(pixels, APN_LRN_PIXELS) + 1) * step * sizeof(float));
     for (int x = 0; x < pixels; x += APN_LRN_PIXELS) {
@@ -45,8 +44,8 @@ void APN_TIER(apn_lrn)(float *to, const float *from, int pixels, const apn_layer
                 }
 
                 ptrdiff_t offset = (x + i) * stride + c;
-                vec base = vec_fma(sum, scale, vec_splat(layer->lrn.bias));
-                vec result = over_power(vec_load(from + offset), base, layer->lrn.beta);
+                vec base = vec_fma(sum, scale, vec_splat(lrn->bias));
+                vec result = over_power(vec_load(from + offset), base, lrn->beta);
                 vec_store_up_to(to + offset, result, stride - c);
             }
         }
@@ -117,10 +116,10 @@ static void softmax_pixel(float *to, const float *from, int channels)
     }
 }
 
-void APN_TIER(apn_softmax)(float *to, const float *from, int pixels, const apn_layer *layer,
-                           float *scratch)
+void APN_TIER(apn_softmax)(float *to, const float *from, int pixels, int channels,
+                           const apn_lrn *lrn, float *scratch)
 {
-    int channels = layer->channels;
+    (void)lrn;
     ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
 
     if (channels > APN_SOFTMAX_PLANES || pixels < 4) {

@@ -192,6 +192,8 @@ static double before_activation(const apn_reference *call, apn_place at)
     const apn_layer *layer = call->layer;
 
     switch (layer->kind) {
+    case APN_LAYER_CONVERT:
+    case APN_LAYER_SAMPLE:
     case APN_LAYER_FROM_PLAIN:
         return own_channel(call, at, at.channel);
     case APN_LAYER_TO_PLAIN:

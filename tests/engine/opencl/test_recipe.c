@@ -42,9 +42,10 @@ static const char *pointwise_kernel(apn_layer_kind kind, int images, int side)
                        .window = {{1, 1}, {1, 1}, {1, 1}}};
     apn_extent extent = {images, side, side, 64};
     apn_geometry geometry = {.input = {extent}, .output = extent};
+    const apn_sequence sequence = apn_lone_layer(&layer, &geometry);
     apn_choice choice;
 
-    if (!apn_gpu_backend.choose(NULL, &layer, &geometry, &choice)) {
+    if (!apn_gpu_backend.choose(NULL, &sequence, &choice)) {
         return "none";
     }
     assert_true(choice.operations >= 2.0 * images * side * side * 64 * 64);
@@ -78,11 +79,12 @@ static void so_does_a_window_that_reaches_too_far(void **state)
                        .window = {{1, 1}, {2, 1}, {1, 1}}};
     apn_geometry geometry = {
         .input = {{1, 1, 56, 64}}, .output = {1, 2, 56, 64}, .pad_before = {2}};
+    const apn_sequence sequence = apn_lone_layer(&layer, &geometry);
     apn_choice choice;
-    assert_true(apn_gpu_backend.choose(NULL, &layer, &geometry, &choice));
+    assert_true(apn_gpu_backend.choose(NULL, &sequence, &choice));
 
     layer.window.stride[APN_Y] = geometry.pad_before[APN_Y] = 1 << 20;
-    assert_false(apn_gpu_backend.choose(NULL, &layer, &geometry, &choice));
+    assert_false(apn_gpu_backend.choose(NULL, &sequence, &choice));
 }
 
 int main(void)

@@ -13,21 +13,21 @@ enum { ALIGNMENT = 64, MOST_BLOCKS = 1500 };
 
 static void check_packing(int count, unsigned seed)
 {
-    static apn_block blocks[MOST_BLOCKS];
+    static apn_tenant tenants[MOST_BLOCKS];
     static uint64_t offsets[MOST_BLOCKS];
     for (int i = 0; i < count; i++) {
         uint64_t bytes = 1 + (uint64_t)rand_r(&seed) % (1U << rand_r(&seed) % 20);
-        blocks[i] = (apn_block){bytes, i, i + rand_r(&seed) % 6, &offsets[i], NULL};
+        tenants[i] = (apn_tenant){bytes, i, i + rand_r(&seed) % 6, &offsets[i], NULL};
     }
 
-    uint64_t size = apn_arena_pack(blocks, count, ALIGNMENT);
+    uint64_t size = apn_arena_pack(tenants, count, ALIGNMENT);
     uint64_t most_alive = 0;
-    for (const apn_block *a = blocks; a < blocks + count; a++) {
+    for (const apn_tenant *a = tenants; a < tenants + count; a++) {
         assert_int_equal(*a->offset % ALIGNMENT, 0);
         assert_true(*a->offset + a->bytes <= size);
 
         uint64_t alive = 0;
-        for (const apn_block *b = blocks; b < blocks + count; b++) {
+        for (const apn_tenant *b = tenants; b < tenants + count; b++) {
             if (b->first <= a->first && a->first <= b->last) {
                 alive += b->bytes;
                 assert_true(a == b || *a->offset + a->bytes <= *b->offset ||

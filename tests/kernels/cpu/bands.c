@@ -59,7 +59,7 @@ static apn_rows window_of(const scattered *tensor, apn_span images, apn_span row
         int image = (images.begin + i / count) % tensor->extent.images;
         table[i] = tensor->rows[image * tensor->extent.height + rows.begin + i % count];
     }
-    return (apn_rows){table, rows.begin, count};
+    return (apn_rows){.table = (void *const *)table, .first = rows.begin, .count = count};
 }
 
 static size_t plain_index(const test_case *tested, size_t dense)

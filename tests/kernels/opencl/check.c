@@ -125,7 +125,8 @@ static apunn_status check_band(const test_case *tested, apn_trial *trial, apn_st
         fill(trial->queue, &band->output, &geometry->output, NULL, band->rows, APN_ACCESS_DEVICE));
 
     apn_choice choice = {.variant = (int)step};
-    APN_TRY(apn_gpu_launch(trial->queue, 0, geometry, &choice, band));
+    const apn_sequence sequence = apn_lone_layer(&tested->layer, geometry);
+    APN_TRY(apn_gpu_launch(trial->queue, 0, &sequence, &choice, band));
     APN_TRY(apn_gpu_hand_over(trial->queue, band->output.buffer, bytes_of(&geometry->output),
                               APN_ACCESS_READ));
     APN_TRY(apn_trial_wait(trial));

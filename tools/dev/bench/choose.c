@@ -27,10 +27,11 @@ static const apn_geometry geometry = {
 
 static void report(const char *side, const apn_backend *backend, const void *prepared)
 {
+    const apn_sequence sequence = apn_lone_layer(&layer, &geometry);
     apn_choice choice;
     double start_us = apn_now_us();
     for (int call = 0; call < CALLS; call++) {
-        if (!backend->choose(prepared, &layer, &geometry, &choice)) {
+        if (!backend->choose(prepared, &sequence, &choice)) {
             return;
         }
     }

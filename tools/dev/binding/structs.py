@@ -24,6 +24,7 @@ ENUMS = {
     "backend": ("auto", "cpu", "gpu", "both"),
     "memory": ("auto", "fine-svm", "coarse-svm", "mapped", "copy"),
     "gemm": ("auto", "own", "clblast"),
+    "precision": ("full", "half"),
     "isa": ("auto", "scalar", "sse2", "avx", "avx2", "avx512", "neon"),
     "log_level": ("off", "error", "warning", "info", "debug"),
     "gpu": ("off", "waiting", "warming", "ready", "failed"),
@@ -58,6 +59,7 @@ class ContextOptions(ctypes.Structure):
         ("log_user", c_void_p),
         ("memory_budget", c_uint64),
         *members(c_double, "warm_up_after_ms gpu_timeout_ms max_submission_ms"),
+        ("precision", c_int),
     )
 
 
