@@ -27,18 +27,18 @@ void apn_gpu_close(apn_gpu *gpu)
 }
 
 apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
-                             apn_gpu_layer **prepared)
+                             apn_gpu_sequence **prepared)
 {
     (void)gpu, (void)sequences, (void)count, (void)prepared;
     return absent();
 }
 
-void apn_gpu_release(apn_gpu_layer *prepared)
+void apn_gpu_release(apn_gpu_sequence *prepared)
 {
     (void)prepared;
 }
 
-apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_layer *const *prepared, int count,
+apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_sequence *const *prepared, int count,
                                 apn_gpu_queue **queue)
 {
     (void)gpu, (void)prepared, (void)count, (void)queue;

@@ -52,7 +52,7 @@ static bool fits_device(const apn_recipe *recipe, const apn_layer *layer,
 
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         const apn_pair *stride = &recipe->arguments.stride;
-        int tiles = APN_DIVIDE_UP(layer->channels, recipe->variants[APN_STEP_MAIN].channels);
+        int tiles = APN_DIVIDE_UP(layer->channels, recipe->variants[APN_FORM_MAIN].channels);
         if ((double)stride->y * stride->x * tiles > APN_GRID_LIMIT) {
             return false;
         }
@@ -65,24 +65,24 @@ static double rounded_up(double count, int step)
     return ceil(count / step) * step;
 }
 
-static apn_step step_for(const apn_recipe *recipe, const apn_geometry *geometry)
+static apn_form step_for(const apn_recipe *recipe, const apn_geometry *geometry)
 {
     const apn_extent *output = &geometry->output;
-    int filled = recipe->variants[APN_STEP_MAIN].pixels * recipe->lanes;
+    int filled = recipe->variants[APN_FORM_MAIN].pixels * recipe->lanes;
     int pixels = (int)pixels_of(output);
 
-    if (recipe->variants[APN_STEP_CONNECTED].local && pixels == output->images &&
+    if (recipe->variants[APN_FORM_CONNECTED].local && pixels == output->images &&
         pixels <= APN_MAX(filled / 8, 2)) {
-        return APN_STEP_CONNECTED;
+        return APN_FORM_CONNECTED;
     }
-    if (recipe->variants[APN_STEP_THIN].local &&
+    if (recipe->variants[APN_FORM_THIN].local &&
         APN_ROUND_UP(pixels, recipe->lanes) * 3 <= APN_ROUND_UP(pixels, filled) * 2) {
-        return APN_STEP_THIN;
+        return APN_FORM_THIN;
     }
-    return APN_STEP_MAIN;
+    return APN_FORM_MAIN;
 }
 
-static double convolution_work(const apn_recipe *recipe, apn_step step,
+static double convolution_work(const apn_recipe *recipe, apn_form step,
                                const apn_geometry *geometry)
 {
     const apn_arguments *arguments = &recipe->arguments;
@@ -101,7 +101,7 @@ static double convolution_work(const apn_recipe *recipe, apn_step step,
     if (variant->source == APN_SOURCE_TRANSPOSED) {
         taps /= (double)arguments->stride.y * arguments->stride.x;
     }
-    if (step != APN_STEP_CONNECTED && !recipe->clblast) {
+    if (step != APN_FORM_CONNECTED && !recipe->clblast) {
         pixels = rounded_up(pixels, variant->pixels * recipe->lanes);
     }
     return pixels * channels * (taps * (2.0 * arguments->depth + TAP_COST) + STORE_COST);
@@ -128,7 +128,7 @@ static double element_work(const apn_layer *layer, const apn_geometry *geometry)
     }
 }
 
-static double work_of(const apn_recipe *recipe, apn_step step, const apn_layer *layer,
+static double work_of(const apn_recipe *recipe, apn_form step, const apn_layer *layer,
                       const apn_geometry *geometry)
 {
     if (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE) {
@@ -163,7 +163,7 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
         return false;
     }
 
-    apn_step step = step_for(recipe, geometry);
+    apn_form step = step_for(recipe, geometry);
     *choice = (apn_choice){
         .kernel = recipe->name,
         .variant = (int)step,
@@ -172,10 +172,10 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
         .row_step = 1,
     };
 
-    if (step == APN_STEP_CONNECTED) {
+    if (step == APN_FORM_CONNECTED) {
         choice->kernel = apn_source_name(APN_SOURCE_CONNECTED);
         choice->family = APN_FAMILY_CONNECTED;
-    } else if (step == APN_STEP_THIN) {
+    } else if (step == APN_FORM_THIN) {
         choice->kernel =
             recipe->family == APN_FAMILY_POINTWISE ? "pointwise thin" : "convolve thin";
     }

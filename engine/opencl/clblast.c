@@ -184,7 +184,7 @@ static apunn_status mark_start(apn_gpu_queue *queue, int tag)
     return apn_command_end(queue, code, "clEnqueueMarkerWithWaitList", tag, false);
 }
 
-apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_layer *layer,
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *layer,
                                   const apn_geometry *geometry, const apn_gpu_band *band)
 {
     const apn_arguments *fixed = &layer->recipe.arguments;

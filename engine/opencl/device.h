@@ -43,10 +43,10 @@ struct apn_gpu {
     apn_clblast *clblast;
 };
 
-struct apn_gpu_layer {
+struct apn_gpu_sequence {
     apn_recipe recipe; /* first, for the backend table */
     apn_gpu *gpu;
-    cl_program programs[APN_STEP_COUNT]; /* the device's */
+    cl_program programs[APN_FORM_COUNT]; /* the device's */
     cl_mem constants;
 };
 
@@ -114,7 +114,7 @@ void apn_buffers_release(apn_gpu_queue *queue);
 /* ---- layer.c ---- */
 
 apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn_layer *layer,
-                               apn_gpu_layer **prepared);
+                               apn_gpu_sequence **prepared);
 
 /* ---- clblast.c ---- */
 
@@ -123,7 +123,7 @@ apunn_status apn_clblast_open(apn_gpu *gpu);
 void apn_clblast_close(apn_gpu *gpu);
 
 /* Queues the band's product, without bias, residual or activation. */
-apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_layer *layer,
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *layer,
                                   const apn_geometry *geometry, const apn_gpu_band *band);
 
 /* ---- routes.c and tune.c ---- */

@@ -47,21 +47,21 @@ void apn_gpu_close(apn_gpu *gpu);
 
 /* ---- Sequences of layers: programs and weights, immutable, shared by runners ---- */
 
-typedef struct apn_gpu_layer apn_gpu_layer;
+typedef struct apn_gpu_sequence apn_gpu_sequence;
 
 /* Builds or loads the programs, uploads the weights and leaves nothing to a first launch, at any
  * size. prepared[n] is NULL where sequences[n] is empty or has no kernel, and everywhere on
  * failure. */
 apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
-                             apn_gpu_layer **prepared);
-void apn_gpu_release(apn_gpu_layer *prepared);
+                             apn_gpu_sequence **prepared);
+void apn_gpu_release(apn_gpu_sequence *prepared);
 
 /* ---- Queues: one for each runner, in order, used by one thread at a time ---- */
 
 typedef struct apn_gpu_queue apn_gpu_queue;
 
 /* Creates the runner's own kernel objects for `prepared`, which outlives it. */
-apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_layer *const *prepared, int count,
+apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_sequence *const *prepared, int count,
                                 apn_gpu_queue **queue);
 
 /* Also frees the queue's buffers. After a failure it does not block, and leaks whatever the device

@@ -46,7 +46,7 @@ static apn_ratio ratio_of(const apn_sampling *sampling)
 static void describe_tensors(const apn_recipe *recipe, const apn_geometry *geometry,
                              const apn_gpu_band *band, apn_arguments *arguments)
 {
-    apn_source source = (apn_source)recipe->variants[APN_STEP_MAIN].source;
+    apn_source source = (apn_source)recipe->variants[APN_FORM_MAIN].source;
     const apn_extent *broadcast = source == APN_SOURCE_ELEMENTWISE ? &geometry->output : NULL;
     int image = band->images.begin;
 
@@ -80,7 +80,7 @@ static void fold_grid(size_t groups, size_t tiles, size_t local, apn_grid *grid)
     *grid = (apn_grid){{folds * local, tiles, APN_DIVIDE_UP(groups, folds)}, {local, 1, 1}};
 }
 
-void apn_recipe_launch(const apn_recipe *recipe, apn_step step, const apn_geometry *geometry,
+void apn_recipe_launch(const apn_recipe *recipe, apn_form step, const apn_geometry *geometry,
                        const apn_gpu_band *band, apn_arguments *arguments, apn_grid *grid)
 {
     const apn_variant *variant = &recipe->variants[step];

@@ -1,7 +1,7 @@
 /* Prepares layers on a device: their programs, and their constants in its own memory. */
 #include "opencl/device.h"
 
-static apunn_status upload(apn_gpu_layer *prepared, const apn_layer *layer)
+static apunn_status upload(apn_gpu_sequence *prepared, const apn_layer *layer)
 {
     const apn_recipe *recipe = &prepared->recipe;
     float *constants = apn_alloc(recipe->constant_count, sizeof *constants);
@@ -17,7 +17,7 @@ static apunn_status upload(apn_gpu_layer *prepared, const apn_layer *layer)
     return status;
 }
 
-static apunn_status complete(apn_gpu_layer *prepared, const apn_layer *layer)
+static apunn_status complete(apn_gpu_sequence *prepared, const apn_layer *layer)
 {
     apn_gpu *gpu = prepared->gpu;
     APN_TRY(apn_check_stop(&gpu->options));
@@ -28,7 +28,7 @@ static apunn_status complete(apn_gpu_layer *prepared, const apn_layer *layer)
     if (prepared->recipe.clblast) {
         APN_TRY(apn_clblast_open(gpu));
     }
-    for (int step = 0; step < APN_STEP_COUNT; step++) {
+    for (int step = 0; step < APN_FORM_COUNT; step++) {
         const apn_variant *variant = &prepared->recipe.variants[step];
         if (variant->local) {
             APN_TRY(apn_program_get(gpu, variant, &prepared->programs[step]));
@@ -38,7 +38,7 @@ static apunn_status complete(apn_gpu_layer *prepared, const apn_layer *layer)
 }
 
 apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn_layer *layer,
-                               apn_gpu_layer **prepared)
+                               apn_gpu_sequence **prepared)
 {
     *prepared = apn_alloc(1, sizeof **prepared);
     if (!*prepared) {
@@ -56,7 +56,7 @@ apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn
 }
 
 apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int count,
-                             apn_gpu_layer **prepared)
+                             apn_gpu_sequence **prepared)
 {
     apunn_status status = APUNN_OK;
     for (int index = 0; index < count; index++) {
@@ -75,7 +75,7 @@ apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int co
     return status;
 }
 
-void apn_gpu_release(apn_gpu_layer *prepared)
+void apn_gpu_release(apn_gpu_sequence *prepared)
 {
     if (prepared && prepared->constants && !prepared->gpu->hung) {
         prepared->gpu->cl.ReleaseMemObject(prepared->constants);

@@ -71,7 +71,7 @@ static void pack_depthwise(const apn_layer *layer, float *filter)
 void apn_recipe_pack(const apn_recipe *recipe, const apn_layer *layer, float *constants)
 {
     const apn_arguments *arguments = &recipe->arguments;
-    const apn_variant *variant = &recipe->variants[APN_STEP_MAIN];
+    const apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
     float *filter = constants + arguments->filter_at;
 
     copy_channels(constants, layer->bias, layer->channels);

@@ -12,18 +12,19 @@ typedef struct bound_kernel {
 } bound_kernel;
 
 typedef struct apn_launcher {
-    const apn_gpu_layer *layer;
-    bound_kernel steps[APN_STEP_COUNT];
+    const apn_gpu_sequence *layer;
+    bound_kernel steps[APN_FORM_COUNT];
 } apn_launcher;
 
 /* Queues whose memory a failed device may still write. They stay for the life of the process. */
 static _Atomic(apn_gpu_queue *) abandoned;
 
-static apunn_status create_kernels(apn_gpu *gpu, const apn_gpu_layer *layer, apn_launcher *launcher)
+static apunn_status create_kernels(apn_gpu *gpu, const apn_gpu_sequence *layer,
+                                   apn_launcher *launcher)
 {
     launcher->layer = layer;
 
-    for (int step = 0; layer && step < APN_STEP_COUNT; step++) {
+    for (int step = 0; layer && step < APN_FORM_COUNT; step++) {
         if (!layer->programs[step]) {
             continue;
         }
@@ -40,7 +41,7 @@ static apunn_status create_kernels(apn_gpu *gpu, const apn_gpu_layer *layer, apn
     return APUNN_OK;
 }
 
-static apunn_status start(apn_gpu_queue *queue, apn_gpu_layer *const *prepared, int count)
+static apunn_status start(apn_gpu_queue *queue, apn_gpu_sequence *const *prepared, int count)
 {
     apn_gpu *gpu = queue->gpu;
     queue->launchers = apn_alloc((size_t)count, sizeof *queue->launchers);
@@ -62,7 +63,7 @@ static apunn_status start(apn_gpu_queue *queue, apn_gpu_layer *const *prepared, 
     return apn_command_begin(queue, &room);
 }
 
-apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_layer *const *prepared, int count,
+apunn_status apn_gpu_queue_open(apn_gpu *gpu, apn_gpu_sequence *const *prepared, int count,
                                 apn_gpu_queue **queue)
 {
     *queue = NULL;
@@ -112,7 +113,7 @@ void apn_gpu_queue_close(apn_gpu_queue *queue)
 
     const apn_driver *cl = &queue->gpu->cl;
     for (int index = 0; index < queue->launcher_count; index++) {
-        for (int step = 0; step < APN_STEP_COUNT; step++) {
+        for (int step = 0; step < APN_FORM_COUNT; step++) {
             if (queue->launchers[index].steps[step].kernel) {
                 cl->ReleaseKernel(queue->launchers[index].steps[step].kernel);
             }
@@ -156,7 +157,7 @@ static apunn_status bind_buffer(const apn_driver *cl, bound_kernel *bound, int i
     return APUNN_OK;
 }
 
-static apunn_status bind(const apn_driver *cl, const apn_recipe *recipe, apn_step step,
+static apunn_status bind(const apn_driver *cl, const apn_recipe *recipe, apn_form step,
                          const apn_gpu_band *band, const apn_arguments *arguments,
                          bound_kernel *bound)
 {
@@ -191,7 +192,7 @@ apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence 
     const apn_geometry *geometry = sequence->geometries[0];
     apn_launcher *launcher = &queue->launchers[index];
     const apn_recipe *recipe = &launcher->layer->recipe;
-    apn_step step = (apn_step)choice->variant;
+    apn_form step = (apn_form)choice->variant;
     bound_kernel *bound = &launcher->steps[step];
 
     if (recipe->clblast) {

@@ -60,11 +60,12 @@ int apn_source_inputs(apn_source source)
 apn_build_options apn_variant_options(const apn_variant *variant)
 {
     apn_build_options options;
-    snprintf(options.text, sizeof options.text,
-             "-cl-std=CL1.2 -cl-denorms-are-zero -DSERIAL=%d -DLOCAL=%d -DPIXELS=%d -DCHANNELS=%d "
-             "-DSTEM=%d -DSLIDE=%d",
-             variant->serial, variant->local, variant->pixels, variant->channels, variant->stem,
-             variant->slide);
+    snprintf(
+        options.text, sizeof options.text,
+        "-w -cl-std=CL1.2 -cl-denorms-are-zero -DSERIAL=%d -DLOCAL=%d -DPIXELS=%d -DCHANNELS=%d "
+        "-DSTEM=%d -DSLIDE=%d",
+        variant->serial, variant->local, variant->pixels, variant->channels, variant->stem,
+        variant->slide);
     return options;
 }
 
@@ -121,7 +122,7 @@ static void plan_simple(const apn_style *style, const apn_layer *layer, apn_sour
     int stride = APN_PIXEL_STRIDE(layer->channels);
     int part = source == APN_SOURCE_SOFTMAX ? stride : chosen_tile(style, APN_TUNED_POOL)->channels;
 
-    recipe->variants[APN_STEP_MAIN] = variant_of(style, source, 1, 4);
+    recipe->variants[APN_FORM_MAIN] = variant_of(style, source, 1, 4);
     recipe->name = apn_source_name(source);
     recipe->family = family;
     recipe->arguments.part_channels = part;
@@ -166,7 +167,7 @@ static void plan_depthwise(const apn_style *style, const apn_layer *layer, apn_r
         tile = &narrow_depthwise;
     }
 
-    apn_variant *variant = &recipe->variants[APN_STEP_MAIN];
+    apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
     *variant = variant_of(style, APN_SOURCE_DEPTHWISE, tile->pixels, tile->channels);
     if (tile != &narrow_depthwise && window->size[APN_X] == 3 && window->dilation[APN_X] == 1 &&
         window->stride[APN_X] <= 2) {
@@ -232,26 +233,26 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
 
     apn_source source = pointwise && !narrow ? APN_SOURCE_POINTWISE : APN_SOURCE_CONVOLVE;
     apn_variant *variants = recipe->variants;
-    variants[APN_STEP_MAIN] = variant_of(style, source, tile->pixels, tile->channels);
-    variants[APN_STEP_MAIN].stem = stem && !narrow;
+    variants[APN_FORM_MAIN] = variant_of(style, source, tile->pixels, tile->channels);
+    variants[APN_FORM_MAIN].stem = stem && !narrow;
     recipe->name = tile->name;
 
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         /* Its addressing takes more registers, which leaves a GPU room for a smaller tile only. */
-        variants[APN_STEP_MAIN] = variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : 2,
+        variants[APN_FORM_MAIN] = variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : 2,
                                              APN_MIN(tile->channels, style->serial ? 16 : 8));
         recipe->name = apn_source_name(APN_SOURCE_TRANSPOSED);
     } else if (!narrow) {
         if (!style->serial && !stem) {
-            variants[APN_STEP_THIN] = variant_of(style, source, 1, tile->channels);
+            variants[APN_FORM_THIN] = variant_of(style, source, 1, tile->channels);
         }
         if (layer->groups == 1 && (pointwise || layer->whole_input)) {
-            variants[APN_STEP_CONNECTED] =
+            variants[APN_FORM_CONNECTED] =
                 variant_of(style, APN_SOURCE_CONNECTED, 1, tile->channels);
         }
     }
 
-    int width = variants[APN_STEP_MAIN].channels;
+    int width = variants[APN_FORM_MAIN].channels;
     apn_arguments *arguments = &recipe->arguments;
     arguments->depth = depth_for(layer, width);
     arguments->group_inputs = layer->input_channels[0] / layer->groups;

@@ -71,15 +71,15 @@ typedef struct apn_style {
 const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice);
 
 /* A layer's programs, of which its size picks one. This is apn_choice's `variant`. */
-typedef enum apn_step {
-    APN_STEP_MAIN,
-    APN_STEP_THIN,      /* one pixel to a tile, for maps too small to fill a wavefront otherwise */
-    APN_STEP_CONNECTED, /* for a few images of one pixel */
-    APN_STEP_COUNT
-} apn_step;
+typedef enum apn_form {
+    APN_FORM_MAIN,
+    APN_FORM_THIN,      /* one pixel to a tile, for maps too small to fill a wavefront otherwise */
+    APN_FORM_CONNECTED, /* for a few images of one pixel */
+    APN_FORM_COUNT
+} apn_form;
 
 typedef struct apn_recipe {
-    apn_variant variants[APN_STEP_COUNT];
+    apn_variant variants[APN_FORM_COUNT];
     const char *name;
     apn_family family;
     int lanes;    /* work-items that run in lockstep */
@@ -105,7 +105,7 @@ typedef struct apn_grid {
     size_t global[3], local[3];
 } apn_grid;
 
-void apn_recipe_launch(const apn_recipe *recipe, apn_step step, const apn_geometry *geometry,
+void apn_recipe_launch(const apn_recipe *recipe, apn_form step, const apn_geometry *geometry,
                        const apn_gpu_band *band, apn_arguments *arguments, apn_grid *grid);
 
 #endif

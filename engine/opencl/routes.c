@@ -1,5 +1,5 @@
 /* Picks the memory route by timing a hand-off on each, and tells whether it really is zero-copy. */
-#include "opencl/trial.h"
+#include "opencl/solo.h"
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -38,37 +38,37 @@ bool apn_route_offered(const apn_gpu *gpu, apn_route route)
 }
 
 /* The CPU writes `bytes`, a kernel doubles one value, and the CPU reads `bytes` back. */
-static apunn_status round_trip(apn_trial *trial, size_t bytes, float value, double *fastest_us)
+static apunn_status round_trip(apn_solo *solo, size_t bytes, float value, double *fastest_us)
 {
-    apn_gpu_buffer *input = trial->band.input[0].buffer;
-    apn_gpu_buffer *output = trial->band.output.buffer;
+    apn_gpu_buffer *input = solo->band.input[0].buffer;
+    apn_gpu_buffer *output = solo->band.output.buffer;
     double start = apn_now_us();
 
-    APN_TRY(apn_gpu_hand_over(trial->queue, input, bytes, APN_ACCESS_OVERWRITE));
-    APN_TRY(apn_gpu_hand_over(trial->queue, output, bytes, APN_ACCESS_DEVICE));
-    APN_TRY(apn_trial_wait(trial));
+    APN_TRY(apn_gpu_hand_over(solo->queue, input, bytes, APN_ACCESS_OVERWRITE));
+    APN_TRY(apn_gpu_hand_over(solo->queue, output, bytes, APN_ACCESS_DEVICE));
+    APN_TRY(apn_solo_wait(solo));
     *(float *)apn_gpu_address(input) = value;
 
-    APN_TRY(apn_gpu_hand_over(trial->queue, input, bytes, APN_ACCESS_DEVICE));
-    APN_TRY(apn_trial_launch(trial));
-    APN_TRY(apn_gpu_hand_over(trial->queue, output, bytes, APN_ACCESS_READ));
-    APN_TRY(apn_trial_wait(trial));
+    APN_TRY(apn_gpu_hand_over(solo->queue, input, bytes, APN_ACCESS_DEVICE));
+    APN_TRY(apn_solo_launch(solo));
+    APN_TRY(apn_gpu_hand_over(solo->queue, output, bytes, APN_ACCESS_READ));
+    APN_TRY(apn_solo_wait(solo));
     *fastest_us = fmin(*fastest_us, apn_now_us() - start);
 
     if (*(float *)apn_gpu_address(output) != 2 * value) {
         return apn_fail(APUNN_ERROR_DEVICE, "the GPU gives wrong answers by the %s memory route",
-                        routes[trial->queue->gpu->route].name);
+                        routes[solo->queue->gpu->route].name);
     }
     return APUNN_OK;
 }
 
 /* The time to copy LARGE_BYTES, from one half of a buffer to the other and back. */
-static apunn_status time_copy(apn_trial *trial, double *fastest_us)
+static apunn_status time_copy(apn_solo *solo, double *fastest_us)
 {
-    APN_TRY(apn_gpu_hand_over(trial->queue, trial->band.input[0].buffer, LARGE_BYTES,
+    APN_TRY(apn_gpu_hand_over(solo->queue, solo->band.input[0].buffer, LARGE_BYTES,
                               APN_ACCESS_OVERWRITE));
-    APN_TRY(apn_trial_wait(trial));
-    char *first = (char *)apn_gpu_address(trial->band.input[0].buffer);
+    APN_TRY(apn_solo_wait(solo));
+    char *first = (char *)apn_gpu_address(solo->band.input[0].buffer);
     char *second = first + LARGE_BYTES / 2;
     memset(first, 0, LARGE_BYTES);
 
@@ -83,23 +83,23 @@ static apunn_status time_copy(apn_trial *trial, double *fastest_us)
 
 /* An equal pointer proves nothing. A route that copies takes two copies longer at the large size,
  * so it counts as zero-copy if it grows by less than half of one. */
-static apunn_status time_route(apn_trial *trial, route_cost *cost)
+static apunn_status time_route(apn_solo *solo, route_cost *cost)
 {
     double small = INFINITY;
     double large = INFINITY;
     double copy = INFINITY;
 
-    APN_TRY(apn_gpu_reserve(trial->queue, &trial->band.input[0].buffer, LARGE_BYTES, true));
-    APN_TRY(apn_gpu_reserve(trial->queue, &trial->band.output.buffer, LARGE_BYTES, true));
-    APN_TRY(time_copy(trial, &copy));
+    APN_TRY(apn_gpu_reserve(solo->queue, &solo->band.input[0].buffer, LARGE_BYTES, true));
+    APN_TRY(apn_gpu_reserve(solo->queue, &solo->band.output.buffer, LARGE_BYTES, true));
+    APN_TRY(time_copy(solo, &copy));
 
     for (int round = 0; round < ROUNDS; round++) {
-        APN_TRY(round_trip(trial, LARGE_BYTES, (float)round + 1, &large));
-        APN_TRY(round_trip(trial, SMALL_BYTES, (float)round + 1.5f, &small));
+        APN_TRY(round_trip(solo, LARGE_BYTES, (float)round + 1, &large));
+        APN_TRY(round_trip(solo, SMALL_BYTES, (float)round + 1.5f, &small));
     }
 
     cost->hand_off_us = (float)fmax(large, 0.01);
-    cost->zero_copy = trial->queue->gpu->route != APN_ROUTE_COPY && large - small < copy / 2;
+    cost->zero_copy = solo->queue->gpu->route != APN_ROUTE_COPY && large - small < copy / 2;
     return APUNN_OK;
 }
 
@@ -111,15 +111,15 @@ static apunn_status measure(apn_gpu *gpu, apn_route route, route_cost *cost)
                                        .input_channels = {1},
                                        .channels = 1,
                                        .weights = &two};
-    apn_trial trial = {.layer = &doubling,
-                       .geometry = {.input = {{1, 1, 1, 1}}, .output = {1, 1, 1, 1}}};
+    apn_solo solo = {.layer = &doubling,
+                     .geometry = {.input = {{1, 1, 1, 1}}, .output = {1, 1, 1, 1}}};
 
     gpu->route = route;
-    apunn_status status = apn_trial_open(gpu, &gpu->style, &trial);
+    apunn_status status = apn_solo_open(gpu, &gpu->style, &solo);
     if (status == APUNN_OK) {
-        status = time_route(&trial, cost);
+        status = time_route(&solo, cost);
     }
-    apn_trial_close(&trial);
+    apn_solo_close(&solo);
 
     if (status == APUNN_OK) {
         apn_log(gpu->options.logger, APUNN_LOG_DEBUG,

@@ -1,5 +1,5 @@
 /* Picks each family's tile, and CLBlast where it wins, by timing a typical layer. */
-#include "opencl/trial.h"
+#include "opencl/solo.h"
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -78,68 +78,68 @@ static apunn_status reserve_zeros(apn_gpu_queue *queue, const apn_extent *extent
     return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
 }
 
-static apunn_status enter(const contest *match, int index, apn_trial *trial)
+static apunn_status enter(const contest *match, int index, apn_solo *solo)
 {
-    APN_TRY(apn_trial_open(match->gpu, &match->styles[index], trial));
-    APN_TRY(reserve_zeros(trial->queue, &trial->geometry.input[0], &trial->band.input[0].buffer));
-    return reserve_zeros(trial->queue, &trial->geometry.output, &trial->band.output.buffer);
+    APN_TRY(apn_solo_open(match->gpu, &match->styles[index], solo));
+    APN_TRY(reserve_zeros(solo->queue, &solo->geometry.input[0], &solo->band.input[0].buffer));
+    return reserve_zeros(solo->queue, &solo->geometry.output, &solo->band.output.buffer);
 }
 
 /* By the host's clock, as some drivers keep no times. */
-static apunn_status time_rows(apn_trial *trial, int rows, double *fastest_us)
+static apunn_status time_rows(apn_solo *solo, int rows, double *fastest_us)
 {
     double start = apn_now_us();
-    trial->band.rows.end = rows;
-    APN_TRY(apn_trial_launch(trial));
-    APN_TRY(apn_trial_wait(trial));
+    solo->band.rows.end = rows;
+    APN_TRY(apn_solo_launch(solo));
+    APN_TRY(apn_solo_wait(solo));
     *fastest_us = fmin(*fastest_us, apn_now_us() - start);
     return APUNN_OK;
 }
 
 /* A time that would end the growth is taken again, as it may have been interrupted. */
-static apunn_status size_band(contest *match, apn_trial *trial, int *rows)
+static apunn_status size_band(contest *match, apn_solo *solo, int *rows)
 {
-    for (*rows = 1;; *rows = APN_MIN(4 * *rows, trial->geometry.output.height)) {
+    for (*rows = 1;; *rows = APN_MIN(4 * *rows, solo->geometry.output.height)) {
         double time = INFINITY;
         for (int round = 0; round < ROUNDS && time >= ENOUGH_US; round++) {
-            APN_TRY(time_rows(trial, *rows, &time));
+            APN_TRY(time_rows(solo, *rows, &time));
             if (time * (round + 1) > 2 * HOPELESS_US) {
                 break;
             }
         }
 
         match->hopeless = *rows == 1 && time > HOPELESS_US;
-        if (time >= ENOUGH_US || *rows == trial->geometry.output.height) {
+        if (time >= ENOUGH_US || *rows == solo->geometry.output.height) {
             return APUNN_OK;
         }
     }
 }
 
-static apunn_status race(contest *match, apn_trial *trials)
+static apunn_status race(contest *match, apn_solo *solos)
 {
     int rows;
-    APN_TRY(enter(match, 0, &trials[0]));
-    APN_TRY(size_band(match, &trials[0], &rows));
+    APN_TRY(enter(match, 0, &solos[0]));
+    APN_TRY(size_band(match, &solos[0], &rows));
     if (match->hopeless) {
         return APUNN_OK;
     }
 
     double times[APN_TILE_CHOICES] = {INFINITY, INFINITY, INFINITY};
     for (int index = 1; index < match->count; index++) {
-        APN_TRY(enter(match, index, &trials[index]));
+        APN_TRY(enter(match, index, &solos[index]));
     }
 
     double end = apn_now_us() + ROUNDS * APN_TILE_CHOICES * 2 * ENOUGH_US;
     for (int round = 0; round < ROUNDS && (round < 2 || apn_now_us() < end); round++) {
         for (int index = 0; index < match->count; index++) {
-            APN_TRY(time_rows(&trials[index], rows, &times[index]));
+            APN_TRY(time_rows(&solos[index], rows, &times[index]));
         }
     }
 
     int winner = 0;
     for (int index = 0; index < match->count; index++) {
         apn_log(match->gpu->options.logger, APUNN_LOG_DEBUG, "%s: %.0f us for %d rows",
-                trials[index].prepared->recipe.name, times[index], rows);
+                solos[index].prepared->recipe.name, times[index], rows);
         winner = times[index] * MARGIN < times[winner] ? index : winner;
     }
     match->gpu->style = match->styles[winner];
@@ -150,17 +150,17 @@ static apunn_status race(contest *match, apn_trial *trials)
 static apunn_status decide(contest *match, const sample *shape)
 {
     apn_layer layer;
-    apn_trial trials[APN_TILE_CHOICES] = {{0}};
+    apn_solo solos[APN_TILE_CHOICES] = {{0}};
     for (int index = 0; index < match->count; index++) {
-        describe(shape, match->weights, &layer, &trials[index].geometry);
-        trials[index].layer = &layer;
-        trials[index].main_only = !layer.whole_input;
+        describe(shape, match->weights, &layer, &solos[index].geometry);
+        solos[index].layer = &layer;
+        solos[index].main_only = !layer.whole_input;
     }
 
-    apunn_status status = race(match, trials);
+    apunn_status status = race(match, solos);
 
     for (int index = 0; index < match->count; index++) {
-        apn_trial_close(&trials[index]);
+        apn_solo_close(&solos[index]);
     }
     return status;
 }

@@ -25,7 +25,7 @@ typedef struct apn_weights {
     apunn_model *model;
     int link_count, sequence_count;
     apn_sequence *sequences; /* by number; empty where the plan has none */
-    apn_gpu_layer **gpu;     /* likewise */
+    apn_gpu_sequence **gpu;  /* likewise */
     apn_cpu_layer **cpu;     /* by link */
     apn_cpu_layer *sampling;
     bool gpu_tried, gpu_ready;

@@ -21,8 +21,8 @@ apunn_status apn_gpu_side_allocate(apn_gpu_side *gpu, apn_plan *plan)
     return gpu->crossings && gpu->shared && gpu->pace.speeds ? APUNN_OK : APUNN_ERROR_MEMORY;
 }
 
-apunn_status apn_gpu_side_open(apn_gpu_side *gpu, apn_gpu *device, apn_gpu_layer *const *prepared,
-                               bool shared_writes)
+apunn_status apn_gpu_side_open(apn_gpu_side *gpu, apn_gpu *device,
+                               apn_gpu_sequence *const *prepared, bool shared_writes)
 {
     assert(!apn_gpu_side_is_open(gpu));
     APN_TRY(apn_gpu_queue_open(device, prepared, gpu->plan->link_count * APN_LONGEST_SEQUENCE,

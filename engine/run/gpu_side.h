@@ -55,8 +55,8 @@ static inline apunn_status apn_gpu_side_blame(apn_gpu_side *gpu, apunn_status st
 /* Gives it its arrays, in the plan's memory. */
 apunn_status apn_gpu_side_allocate(apn_gpu_side *gpu, apn_plan *plan);
 
-apunn_status apn_gpu_side_open(apn_gpu_side *gpu, apn_gpu *device, apn_gpu_layer *const *prepared,
-                               bool shared_writes);
+apunn_status apn_gpu_side_open(apn_gpu_side *gpu, apn_gpu *device,
+                               apn_gpu_sequence *const *prepared, bool shared_writes);
 
 /* A queue that was `inherited` through fork belongs to the parent, and is only forgotten. */
 void apn_gpu_side_close(apn_gpu_side *gpu, bool inherited);

@@ -73,7 +73,7 @@ static void follow_context(apunn_runner *runner)
 
 /* `gpu` may be NULL, and so may what is prepared for it. */
 static apunn_status bind_shapes(apunn_runner *runner, const apn_backend *gpu,
-                                apn_gpu_layer *const *prepared)
+                                apn_gpu_sequence *const *prepared)
 {
     apn_plan *plan = &runner->plan;
     const apunn_context_options *options = &runner->context->options;

@@ -22,7 +22,7 @@ typedef struct probe {
     apn_region region;
     apn_specimen specimens[APN_COMMON_FAMILIES];
 
-    apn_gpu_layer *prepared[APN_COMMON_FAMILIES];
+    apn_gpu_sequence *prepared[APN_COMMON_FAMILIES];
     apn_choice choices[APN_COMMON_FAMILIES];
     int parts[APN_COMMON_FAMILIES]; /* of each specimen, that the device does in one try */
     apn_gpu_queue *queue;

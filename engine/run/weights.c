@@ -50,7 +50,7 @@ static apn_weights *allocate(const apn_plan *plan)
     weights->link_count = plan->link_count;
     weights->sequence_count = (int)sequences;
     weights->sequences = (apn_sequence *)(weights + 1);
-    weights->gpu = (apn_gpu_layer **)(weights->sequences + sequences);
+    weights->gpu = (apn_gpu_sequence **)(weights->sequences + sequences);
     weights->cpu = (apn_cpu_layer **)(weights->gpu + sequences);
 
     /* The geometries are this plan's, which the weights outlive. */

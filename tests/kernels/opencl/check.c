@@ -8,7 +8,7 @@
 #include "tests/kernels/cpu/check.h"
 
 #include "kernels/cpu/reference/reference.h"
-#include "opencl/trial.h"
+#include "opencl/solo.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -110,51 +110,51 @@ static apn_span any_span(int length)
     return (apn_span){begin, random_between(begin + 1, length)};
 }
 
-static apunn_status check_band(const test_case *tested, apn_trial *trial, apn_step step)
+static apunn_status check_band(const test_case *tested, apn_solo *solo, apn_form step)
 {
     const apn_geometry *geometry = &tested->geometry;
-    apn_gpu_band *band = &trial->band;
+    apn_gpu_band *band = &solo->band;
 
     for (int input = 0; input < tested->layer.input_count; input++) {
-        APN_TRY(fill(trial->queue, &band->input[input], &geometry->input[input],
+        APN_TRY(fill(solo->queue, &band->input[input], &geometry->input[input],
                      tested->inputs[input],
                      apn_layer_rows(&tested->layer, geometry, input, band->rows),
                      input % 2 ? APN_ACCESS_READ : APN_ACCESS_DEVICE));
     }
     APN_TRY(
-        fill(trial->queue, &band->output, &geometry->output, NULL, band->rows, APN_ACCESS_DEVICE));
+        fill(solo->queue, &band->output, &geometry->output, NULL, band->rows, APN_ACCESS_DEVICE));
 
     apn_choice choice = {.variant = (int)step};
     const apn_sequence sequence = apn_lone_layer(&tested->layer, geometry);
-    APN_TRY(apn_gpu_launch(trial->queue, 0, &sequence, &choice, band));
-    APN_TRY(apn_gpu_hand_over(trial->queue, band->output.buffer, bytes_of(&geometry->output),
+    APN_TRY(apn_gpu_launch(solo->queue, 0, &sequence, &choice, band));
+    APN_TRY(apn_gpu_hand_over(solo->queue, band->output.buffer, bytes_of(&geometry->output),
                               APN_ACCESS_READ));
-    APN_TRY(apn_trial_wait(trial));
+    APN_TRY(apn_solo_wait(solo));
     return compare(tested, band);
 }
 
 /* Every program that can compute this size, whether or not the backend would choose it. */
-static apunn_status check_steps(const test_case *tested, apn_trial *trial)
+static apunn_status check_steps(const test_case *tested, apn_solo *solo)
 {
     const apn_extent *output = &tested->geometry.output;
 
-    for (apn_step step = 0; step < APN_STEP_COUNT; step++) {
-        const apn_variant *variant = &trial->prepared->recipe.variants[step];
-        if (!variant->local || (step == APN_STEP_CONNECTED && output->height * output->width > 1)) {
+    for (apn_form step = 0; step < APN_FORM_COUNT; step++) {
+        const apn_variant *variant = &solo->prepared->recipe.variants[step];
+        if (!variant->local || (step == APN_FORM_CONNECTED && output->height * output->width > 1)) {
             continue;
         }
         printf("%s %s\n",
-               trial->prepared->recipe.clblast ? "clblast"
-                                               : apn_source_name((apn_source)variant->source),
+               solo->prepared->recipe.clblast ? "clblast"
+                                              : apn_source_name((apn_source)variant->source),
                apn_variant_options(variant).text);
 
-        trial->band.images = (apn_span){0, output->images};
-        trial->band.rows = (apn_span){0, output->height};
-        APN_TRY(check_band(tested, trial, step));
+        solo->band.images = (apn_span){0, output->images};
+        solo->band.rows = (apn_span){0, output->height};
+        APN_TRY(check_band(tested, solo, step));
 
-        trial->band.images = any_span(output->images);
-        trial->band.rows = any_span(output->height);
-        APN_TRY(check_band(tested, trial, step));
+        solo->band.images = any_span(output->images);
+        solo->band.rows = any_span(output->height);
+        APN_TRY(check_band(tested, solo, step));
     }
     return APUNN_OK;
 }
@@ -174,16 +174,16 @@ static bool check_case(apn_gpu *gpu, const apn_style *style, const case_family *
     family->make(&tested, number);
     take_next_route(gpu);
 
-    apn_trial trial = {.layer = &tested.layer, .geometry = tested.geometry};
-    apunn_status status = apn_trial_open(gpu, style, &trial);
+    apn_solo solo = {.layer = &tested.layer, .geometry = tested.geometry};
+    apunn_status status = apn_solo_open(gpu, style, &solo);
     if (status == APUNN_OK) {
-        status = check_steps(&tested, &trial);
+        status = check_steps(&tested, &solo);
     }
     if (status != APUNN_OK) {
         fprintf(stderr, "case %d of %s, by route %d: %s\n", number, family->name, gpu->route,
                 apunn_last_error());
     }
-    apn_trial_close(&trial);
+    apn_solo_close(&solo);
     return status == APUNN_OK;
 }
 

@@ -36,7 +36,7 @@ static void print_layer(int serial, const apn_layer *layer)
 
         apn_recipe recipe;
         bool has_kernel = apn_recipe_make(&style, layer, &recipe);
-        for (int step = 0; has_kernel && step < APN_STEP_COUNT; step++) {
+        for (int step = 0; has_kernel && step < APN_FORM_COUNT; step++) {
             if (recipe.variants[step].local) {
                 print_once(&recipe.variants[step]);
             }
