@@ -24,7 +24,8 @@ from tools.dev.rigs import Layer, open_context
 slow = pytest.mark.slow
 
 STRICT = [("strict", "mapped"), ("strict", "copy"), ("strict-svm", "coarse-svm")]
-RIGS = [*(("pocl", memory) for memory in ROUTES), *STRICT, ("real", "auto")]
+OTHER_COMPILERS = [("llvmpipe", "auto"), ("intel-cpu", "auto")]
+RIGS = [*(("pocl", memory) for memory in ROUTES), *STRICT, *OTHER_COMPILERS, ("real", "auto")]
 BACKENDS = ("gpu", "both", "mixed")
 
 # Small enough to be quick, and odd where the network allows it.
@@ -40,6 +41,7 @@ NETWORK_SHAPES = {
 
 
 def opened(backend, **options):
+    options.setdefault("gpu_timeout_ms", 300_000)  # llvmpipe takes seconds over one layer
     return open_context(backend="gpu" if backend == "mixed" else backend, **options)
 
 

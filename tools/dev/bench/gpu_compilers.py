@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..rigs.compilers import COMPILERS, Usage
-from ..rigs.programs import Program, listed_programs
+from ..rigs.programs import Program
 from . import tables
 
 
@@ -40,7 +40,7 @@ def main() -> None:
             f"Programs for {compiler.title}", f"Not compiled: this {reason}." if reason else ""
         )
         if not reason:
-            usage_table(compiler.usages(listed_programs(compiler.style, "default")))
+            usage_table(compiler.chosen())
 
 
 if __name__ == "__main__":

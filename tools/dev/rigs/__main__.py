@@ -37,15 +37,15 @@ def compile_programs(options: argparse.Namespace) -> None:
     if options.program:
         programs = [parse_program(line) for line in options.program]
     else:
-        programs = listed_programs(compiler.style, *["default"] * options.default)
+        programs = listed_programs("lockstep")
     programs = [each for each in programs if re.search(options.matching, str(each))]
 
     try:
-        usages = compiler.usages(programs)
+        usages = compiler.chosen(options.narrow) if options.default else compiler.usages(programs)
     except CompilerError as error:
         sys.exit(str(error))
     if options.log:
-        print(*map(compiler.log, programs))
+        print(*map(compiler.log, usages))
     usage_table(usages)
 
 
@@ -98,7 +98,10 @@ def main() -> None:
     command = commands.add_parser("compile", help=compile_programs.__doc__)
     command.add_argument("compiler", choices=COMPILERS)
     command.add_argument("matching", nargs="?", default="", help="a pattern for the first column")
-    command.add_argument("--default", action="store_true", help="only the untuned engine's")
+    command.add_argument(
+        "--default", action="store_true", help="instead, all that an untuned engine takes"
+    )
+    command.add_argument("--narrow", action="store_true", help="with --default: at half precision")
     command.add_argument("--program", action="append", help="'KERNEL OPTIONS', listed or not")
     command.add_argument("--log", action="store_true", help="also print the compiler's words")
     command.set_defaults(action=compile_programs)

@@ -63,14 +63,7 @@ UNPACKED_RIGS = (
         HELPERS / "kalindi.so",
         MESA.libraries / "libamdgpu_noop_drm_shim.so",
     ),
-    Rig(
-        "intel-cpu",
-        {
-            "OCL_ICD_VENDORS": str(INTEL_CPU.root / "lib/libintelocl.so"),
-            "LD_LIBRARY_PATH": str(INTEL_CPU.root / "lib"),
-        },
-        INTEL_CPU,
-    ),
+    Rig("intel-cpu", {"OCL_ICD_VENDORS": str(INTEL_CPU.root / "lib/libintelocl.so")}, INTEL_CPU),
 )
 
 POCL = {"OCL_ICD_VENDORS": "pocl.icd"}

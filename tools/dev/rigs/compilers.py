@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from .catalogue import HELPERS, RIGS, Rig
 from .gcn import Loop, summing_loop
-from .programs import Program
+from .programs import Program, listed_programs
 from .unpacked import MESA_ARM, OCLOC, digest
 
 END_OF_PROGRAM = "End of program\n"
@@ -96,6 +96,27 @@ class Compiler:
         self.compile(programs)
         return {program: self.read(self.log(program)) for program in programs}
 
+    def report(self, usage: Usage) -> str:
+        """What the driver would tell the engine, in the form that tools/dev/variants reads."""
+        return f"{usage.largest_group} {usage.width} {usage.private_bytes}"
+
+    def chosen(self, narrow: bool = False) -> dict[Program, Usage]:
+        """The programs that an untuned engine ends up with, by its own rule on these reports.
+
+        With `narrow`, they are those that load and store halves and bytes.
+        """
+        words = [self.style, "default", *["narrow"] * narrow]
+        known: dict[Program, Usage] = {}
+        while True:
+            reports = "".join(
+                f"{self.report(usage)} {program.kernel} {program.options}\n"
+                for program, usage in known.items()
+            )
+            programs = listed_programs(*words, reports=reports)
+            if known.keys() >= set(programs):
+                return {program: known[program] for program in programs}
+            known |= self.usages([each for each in programs if each not in known])
+
 
 class Rusticl(Compiler):
     """Mesa compiles each kernel twice, once for any launch and once for the usual kind. The worse
@@ -173,6 +194,10 @@ class Ocloc(Compiler):
             local_bytes=sum(figures(r"slm_size: +(\d+)", log)),
             width=width,
         )
+
+    def report(self, usage: Usage) -> str:
+        """Intel's driver allows work-groups of 256 at any width, and tells of spills."""
+        return f"256 {usage.width} {usage.private_bytes + usage.spills}"
 
 
 def kalindi() -> Compiler:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..binding import BUILD, ROOT
 
 KERNELS = ROOT / "kernels/opencl"
+USUAL_DEFINES = {"LOCAL": 64, "CONSTANT": 1}
 
 
 class Program(NamedTuple):
@@ -26,7 +27,11 @@ class Program(NamedTuple):
     def __str__(self) -> str:
         defines = self.defines
         tile = f"{defines.pop('PIXELS', 1)}×{defines.pop('CHANNELS', 1)}"
-        others = [f"{name.lower()}={value}" for name, value in defines.items() if value]
+        others = [
+            f"{name.lower()}={value}"
+            for name, value in defines.items()
+            if value != USUAL_DEFINES.get(name, 0)
+        ]
         return " ".join([self.kernel, tile, *others])
 
 
@@ -47,7 +52,8 @@ def parse_program(line: str) -> Program:
     return Program(kernel, options, with_includes(KERNELS / f"{kernel}.cl", set()))
 
 
-def listed_programs(*words: str) -> list[Program]:
-    """Those that tools/dev/variants prints when it is given these words."""
-    listing = subprocess.check_output([BUILD / "tools/dev/variants/variants", *words], text=True)
+def listed_programs(*words: str, reports: str = "") -> list[Program]:
+    """Those that tools/dev/variants prints when it is given these words and this input."""
+    command = [BUILD / "tools/dev/variants/variants", *words]
+    listing = subprocess.check_output(command, input=reports, text=True)
     return sorted(map(parse_program, listing.splitlines()), key=str)

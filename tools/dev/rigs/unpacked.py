@@ -130,7 +130,7 @@ class Mesa(Debs):
 MESA = Mesa("mesa", ("mesa-opencl-icd", "mesa-drm-shim"), "trixie", "amd64")
 MESA_ARM = Mesa("mesa-arm", MESA.packages, MESA.release, "arm64")
 OCLOC = Debs("ocloc", ("intel-opencl-icd",), "bookworm", "amd64")
-INTEL_CPU = Wheels("intel-cpu", ("intel-opencl-rt",))
+INTEL_CPU = Wheels("intel-cpu", ("intel-opencl-rt", "intel-cmplr-lib-rt"))
 
 
 def main() -> None:
