@@ -90,12 +90,15 @@ static void choose_resize(const apn_cpu_layer *prepared, const apn_geometry *geo
 typedef struct sampler {
     int64_t whole, rest, whole_step, rest_step, divisor;
     float reciprocal;
-    const apn_slips *slips;
-    int index;
+    const int32_t *pixels; /* for nearest resizing, which needs nothing else */
 } sampler;
 
 static sampler sampler_at(const apn_sampling *sampling, int index)
 {
+    if (sampling->pixels) {
+        return (sampler){.pixels = sampling->pixels + index};
+    }
+
     int64_t divisor = sampling->divisor;
     int64_t position = index * sampling->step + sampling->start;
     int64_t rest = (position % divisor + divisor) % divisor;
@@ -106,14 +109,18 @@ static sampler sampler_at(const apn_sampling *sampling, int index)
                      sampling->step % divisor,
                      divisor,
                      1.0f / (float)divisor,
-                     &sampling->slips,
-                     index};
+                     NULL};
 }
 
 /* A sample that falls on a pixel has no second neighbour, which may be outside the window. */
 static inline apn_sample next_sample(sampler *at, int size, int stride)
 {
-    int first = (int)APN_CLAMP(at->whole, 0, size - 1) + apn_slip_at(at->slips, at->index++);
+    if (at->pixels) {
+        int nearest = *at->pixels++ * stride;
+        return (apn_sample){nearest, nearest, 0};
+    }
+
+    int first = (int)APN_CLAMP(at->whole, 0, size - 1);
     bool between = at->rest > 0 && at->whole >= 0 && at->whole < size - 1;
     apn_sample sample = {first * stride, (first + between) * stride,
                          between ? (float)at->rest * at->reciprocal : 0};

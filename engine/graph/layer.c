@@ -201,7 +201,7 @@ static apunn_status bind_binary(apn_geometry *geometry)
 }
 
 /* Starts from an output that has the first input's images, height and width. */
-static apunn_status bind_output(const apn_call *call, apn_geometry *geometry)
+static apunn_status bind_output(const apn_call *call, apn_region *tables, apn_geometry *geometry)
 {
     const apn_layer *layer = call->node->layer;
     switch (layer->kind) {
@@ -216,7 +216,7 @@ static apunn_status bind_output(const apn_call *call, apn_geometry *geometry)
     case APN_LAYER_BINARY:
         return bind_binary(geometry);
     case APN_LAYER_RESIZE:
-        return apn_layer_bind_resize(call, geometry);
+        return apn_layer_bind_resize(call, tables, geometry);
     case APN_LAYER_CHANNELS:
         return match_output(layer, geometry, 0);
     case APN_LAYER_PAD:
@@ -226,7 +226,7 @@ static apunn_status bind_output(const apn_call *call, apn_geometry *geometry)
     }
 }
 
-static apunn_status bind_layer(const apn_call *call, apn_geometry *geometry)
+static apunn_status bind_layer(const apn_call *call, apn_region *tables, apn_geometry *geometry)
 {
     const apn_node *node = call->node;
     const apn_layer *layer = node->layer;
@@ -243,16 +243,16 @@ static apunn_status bind_layer(const apn_call *call, apn_geometry *geometry)
         geometry->pad_after[axis] = 0;
         geometry->sampling[axis] = (apn_sampling){.step = 1, .divisor = 1};
     }
-    APN_TRY(bind_output(call, geometry));
+    APN_TRY(bind_output(call, tables, geometry));
     APN_TRY(check_extent(output->images, output->height, output->width, output->channels));
 
     write_extent(layer, output, &call->tensors[node->outputs[0]]);
     return APUNN_OK;
 }
 
-apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry)
+apunn_status apn_layer_bind(const apn_call *call, apn_region *tables, apn_geometry *geometry)
 {
-    apunn_status status = bind_layer(call, geometry);
+    apunn_status status = bind_layer(call, tables, geometry);
     if (status == APUNN_OK) {
         return APUNN_OK;
     }
@@ -263,7 +263,7 @@ apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry)
 static apunn_status infer_layer(const apn_call *call)
 {
     apn_geometry geometry = {0};
-    return bind_layer(call, &geometry);
+    return bind_layer(call, NULL, &geometry);
 }
 
 const apn_op apn_layer_op = {

@@ -157,10 +157,13 @@ static inline int apn_slip_at(const apn_slips *slips, int index)
     return tie < 64 && (slips->which >> tie & 1) ? slips->by : 0;
 }
 
-/* Output index i samples the input at (i * step + start) / divisor, clamped to [0, size - 1].
- * Nearest takes the floor of that, as `start` includes the rounding. Integers, so that both
- * processors pick the same pixel; step >= 0, divisor > 0, and the numerator fits in 62 bits. */
+/* Where a RESIZE layer reads along one axis. Integers, so that both processors agree.
+ *
+ * Nearest: output i is input pixels[i], and the table never falls. It lasts until the next bind.
+ * Linear: output i lies at (i * step + start) / divisor, clamped to [0, size - 1], where step >= 0,
+ * divisor > 0, and the numerator fits in 62 bits. */
 typedef struct apn_sampling {
+    const int32_t *pixels;
     int64_t step, start, divisor;
     apn_slips slips; /* added after the clamp; they stay inside the input, and keep the order */
 } apn_sampling;
@@ -179,12 +182,15 @@ extern const apn_op apn_layer_op;
 
 /* Sets the output's type, layout and shape, and the geometry, of which `input` is filled only up
  * to the layer's input count. The images that layers write have rank 4. An empty batch is allowed
- * and gives output.images = 0; such a layer is not run. A failure's message names the node. */
-apunn_status apn_layer_bind(const apn_call *call, apn_geometry *geometry);
+ * and gives output.images = 0; such a layer is not run. The geometry's tables go in `tables`. A
+ * failure's message names the node. */
+apunn_status apn_layer_bind(const apn_call *call, apn_region *tables, apn_geometry *geometry);
 
 /* The part of binding that is particular to RESIZE, whose node has the params and the inputs of a
- * Resize: from the input's extent to the output's height, width and sampling. */
-apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry);
+ * Resize: from the input's extent to the output's height, width and sampling. Without `tables`
+ * the sampling is left incomplete. */
+apunn_status apn_layer_bind_resize(const apn_call *call, apn_region *tables,
+                                   apn_geometry *geometry);
 
 /* The rows of an input that the output rows need, within the input. Both ends only grow as those
  * of `rows` do. It is empty where the rows see nothing but padding. */

@@ -153,7 +153,21 @@ static apunn_status sample_axis(const apn_resize_params *params, int input,
     return APUNN_OK;
 }
 
-apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry)
+static apunn_status tabulate(const apn_resize_params *params, int input,
+                             const apn_resize_axis *axis, apn_region *tables,
+                             apn_sampling *sampling)
+{
+    int32_t *pixels = apn_region_alloc_raw(tables, (size_t)axis->output, sizeof *pixels);
+    if (!pixels) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    apn_resize_tabulate(params, input, axis, pixels);
+    sampling->pixels = pixels;
+    return APUNN_OK;
+}
+
+apunn_status apn_layer_bind_resize(const apn_call *call, apn_region *tables, apn_geometry *geometry)
 {
     const apn_resize_params *params = call->node->params;
     const apn_extent *input = &geometry->input[0];
@@ -171,5 +185,9 @@ apunn_status apn_layer_bind_resize(const apn_call *call, apn_geometry *geometry)
     APN_TRY(sample_axis(params, input->width, &axes[3], &geometry->sampling[APN_X]));
     geometry->output.height = (int)axes[2].output;
     geometry->output.width = (int)axes[3].output;
+    if (tables && params->mode == APN_RESIZE_NEAREST) {
+        APN_TRY(tabulate(params, input->height, &axes[2], tables, &geometry->sampling[APN_Y]));
+        APN_TRY(tabulate(params, input->width, &axes[3], tables, &geometry->sampling[APN_X]));
+    }
     return APUNN_OK;
 }

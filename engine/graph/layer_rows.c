@@ -3,6 +3,8 @@
 
 #include "base/numbers.h"
 
+#include <assert.h>
+
 static apn_span within(int64_t begin, int64_t end, int height)
 {
     int first = (int)APN_CLAMP(begin, 0, height);
@@ -25,16 +27,19 @@ static apn_span spread_rows(const apn_window *window, int pad, int height, apn_s
     return within(APN_DIVIDE_UP(lowest, stride), APN_DIVIDE_UP(end, stride), height);
 }
 
-static int sampled_row(const apn_sampling *sampling, int row, int height)
+static int64_t row_above(const apn_sampling *sampling, int row, int height)
 {
     int64_t position = APN_MAX(row * sampling->step + sampling->start, 0) / sampling->divisor;
-    return (int)APN_MIN(position, height - 1) + apn_slip_at(&sampling->slips, row);
+    return APN_MIN(position, height - 1);
 }
 
 static apn_span resize_rows(const apn_sampling *sampling, bool linear, int height, apn_span rows)
 {
-    return within(sampled_row(sampling, rows.begin, height),
-                  sampled_row(sampling, rows.end - 1, height) + (linear ? 2 : 1), height);
+    if (!linear) {
+        return (apn_span){sampling->pixels[rows.begin], sampling->pixels[rows.end - 1] + 1};
+    }
+    return within(row_above(sampling, rows.begin, height),
+                  row_above(sampling, rows.end - 1, height) + 2, height);
 }
 
 /* A mirror runs backwards, so to keep both ends growing every band holds all the rows that the
@@ -71,6 +76,7 @@ apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, in
     case APN_LAYER_BINARY:
         return height == 1 ? (apn_span){0, 1} : rows;
     case APN_LAYER_RESIZE:
+        assert(0 <= rows.begin && rows.begin < rows.end && rows.end <= geometry->output.height);
         return resize_rows(&geometry->sampling[APN_Y], layer->linear, height, rows);
     case APN_LAYER_PAD:
         return pad_rows(layer->pad.mode, geometry, height, rows);

@@ -20,7 +20,7 @@ static apunn_status bind_layer(const apn_call *call, apn_plan *plan, int positio
                                const apn_processors *processors)
 {
     apn_link *link = &plan->links[position];
-    APN_TRY(apn_layer_bind(call, &link->geometry));
+    APN_TRY(apn_layer_bind(call, &plan->values, &link->geometry));
 
     const struct apn_frames *frames = plan->homes[link->node->inputs[0]].frames;
     assert(!frames || link->sampling);

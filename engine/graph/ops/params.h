@@ -127,6 +127,10 @@ apunn_status apn_resize_shape(const apn_resize_params *params, const apn_tensor 
 int64_t apn_resize_nearest(const apn_resize_params *params, int64_t input,
                            const apn_resize_axis *axis, int64_t index);
 
+/* The input index that nearest resizing takes for each output index, worked out in float32. */
+void apn_resize_tabulate(const apn_resize_params *params, int input, const apn_resize_axis *axis,
+                         int32_t *pixels);
+
 /* ---- Pad, Slice and Split -------------------------------------------------------------------- */
 
 typedef struct apn_pad_params {

@@ -198,7 +198,7 @@ static double symmetric_position(const resampling *job, double x)
     return (float)(offset + (x + 0.5) / scale - 0.5);
 }
 
-static double source_position(const resampling *job, size_t index)
+static inline double source_position(const resampling *job, size_t index)
 {
     double x = (double)index;
     double input = (double)job->input;
@@ -210,6 +210,9 @@ static double source_position(const resampling *job, size_t index)
     case APN_COORDINATES_PYTORCH_HALF_PIXEL:
         return output > 1 ? unscale(job, x + 0.5) - 0.5 : 0;
     case APN_COORDINATES_ALIGN_CORNERS:
+        if (output > 1 && job->params->mode == APN_RESIZE_NEAREST) {
+            return (float)x * (float)(input - 1) / (float)(output - 1);
+        }
         return output > 1 ? x * (input - 1) / (output - 1) : 0;
     case APN_COORDINATES_ASYMMETRIC:
         return unscale(job, x);
@@ -229,25 +232,34 @@ static size_t within(const resampling *job, double position)
     return (size_t)(position > 0 ? APN_MIN(position, (double)(job->input - 1)) : 0);
 }
 
-static double round_position(const resampling *job, double position)
+static inline size_t nearest_pixel(const resampling *job, size_t index)
 {
-    switch (job->params->rounding) {
-    case APN_ROUND_PREFER_FLOOR:
-        return ceil(position - 0.5 - TIE_WIDTH);
-    case APN_ROUND_PREFER_CEIL:
-        return floor(position + 0.5 + TIE_WIDTH);
-    case APN_ROUND_LEGACY:
-        return job->axis.scale < 1 ? ceil(position) : floor(position);
-    default:
-        return job->params->rounding == APN_ROUND_CEIL ? ceil(position) : floor(position);
+    apn_rounding rounding = job->params->rounding;
+    double position = source_position(job, index);
+    if (rounding == APN_ROUND_PREFER_CEIL || rounding == APN_ROUND_PREFER_FLOOR) {
+        position += rounding == APN_ROUND_PREFER_CEIL ? 0.5 + TIE_WIDTH : -0.5 - TIE_WIDTH;
     }
+
+    bool rounds_up = rounding == APN_ROUND_CEIL || rounding == APN_ROUND_PREFER_FLOOR ||
+                     (rounding == APN_ROUND_LEGACY && job->axis.scale < 1);
+    int64_t below = (int64_t)within(job, position);
+    return (size_t)(below + (rounds_up && (double)below < position && below < job->input - 1));
 }
 
 int64_t apn_resize_nearest(const apn_resize_params *params, int64_t input,
                            const apn_resize_axis *axis, int64_t index)
 {
     const resampling job = {.params = params, .input = input, .axis = *axis, .end = 1};
-    return (int64_t)within(&job, round_position(&job, source_position(&job, (size_t)index)));
+    return (int64_t)nearest_pixel(&job, (size_t)index);
+}
+
+void apn_resize_tabulate(const apn_resize_params *params, int input, const apn_resize_axis *axis,
+                         int32_t *pixels)
+{
+    const resampling job = {.params = params, .input = input, .axis = *axis, .end = 1};
+    for (int32_t index = 0; index < axis->output; index++) {
+        pixels[index] = axis->scale == 1 ? index : (int32_t)nearest_pixel(&job, (size_t)index);
+    }
 }
 
 static double filter(const apn_resize_params *params, double x)
@@ -299,7 +311,7 @@ static apunn_status make_taps(const apn_call *call, resampling *job)
 
     for (size_t i = 0; i < count; i++) {
         if (mode == APN_RESIZE_NEAREST) {
-            job->positions[i] = within(job, round_position(job, source_position(job, i)));
+            job->positions[i] = nearest_pixel(job, i);
         } else {
             weigh_taps(job, i, narrowing);
         }

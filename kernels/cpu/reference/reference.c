@@ -114,10 +114,13 @@ static double binary(const apn_reference *call, apn_place at)
 static double sample_position(const apn_reference *call, int direction, int output)
 {
     const apn_sampling *sampling = &call->geometry->sampling[direction];
+    if (!call->layer->linear) {
+        return sampling->pixels[output];
+    }
+
     double position =
         (double)(output * sampling->step + sampling->start) / (double)sampling->divisor;
-    position = APN_CLAMP(position, 0, input_size(call, direction) - 1);
-    return call->layer->linear ? position : floor(position) + apn_slip_at(&sampling->slips, output);
+    return APN_CLAMP(position, 0, input_size(call, direction) - 1);
 }
 
 static double resize(const apn_reference *call, apn_place at)

@@ -76,6 +76,27 @@ def test_nearest_resizing_takes_onnxruntimes_pixel_at_a_tie(coordinates, plain):
         assert ("Resize*" in summary(runner.layers())) == plain
 
 
+@pytest.mark.parametrize("coordinates", COORDINATES)
+def test_nearest_resizing_is_exact_at_every_tie_of_a_long_side(coordinates):
+    net = Net()
+    x = net.Conv(net.tensor(1, 1, 4, 4), np.ones((1, 1, 1, 1), np.float32))
+    sizes = net.Shape(net.tensor(1, 1, 4, 4))
+    resize = {"coordinate_transformation_mode": coordinates}
+    model = net.model(
+        [net.Resize(x, None, None, sizes, nearest_mode=m, **resize) for m in ROUNDINGS]
+    )
+    reference = Reference(model)
+
+    with cpu_runner(model, threads=2) as runner:
+        for turn in range(40):
+            sides = net.random.integers(1, 30, 2) * net.random.integers(100, 600) + turn % 3 // 2
+            shapes = [(1, 1, side, 2) if turn % 2 else (1, 1, 2, side) for side in sides]
+            inputs = [net.draw(*shape) for shape in shapes]
+            for ours, theirs in zip(runner.run(*inputs), reference.run(*inputs), strict=True):
+                np.testing.assert_array_equal(ours, theirs, err_msg=str(shapes))
+        assert "Resize" in summary(runner.layers())
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize(("operator", "opset"), [("Upsample", 9), ("Resize", 10)])
 def test_resizing_in_old_opsets(operator, opset, mode):

@@ -28,7 +28,8 @@ static bool bind_to(apn_layer *layer, int height, apn_geometry *geometry)
     layer->input_count = 1;
     layer->input_channels[0] = CHANNELS;
     layer->channels = CHANNELS;
-    return apn_layer_bind(&(apn_call){.node = &node, .tensors = tensors}, geometry) == APUNN_OK;
+    return apn_layer_bind(&(apn_call){.node = &node, .tensors = tensors}, NULL, geometry) ==
+           APUNN_OK;
 }
 
 static bool reads(const apn_layer *layer, const apn_geometry *geometry, int output, int input)

@@ -326,6 +326,16 @@ static void binary(test_case *made, int number)
     set_any_activation(made);
 }
 
+static void tabulate(apn_sampling *sampling, int input, int output)
+{
+    int32_t *pixels = case_memory((size_t)output * sizeof *pixels, 0);
+    for (int i = 0; i < output; i++) {
+        int64_t pixel = (i * sampling->step + sampling->start) / sampling->divisor;
+        pixels[i] = (int32_t)APN_CLAMP(pixel, 0, input - 1);
+    }
+    sampling->pixels = pixels;
+}
+
 static void resize(test_case *made, int number)
 {
     begin(made, APN_LAYER_RESIZE, any_extent(any_channels(33)), 1);
@@ -340,6 +350,9 @@ static void resize(test_case *made, int number)
             (apn_sampling){.step = 2 * input * unit,
                            .start = PICK(0, input - output, input) * unit,
                            .divisor = 2 * output * unit};
+        if (!made->layer.linear) {
+            tabulate(&made->geometry.sampling[direction], input, output);
+        }
     }
 }
 
