@@ -11,7 +11,7 @@ apunn_status apn_outputs_open(apn_outputs *outputs, apn_plan *plan, const apunn_
     }
 
     for (size_t i = 0; i < count; i++) {
-        outputs->list[i].name = declared[i].name;
+        outputs->list[i] = declared[i];
     }
     return APUNN_OK;
 }
@@ -22,12 +22,13 @@ void apn_outputs_publish(apn_outputs *outputs, const apn_plan *plan)
     for (size_t i = 0; i < outputs->count; i++) {
         apn_tensor *tensor = &outputs->copies[i];
         *tensor = plan->tensors[plan->graph->outputs[i]];
-        outputs->list[i] = (apunn_tensor){.name = outputs->list[i].name,
-                                          .type = tensor->type,
-                                          .rank = tensor->rank,
-                                          .shape = tensor->dims,
-                                          .data = tensor->data,
-                                          .count = apn_tensor_count(tensor)};
+
+        apunn_tensor *shown = &outputs->list[i];
+        shown->type = tensor->type;
+        shown->rank = tensor->rank;
+        shown->shape = tensor->dims;
+        shown->data = tensor->data;
+        shown->count = apn_tensor_count(tensor);
     }
 }
 
