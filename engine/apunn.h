@@ -328,6 +328,10 @@ typedef struct apunn_frame {
     struct {
         int x, y, width, height;
     } region; /* the part to look at, in stored pixels; all 0: the whole frame */
+
+    /* A stored pixel's width over its height, from 0.01 to 100; 0 means 1. Fits and default sizes
+     * keep the picture's true proportions, and coordinates stay those of the stored pixels. */
+    double pixel_aspect;
 } apunn_frame;
 
 /* Describes pixels whose planes follow each other in one buffer. `stride` is that of the first

@@ -41,6 +41,22 @@ static bool is_too_large(int width, int height)
            (int64_t)width * height > APN_MAX_FRAME_PIXELS;
 }
 
+apunn_status apn_check_picture_size(const char *what, double width, double height, int multiple)
+{
+    int most_pixels = multiple * APN_MAX_FRAME_PIXELS;
+    int longest_side = multiple * APN_MAX_FRAME_SIDE;
+
+    if (width * height > most_pixels) {
+        return apn_fail(APUNN_ERROR_LIMIT, "%s of %.0fx%.0f is past the limit of %d megapixels",
+                        what, width, height, most_pixels / 1000000);
+    }
+    if (width > longest_side || height > longest_side) {
+        return apn_fail(APUNN_ERROR_LIMIT, "%s of %.0fx%.0f is past the limit of %d pixels a side",
+                        what, width, height, longest_side);
+    }
+    return APUNN_OK;
+}
+
 size_t apunn_frame_bytes(apunn_format format, int width, int height)
 {
     const apn_format *layout = apn_format_of(format);
@@ -119,6 +135,11 @@ static apunn_status check_settings(const apunn_frame *frame)
     if ((unsigned)frame->matrix > APUNN_MATRIX_BT709) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the frame's matrix, %d, is unknown", frame->matrix);
     }
+    if (!(frame->pixel_aspect >= 0.01 && frame->pixel_aspect <= 100)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT,
+                        "the frame's pixel aspect is %g, not from 0.01 to 100",
+                        frame->pixel_aspect);
+    }
     return APUNN_OK;
 }
 
@@ -154,10 +175,10 @@ apunn_status apn_frame_read(const apunn_frame *theirs, apunn_frame *frame)
         return apn_fail(APUNN_ERROR_ARGUMENT, "a frame of %dx%d has no pixels", frame->width,
                         frame->height);
     }
-    if (is_too_large(frame->width, frame->height)) {
-        return apn_fail(APUNN_ERROR_LIMIT,
-                        "a frame of %dx%d is past the limit of 256 megapixels or %d pixels a side",
-                        frame->width, frame->height, APN_MAX_FRAME_SIDE);
+    APN_TRY(apn_check_picture_size("a frame", frame->width, frame->height, 1));
+
+    if (frame->pixel_aspect == 0) {
+        frame->pixel_aspect = 1;
     }
 
     APN_TRY(check_planes(frame));

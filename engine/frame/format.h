@@ -27,7 +27,10 @@ const apn_format *apn_format_of(apunn_format format);
 /* The bytes of a plane's row that hold samples. */
 size_t apn_format_row_bytes(const apn_format *format, int plane, int width);
 
-/* Checks a caller's frame of any version, and copies it with its region spelled out. */
+/* Refuses a size past `multiple` times a frame's limits, naming the limit that it passes. */
+apunn_status apn_check_picture_size(const char *what, double width, double height, int multiple);
+
+/* Checks a caller's frame of any version, and copies it with its defaults spelled out. */
 apunn_status apn_frame_read(const apunn_frame *theirs, apunn_frame *frame);
 
 #endif

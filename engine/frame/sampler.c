@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Room for the largest frame with a network's padding. */
-enum { MAX_INPUT_PIXELS = 2 * APN_MAX_FRAME_PIXELS, MAX_INPUT_SIDE = 2 * APN_MAX_FRAME_SIDE };
+enum { INPUT_LIMIT_IN_FRAMES = 2 };
 
 static const apunn_feed default_feed = {
     .size = sizeof(apunn_feed), .batch = 1, .warp = {{1, 0, 0, 0, 1, 0}}, .scale = {1, 1, 1}};
@@ -54,25 +54,31 @@ static apunn_status settle_crop(apunn_feed *feed, const apunn_frame *frame)
     return APUNN_OK;
 }
 
-static double first_given(int feeds, int models, float pictures)
+static double first_given(int feeds, int models, double pictures)
 {
     if (feeds > 0) {
         return feeds;
     }
-    return models > 0 ? models : fmax(1, round((double)pictures));
+    return models > 0 ? models : fmax(1, round(pictures));
 }
 
-static apunn_status settle_size(apunn_feed *feed, bool turned, int model_width, int model_height)
+/* A stored pixel's length along an axis of the input, in squares that fit inside it. So a picture
+ * is stretched to its true proportions, never squeezed, and loses no detail. */
+static double pixel_length(const apn_sampler *sampler, int axis)
 {
-    apunn_box crop = feed->crop;
-    double width = first_given(feed->width, model_width, turned ? crop.height : crop.width);
-    double height = first_given(feed->height, model_height, turned ? crop.width : crop.height);
+    bool along_stored_rows = (axis == 0) != sampler->turned;
+    double aspect = sampler->frame.pixel_aspect;
+    return fmax(1, along_stored_rows ? aspect : 1 / aspect);
+}
 
-    if (fmax(width, height) > MAX_INPUT_SIDE || width * height > MAX_INPUT_PIXELS) {
-        return apn_fail(APUNN_ERROR_LIMIT,
-                        "an input of %.0fx%.0f is past the limit of 512 megapixels or %d a side",
-                        width, height, MAX_INPUT_SIDE);
-    }
+static apunn_status settle_size(apn_sampler *sampler, int model_width, int model_height)
+{
+    apunn_feed *feed = &sampler->feed;
+    double across = sampler->turned ? feed->crop.height : feed->crop.width;
+    double down = sampler->turned ? feed->crop.width : feed->crop.height;
+    double width = first_given(feed->width, model_width, across * pixel_length(sampler, 0));
+    double height = first_given(feed->height, model_height, down * pixel_length(sampler, 1));
+    APN_TRY(apn_check_picture_size("an input", width, height, INPUT_LIMIT_IN_FRAMES));
 
     feed->width = (int)width;
     feed->height = (int)height;
@@ -158,9 +164,11 @@ static apunn_status build_filters(apn_region *region, apn_sampler *sampler)
                         stretched_axis(sampler, upright.m + 3, feed->height)};
 
     if (feed->fit != APUNN_FIT_STRETCH) {
-        int coarser = axis_step(&axes[1]) > axis_step(&axes[0]);
+        double steps[2] = {axis_step(&axes[0]) * pixel_length(sampler, 0),
+                           axis_step(&axes[1]) * pixel_length(sampler, 1)};
+        int coarser = steps[1] > steps[0];
         int kept = feed->fit == APUNN_FIT_LETTERBOX ? coarser : !coarser;
-        fit_axis(&axes[!kept], feed->fit, axis_step(&axes[kept]));
+        fit_axis(&axes[!kept], feed->fit, steps[kept] / pixel_length(sampler, !kept));
     }
 
     for (int i = 0; i < 2; i++) {
@@ -190,7 +198,7 @@ apunn_status apn_sampler_open(apn_region *region, const apunn_frame *frame, cons
     APN_TRY(apn_struct_read(&ours->feed, sizeof ours->feed, feed, "apunn_feed"));
     APN_TRY(check_feed(&ours->feed));
     APN_TRY(settle_crop(&ours->feed, &ours->frame));
-    APN_TRY(settle_size(&ours->feed, ours->turned, width, height));
+    APN_TRY(settle_size(ours, width, height));
 
     ours->luma = channels == 1;
     set_normalisation(ours);

@@ -145,6 +145,21 @@ def test_letterbox_and_centre_crop_keep_the_proportions(rotation, mirror):
     np.testing.assert_allclose(frame.upright() @ [*to_frame @ [0, 0, 1], 1], [8, 0])
 
 
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+@pytest.mark.parametrize("fit", ["letterbox", "center-crop"])
+@pytest.mark.parametrize(("axis", "aspect"), [(1, 2), (0, 0.5)])
+@pytest.mark.parametrize("size", [(8, 8), (16, 2)])
+def test_fits_see_oblong_pixels_in_their_true_shape(rotation, fit, axis, aspect, size):
+    stored = noise(8, 16) if axis == 1 else noise(16, 8)
+    oblong = Frame(stored, rotation=rotation, pixel_aspect=aspect)
+    square = Frame(stored.repeat(2, axis), rotation=rotation)
+
+    pixels, to_frame = oblong.render(*size, fit=fit, filter="area", fill=FILL)
+    expected, to_square = square.render(*size, fit=fit, filter="area", fill=FILL)
+    assert difference(pixels, expected) <= 1
+    np.testing.assert_allclose(to_frame * ([[2], [1]] if axis == 1 else [[1], [2]]), to_square)
+
+
 def test_a_warp_is_pillows_affine_transform():
     rgb = noise(80, 80)
     warp = (1.2 * math.cos(0.4), -math.sin(0.4), 25.3, math.sin(0.4), math.cos(0.4), 10.6)
@@ -188,6 +203,10 @@ def test_a_transform_inverts_and_maps_boxes():
         ({"width": 0}, Status.ARGUMENT, "no pixels"),
         ({"width": 16001, "height": 16000}, Status.LIMIT, "256 megapixels"),
         ({"width": 2**31 - 1, "height": 2**31 - 1}, Status.LIMIT, "256 megapixels"),
+        ({"width": 2**20 + 1, "height": 1}, Status.LIMIT, "limit of 1048576 pixels a side"),
+        ({"pixel_aspect": -1}, Status.ARGUMENT, "pixel aspect is -1"),
+        ({"pixel_aspect": 101}, Status.ARGUMENT, "pixel aspect"),
+        ({"pixel_aspect": math.nan}, Status.ARGUMENT, "pixel aspect"),
         ({"rotation": 45}, Status.ARGUMENT, "rotation is 45"),
         ({"range": 2}, Status.ARGUMENT, "range"),
         ({"matrix": -1}, Status.ARGUMENT, "matrix"),

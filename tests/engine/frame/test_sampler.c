@@ -299,11 +299,37 @@ static void a_whole_pixel_warp_equals_a_crop(void **state)
     }
 }
 
+static void the_default_size_has_the_true_proportions(void **state)
+{
+    (void)state;
+    static const uint8_t pixels[12 * 6];
+    static const struct {
+        double aspect;
+        int rotation, width, height;
+    } cases[] = {{0, 0, 12, 6},    {1, 90, 6, 12},     {1.5, 0, 18, 6},
+                 {1.5, 90, 6, 18}, {0.75, 180, 12, 8}, {0.75, 270, 8, 12}};
+    apn_region region = {0};
+
+    for (size_t i = 0; i < APN_COUNT(cases); i++) {
+        apunn_frame frame;
+        apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_GREY, 12, 6, pixels, 0);
+        frame.pixel_aspect = cases[i].aspect;
+        frame.rotation = cases[i].rotation;
+
+        apn_sampler *sampler;
+        assert_int_equal(apn_sampler_open(&region, &frame, NULL, 0, 0, 3, &sampler), APUNN_OK);
+        assert_int_equal(apn_sampler_feed(sampler)->width, cases[i].width);
+        assert_int_equal(apn_sampler_feed(sampler)->height, cases[i].height);
+    }
+    apn_region_free(&region);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_matches_the_plain_version),
         cmocka_unit_test(a_whole_pixel_warp_equals_a_crop),
+        cmocka_unit_test(the_default_size_has_the_true_proportions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,6 +125,7 @@ class Frame(ctypes.Structure):
         ("stride", c_ssize_t * 3),
         *members(c_int, "range matrix rotation mirror"),
         ("region", Region),
+        ("pixel_aspect", c_double),
     )
 
 
