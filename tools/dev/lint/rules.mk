@@ -15,7 +15,7 @@ lint:
 	@$(MAKE) $(PARALLEL) --silent --keep-going lint-format lint-python lint-structure lint-tidy
 
 lint-format:
-	$(CLANG_FORMAT) --dry-run --Werror $(foreach kind,c h cl,$(call sources,$(kind)))
+	$(CLANG_FORMAT) --dry-run --Werror $(foreach kind,c h cl cpp,$(call sources,$(kind)))
 
 lint-python:
 	$(PYTHON) -m ruff check --quiet

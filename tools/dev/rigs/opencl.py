@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -77,14 +77,6 @@ class Device:
         return self.create(
             "clCreateBuffer", self.context, c_uint64(flags), *sizes(data.nbytes), host
         )
-
-    def read(self, buffer: c_void_p, shape: Sequence[int]) -> Floats:
-        data = np.empty(shape, np.float32)
-        host = c_void_p(data.ctypes.data)
-        self.call(
-            "clEnqueueReadBuffer", self.queue, buffer, 1, *sizes(0, data.nbytes), host, *NO_EVENTS
-        )
-        return data
 
     def kernel(self, source: str, name: str) -> c_void_p:
         text = c_char_p(source.encode())

@@ -54,6 +54,6 @@ def parse_program(line: str) -> Program:
 
 def listed_programs(*words: str, reports: str = "") -> list[Program]:
     """Those that tools/dev/variants prints when it is given these words and this input."""
-    command = [BUILD / "tools/dev/variants/variants", *words]
+    command = [str(BUILD / "tools/dev/variants/variants"), *words]
     listing = subprocess.check_output(command, input=reports, text=True)
     return sorted(map(parse_program, listing.splitlines()), key=str)
