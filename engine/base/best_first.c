@@ -15,28 +15,41 @@ static int32_t key_of(float score)
     return size > 0x7f800000 ? INT32_MAX : key;
 }
 
-static bool is_better(const float *scores, size_t a, size_t b)
+typedef struct ranked_index {
+    int32_t key;
+    size_t index;
+} ranked_index;
+
+static ranked_index ranked_at(apn_best_first heap, size_t place)
 {
-    int32_t key_a = key_of(scores[a]);
-    int32_t key_b = key_of(scores[b]);
-    return (key_a > key_b) | ((key_a == key_b) & (a < b));
+    size_t index = heap.indices[place];
+    return (ranked_index){key_of(heap.scores[index]), index};
+}
+
+static bool is_better(ranked_index a, ranked_index b)
+{
+    return (a.key > b.key) | ((a.key == b.key) & (a.index < b.index));
 }
 
 static void sink(apn_best_first heap, size_t parent)
 {
-    size_t *indices = heap.indices;
-    size_t sinking = indices[parent];
+    ranked_index sinking = ranked_at(heap, parent);
 
     for (size_t child = 2 * parent + 1; child < heap.count; child = 2 * parent + 1) {
-        child +=
-            child + 1 < heap.count && is_better(heap.scores, indices[child + 1], indices[child]);
-        if (!is_better(heap.scores, indices[child], sinking)) {
+        ranked_index best = ranked_at(heap, child);
+        ranked_index sibling = ranked_at(heap, child + (child + 1 < heap.count));
+        if (is_better(sibling, best)) {
+            best = sibling;
+            child++;
+        }
+        if (!is_better(best, sinking)) {
             break;
         }
-        indices[parent] = indices[child];
+
+        heap.indices[parent] = best.index;
         parent = child;
     }
-    indices[parent] = sinking;
+    heap.indices[parent] = sinking.index;
 }
 
 apn_best_first apn_best_first_start(const float *scores, size_t *indices, size_t count)
