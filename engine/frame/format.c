@@ -1,6 +1,7 @@
 /* The table of pixel formats, and the functions that describe and check a frame. */
 #include "frame/format.h"
 
+#include "base/float_mode.h"
 #include "base/numbers.h"
 
 static const apn_format formats[] = {
@@ -188,6 +189,7 @@ apunn_status apn_frame_read(const apunn_frame *theirs, apunn_frame *frame)
 
 apunn_status apunn_frame_check(const apunn_frame *frame)
 {
+    APN_GUARD_FLOAT_MODE;
     apunn_frame ours;
     return apn_frame_read(frame, &ours);
 }

@@ -1,4 +1,5 @@
 /* Writes what a model would see of a frame as bytes. */
+#include "base/float_mode.h"
 #include "base/numbers.h"
 #include "frame/sampler.h"
 
@@ -55,6 +56,7 @@ static apunn_status render(apn_region *region, const apn_sampler *sampler, uint8
 apunn_status apunn_frame_render(const apunn_frame *frame, const apunn_feed *feed, uint8_t *pixels,
                                 ptrdiff_t stride, apunn_transform *to_frame)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!pixels) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the pixels to render into are NULL");
     }

@@ -1,10 +1,12 @@
 /* Affine transforms of points and boxes. */
+#include "base/float_mode.h"
 #include "base/status.h"
 
 #include <math.h>
 
 apunn_transform apunn_frame_upright(const apunn_frame *frame)
 {
+    APN_GUARD_FLOAT_MODE;
     double width = frame->width;
     double height = frame->height;
     apunn_transform turn = {{1, 0, 0, 0, 1, 0}};
@@ -22,18 +24,23 @@ apunn_transform apunn_frame_upright(const apunn_frame *frame)
         turn.m[1] = -turn.m[1];
         turn.m[2] = (frame->rotation % 180 == 0 ? width : height) - turn.m[2];
     }
-    return turn;
+
+    volatile apunn_transform result = turn;
+    return result;
 }
 
 apunn_point apunn_transform_point(const apunn_transform *transform, apunn_point point)
 {
+    APN_GUARD_FLOAT_MODE;
     const double *m = transform->m;
-    return (apunn_point){(float)(m[0] * point.x + m[1] * point.y + m[2]),
-                         (float)(m[3] * point.x + m[4] * point.y + m[5])};
+    volatile apunn_point result = {(float)(m[0] * point.x + m[1] * point.y + m[2]),
+                                   (float)(m[3] * point.x + m[4] * point.y + m[5])};
+    return result;
 }
 
 /* One side of a transformed box, from that axis's row of the matrix. */
-static void transform_extent(const double *row, apunn_box box, float *start, float *length)
+static void transform_extent(const double *row, apunn_box box, volatile float *start,
+                             volatile float *length)
 {
     double across = row[0] * box.width;
     double down = row[1] * box.height;
@@ -45,7 +52,8 @@ static void transform_extent(const double *row, apunn_box box, float *start, flo
 
 apunn_box apunn_transform_box(const apunn_transform *transform, apunn_box box)
 {
-    apunn_box result;
+    APN_GUARD_FLOAT_MODE;
+    volatile apunn_box result;
     transform_extent(transform->m, box, &result.x, &result.width);
     transform_extent(transform->m + 3, box, &result.y, &result.height);
     return result;
@@ -53,6 +61,7 @@ apunn_box apunn_transform_box(const apunn_transform *transform, apunn_box box)
 
 apunn_status apunn_transform_invert(const apunn_transform *transform, apunn_transform *inverse)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!transform || !inverse) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the transform or its inverse is NULL");
     }

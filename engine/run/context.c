@@ -90,6 +90,7 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
 
 apunn_status apunn_context_open(const apunn_context_options *options, apunn_context **context)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!context) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "opening a context takes a place for it");
     }
@@ -106,9 +107,7 @@ apunn_status apunn_context_open(const apunn_context_options *options, apunn_cont
     pthread_mutex_init(&opened->lock, NULL);
     pthread_cond_init(&opened->changed, NULL);
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = set_up(opened, options);
-    apn_float_mode_restore(float_mode);
 
     if (status != APUNN_OK) {
         apunn_context_close(opened);
@@ -120,6 +119,7 @@ apunn_status apunn_context_open(const apunn_context_options *options, apunn_cont
 
 void apunn_context_close(apunn_context *context)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!context || --context->references > 0) {
         return;
     }
@@ -173,6 +173,7 @@ size_t apunn_context_device_count(apunn_context *context)
 
 apunn_status apunn_context_device(apunn_context *context, size_t index, apunn_device *device)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(apn_context_check(context));
     APN_TRY(apn_struct_check(device, "device"));
     if (index >= apunn_context_device_count(context)) {
@@ -188,6 +189,7 @@ apunn_status apunn_context_device(apunn_context *context, size_t index, apunn_de
 size_t apunn_context_figures(apunn_context *context, int device, apunn_figure *figures,
                              size_t capacity)
 {
+    APN_GUARD_FLOAT_MODE;
     if (apn_context_check(context) != APUNN_OK) {
         return 0;
     }
@@ -204,6 +206,7 @@ size_t apunn_context_figures(apunn_context *context, int device, apunn_figure *f
 
 apunn_status apunn_context_assume(apunn_context *context, const apunn_figure *figures, size_t count)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(apn_context_check(context));
 
     pthread_mutex_lock(&context->lock);

@@ -314,8 +314,8 @@ static apunn_status probe_devices(apunn_context *context)
 
 apunn_status apunn_context_probe(apunn_context *context)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(apn_context_check(context));
-    uint64_t float_mode = apn_float_mode_enter();
     pthread_mutex_lock(&context->device_lock);
 
     apunn_status status = APUNN_OK;
@@ -329,6 +329,5 @@ apunn_status apunn_context_probe(apunn_context *context)
     }
 
     pthread_mutex_unlock(&context->device_lock);
-    apn_float_mode_restore(float_mode);
     return status;
 }

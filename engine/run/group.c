@@ -222,15 +222,14 @@ static apunn_status check_runners(apunn_runner *const *runners, size_t count)
 
 apunn_status apunn_runner_run_all(apunn_runner *const *runners, size_t count)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(check_runners(runners, count));
 
     group g;
     g.status = APUNN_OK;
-    uint64_t float_mode = apn_float_mode_enter();
     for (size_t first = 0; first < count; first += MOST_AT_ONCE) {
         run_group(&g, runners + first, count - first < MOST_AT_ONCE ? count - first : MOST_AT_ONCE);
     }
-    apn_float_mode_restore(float_mode);
 
     apunn_status status = (apunn_status)g.status;
     return status == APUNN_OK ? status : apn_fail(status, "%s", g.message);

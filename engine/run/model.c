@@ -63,19 +63,18 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
 /* Without bytes, `name` is a path. */
 static apunn_status load(const char *name, const void *bytes, size_t size, apunn_model **model)
 {
+    APN_GUARD_FLOAT_MODE;
     apunn_model *loaded = apn_alloc(1, sizeof *loaded);
     if (!loaded) {
         return apn_fail_in(APUNN_ERROR_MEMORY, name);
     }
     loaded->references = 1;
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = bytes ? apn_onnx_import(bytes, size, NULL, &loaded->graph)
                                 : apn_onnx_import_file(name, &loaded->graph);
     if (status == APUNN_OK) {
         status = finish_loading(loaded, name);
     }
-    apn_float_mode_restore(float_mode);
 
     if (status != APUNN_OK) {
         apunn_model_close(loaded);

@@ -224,13 +224,12 @@ static apunn_status simulate(apunn_runner *runner, const apunn_figure *figures, 
 
 apunn_status apunn_runner_simulate(apunn_runner *runner, const apunn_figure *figures, size_t count)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!runner) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the runner is NULL");
     }
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = simulate(runner, figures, count);
-    apn_float_mode_restore(float_mode);
     apn_inputs_expire(&runner->inputs);
     return status == APUNN_OK ? status : apn_fail_in(status, runner->model->name);
 }

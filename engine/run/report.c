@@ -140,6 +140,7 @@ static void add_times(const apunn_runner *runner, int position, const apn_figure
 
 const apunn_layer *apunn_runner_layer(apunn_runner *runner, size_t index)
 {
+    APN_GUARD_FLOAT_MODE;
     if (index >= apunn_runner_layer_count(runner)) {
         return NULL;
     }
@@ -198,6 +199,7 @@ static void add_plan_counters(const apn_plan *plan, apunn_counters *counters)
 
 apunn_status apunn_runner_counters(const apunn_runner *runner, apunn_counters *counters)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!runner) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the runner is NULL");
     }

@@ -45,6 +45,7 @@ static apunn_status set_up(apunn_runner *runner)
 
 apunn_status apunn_runner_open(apunn_context *context, apunn_model *model, apunn_runner **runner)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!model || !runner) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "opening a runner takes a model and a place for it");
     }
@@ -60,9 +61,7 @@ apunn_status apunn_runner_open(apunn_context *context, apunn_model *model, apunn
     opened->context = context;
     opened->model = model;
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = set_up(opened);
-    apn_float_mode_restore(float_mode);
 
     if (status != APUNN_OK) {
         apunn_runner_close(opened);
@@ -74,6 +73,7 @@ apunn_status apunn_runner_open(apunn_context *context, apunn_model *model, apunn
 
 void apunn_runner_close(apunn_runner *runner)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!runner) {
         return;
     }
@@ -140,12 +140,11 @@ apunn_status apunn_runner_set_frame(apunn_runner *runner, size_t index, int slot
                                     const apunn_frame *frame, const apunn_feed *feed,
                                     apunn_transform *to_frame)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(check_input(runner, index));
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = apn_input_lend_frame(&runner->inputs, &runner->inputs.list[index], slot,
                                                frame, feed, to_frame);
-    apn_float_mode_restore(float_mode);
     return about_input(runner, index, status);
 }
 
@@ -158,18 +157,17 @@ static apunn_status run_alone(apunn_runner *runner)
 
 apunn_status apunn_runner_run(apunn_runner *runner)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!runner) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the runner is NULL");
     }
 
-    uint64_t float_mode = apn_float_mode_enter();
     apunn_status status = apn_run_end(runner, run_alone(runner));
     if (status == APUNN_OK) {
         double us = apn_now_us() - runner->trace.start_us;
         apn_run_judge(runner, runner->plan.uses_gpu, runner->prepared.work, us);
         apn_warm_up_after(runner->context, us);
     }
-    apn_float_mode_restore(float_mode);
     return status;
 }
 

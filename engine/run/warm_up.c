@@ -91,6 +91,7 @@ void apn_warm_up_stop(apunn_context *context)
 
 apunn_status apunn_context_wait(apunn_context *context)
 {
+    APN_GUARD_FLOAT_MODE;
     APN_TRY(apn_context_check(context));
     APN_TRY(start(context));
 

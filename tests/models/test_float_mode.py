@@ -1,0 +1,21 @@
+"""No public function depends on its caller's floating-point mode, or disturbs it."""
+
+import re
+
+import onnx
+
+from support.programs import run
+from support.spellings import with_preamble
+from tools.dev.binding import ROOT
+from tools.dev.binding.library import SIGNATURES
+
+
+def test_every_function_works_with_traps_and_another_rounding(build, network_file, tmp_path):
+    model = with_preamble(lambda g, x: g.Div(g.Sub(x, 127.5), 127.5), shape=(1, 3, 32, 32))
+    onnx.save(model, tmp_path / "model.onnx")
+    run(build / "tests/models/float_mode", network_file("yunet"), tmp_path / "model.onnx")
+
+
+def test_the_program_calls_every_function():
+    called = re.findall(r"\bapunn_(\w+)\(", (ROOT / "tests/models/float_mode.c").read_text())
+    assert set(SIGNATURES) - set(called) == set()
