@@ -57,6 +57,12 @@ apunn_status apn_gpu_reserve(apn_gpu_queue *queue, apn_gpu_buffer **buffer, size
     return absent();
 }
 
+apunn_status apn_gpu_clear(apn_gpu_queue *queue, apn_gpu_buffer *buffer, size_t bytes)
+{
+    (void)queue, (void)buffer, (void)bytes;
+    return absent();
+}
+
 apunn_status apn_gpu_hand_over(apn_gpu_queue *queue, apn_gpu_buffer *buffer, size_t bytes,
                                apn_access access)
 {

@@ -26,47 +26,80 @@ struct apn_clblast {
 static atomic_int users;
 
 typedef struct matrix {
+    apn_gpu_buffer *buffer; /* NULL for weights, which have their memory at once */
     cl_mem memory;
     size_t offset, stride;
 } matrix;
 
 /* c = a b, or c += a b if it `adds`, where a is rows by depth and b is depth by columns. */
 typedef struct product {
+    apn_clblast library;
     size_t rows, columns, depth;
     matrix a, b, c;
     bool adds;
 } product;
 
-static apunn_status multiply(apn_gpu_queue *queue, const apn_clblast *library, const product *p,
-                             int tag)
+/* CLBlast takes only cl_mem objects. One made over an SVM allocation is that same memory. */
+static apunn_status find_memory(apn_gpu *gpu, matrix *operand)
+{
+    apn_gpu_buffer *buffer = operand->buffer;
+    if (buffer && !buffer->memory) {
+        APN_TRY(apn_buffer_create(gpu, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, buffer->capacity,
+                                  buffer->svm, &buffer->memory));
+    }
+    operand->memory = buffer ? buffer->memory : operand->memory;
+    return APUNN_OK;
+}
+
+/* Without this buffer, each large product would allocate its own. */
+static apunn_status reserve_scratch(apn_gpu_queue *queue, const product *p, cl_mem *scratch)
 {
     size_t bytes = 0;
-    APN_TRY(apn_cl_check(library->scratch_bytes(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p->rows,
-                                                p->columns, p->depth, p->a.offset, p->a.stride,
-                                                p->b.offset, p->b.stride, p->c.offset, p->c.stride,
-                                                &queue->commands, &bytes),
-                         "CLBlastSGemmTempBufferSize"));
+    APN_TRY(apn_cl_check(
+        p->library.scratch_bytes(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p->rows, p->columns,
+                                 p->depth, p->a.offset, p->a.stride, p->b.offset, p->b.stride,
+                                 p->c.offset, p->c.stride, &queue->commands, &bytes),
+        "CLBlastSGemmTempBufferSize"));
 
-    /* Without this buffer, each large product would allocate its own. */
-    if (bytes > 0) {
-        APN_TRY(apn_gpu_reserve(queue, &queue->gemm_scratch, bytes, false));
+    /* The driver keeps a released buffer for as long as a command uses it. */
+    if (bytes > queue->gemm_scratch_bytes) {
+        if (queue->gemm_scratch) {
+            queue->gpu->cl.ReleaseMemObject(queue->gemm_scratch);
+        }
+        queue->gemm_scratch_bytes = bytes + bytes / 2;
+        APN_TRY(apn_buffer_create(queue->gpu, CL_MEM_READ_WRITE, queue->gemm_scratch_bytes, NULL,
+                                  &queue->gemm_scratch));
     }
+    *scratch = bytes > 0 ? queue->gemm_scratch : NULL;
+    return APUNN_OK;
+}
 
+static apunn_status enqueue_product(apn_gpu_queue *queue, const void *payload, cl_event *event)
+{
+    product p = *(const product *)payload;
+    cl_mem scratch;
+    APN_TRY(find_memory(queue->gpu, &p.a));
+    APN_TRY(find_memory(queue->gpu, &p.b));
+    APN_TRY(find_memory(queue->gpu, &p.c));
+    APN_TRY(reserve_scratch(queue, &p, &scratch));
+
+    return apn_cl_check(p.library.multiply(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p.rows,
+                                           p.columns, p.depth, 1, p.a.memory, p.a.offset,
+                                           p.a.stride, p.b.memory, p.b.offset, p.b.stride,
+                                           p.adds ? 1 : 0, p.c.memory, p.c.offset, p.c.stride,
+                                           &queue->commands, event, scratch),
+                        "CLBlastSgemm");
+}
+
+static apunn_status multiply(apn_gpu_queue *queue, const product *p, int tag)
+{
     /* A larger product than any before may take kernels that have not been launched yet. */
     double size = (double)p->rows * (double)p->columns * (double)p->depth;
     if (size > queue->largest_product) {
         queue->largest_product = size;
         queue->may_compile = true;
     }
-
-    cl_event *event;
-    APN_TRY(apn_command_begin(queue, &event));
-    cl_int code =
-        library->multiply(ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, p->rows, p->columns, p->depth,
-                          1, p->a.memory, p->a.offset, p->a.stride, p->b.memory, p->b.offset,
-                          p->b.stride, p->adds ? 1 : 0, p->c.memory, p->c.offset, p->c.stride,
-                          &queue->commands, event, bytes > 0 ? queue->gemm_scratch->memory : NULL);
-    return apn_command_end(queue, code, "CLBlastSgemm", tag, true);
+    return apn_queue_post(queue, enqueue_product, p, sizeof *p, tag, true);
 }
 
 /* ---- Loading ---- */
@@ -94,9 +127,10 @@ static apunn_status multiply_once(apn_gpu_queue *queue, const apn_clblast *libra
     apn_gpu_buffer *buffer = NULL;
     APN_TRY(apn_gpu_reserve(queue, &buffer, 2 * side * side * sizeof(float), false));
 
-    matrix factor = {buffer->memory, 0, side};
-    product sample = {side, side, side, factor, factor, {buffer->memory, side * side, side}, false};
-    APN_TRY(multiply(queue, library, &sample, APN_UNTAGGED));
+    matrix factor = {buffer, NULL, 0, side};
+    matrix result = {buffer, NULL, side * side, side};
+    product sample = {*library, side, side, side, factor, factor, result, false};
+    APN_TRY(multiply(queue, &sample, APN_UNTAGGED));
     return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
 }
 
@@ -143,20 +177,6 @@ void apn_clblast_close(apn_gpu *gpu)
 
 /* ---- Bands ---- */
 
-/* CLBlast takes only cl_mem objects. One made over an SVM allocation is that same memory. */
-static apunn_status matrix_of(apn_gpu *gpu, const apn_gpu_tensor *tensor, matrix *result)
-{
-    apn_gpu_buffer *buffer = tensor->buffer;
-    if (!buffer->memory) {
-        APN_TRY(apn_buffer_create(gpu, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, buffer->capacity,
-                                  buffer->svm, &buffer->memory));
-    }
-
-    result->memory = buffer->memory;
-    result->offset = tensor->offset / sizeof(float);
-    return APUNN_OK;
-}
-
 /* Padding lanes may hold NaN, so a window over several padded pixels takes a product for each. */
 static apunn_status multiply_taps(apn_gpu_queue *queue, product part, size_t taps, int tag)
 {
@@ -167,7 +187,7 @@ static apunn_status multiply_taps(apn_gpu_queue *queue, product part, size_t tap
     }
 
     for (size_t tap = 0; tap < taps; tap++) {
-        APN_TRY(multiply(queue, queue->gpu->clblast, &part, tag));
+        APN_TRY(multiply(queue, &part, tag));
         part.a.offset += pixel;
         part.b.offset += part.depth * part.b.stride;
         part.adds = true;
@@ -176,12 +196,11 @@ static apunn_status multiply_taps(apn_gpu_queue *queue, product part, size_t tap
 }
 
 /* A product's event is that of its last kernel, so a timed band starts with a marker. */
-static apunn_status mark_start(apn_gpu_queue *queue, int tag)
+static apunn_status mark_start(apn_gpu_queue *queue, const void *payload, cl_event *event)
 {
-    cl_event *event;
-    APN_TRY(apn_command_begin(queue, &event));
-    cl_int code = queue->gpu->cl.EnqueueMarkerWithWaitList(queue->commands, 0, NULL, event);
-    return apn_command_end(queue, code, "clEnqueueMarkerWithWaitList", tag, false);
+    (void)payload;
+    return apn_cl_check(queue->gpu->cl.EnqueueMarkerWithWaitList(queue->commands, 0, NULL, event),
+                        "clEnqueueMarkerWithWaitList");
 }
 
 apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *layer,
@@ -191,15 +210,18 @@ apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *
     const apn_extent *output = &geometry->output;
     size_t taps = (size_t)fixed->size.y * (size_t)fixed->size.x;
 
-    product whole = {.columns = (size_t)output->channels, .depth = (size_t)fixed->depth};
-    whole.a.stride = taps * APN_PIXEL_STRIDE(whole.depth);
-    whole.c.stride = APN_PIXEL_STRIDE(whole.columns);
-    whole.b = (matrix){layer->constants, (size_t)fixed->filter_at + whole.c.stride, whole.columns};
-    APN_TRY(matrix_of(queue->gpu, &band->input[0], &whole.a));
-    APN_TRY(matrix_of(queue->gpu, &band->output, &whole.c));
+    product whole = {.library = *queue->gpu->clblast,
+                     .columns = (size_t)output->channels,
+                     .depth = (size_t)fixed->depth};
+    whole.a = (matrix){band->input[0].buffer, NULL, band->input[0].offset / sizeof(float),
+                       taps * APN_PIXEL_STRIDE(whole.depth)};
+    whole.c = (matrix){band->output.buffer, NULL, band->output.offset / sizeof(float),
+                       APN_PIXEL_STRIDE(whole.columns)};
+    whole.b =
+        (matrix){NULL, layer->constants, (size_t)fixed->filter_at + whole.c.stride, whole.columns};
 
     if (band->tag >= 0) {
-        APN_TRY(mark_start(queue, band->tag));
+        APN_TRY(apn_queue_post(queue, mark_start, NULL, 0, band->tag, false));
     }
 
     /* Whole images follow each other, and make one matrix. */

@@ -16,6 +16,10 @@ static uint64_t settings_key(const apn_gpu *gpu)
 
 bool apn_settings_read(const apn_gpu *gpu, const char *kind, void *settings, size_t size)
 {
+    if (gpu->options.dry_run) {
+        return false;
+    }
+
     size_t stored_size = 0;
     void *stored = apn_cache_read(gpu->options.cache, kind, settings_key(gpu), &stored_size);
     bool found = stored && stored_size == size;
@@ -29,7 +33,9 @@ bool apn_settings_read(const apn_gpu *gpu, const char *kind, void *settings, siz
 
 void apn_settings_write(const apn_gpu *gpu, const char *kind, const void *settings, size_t size)
 {
-    apn_cache_write(gpu->options.cache, kind, settings_key(gpu), settings, size);
+    if (!gpu->options.dry_run) {
+        apn_cache_write(gpu->options.cache, kind, settings_key(gpu), settings, size);
+    }
 }
 
 static apunn_status start(apn_gpu *gpu, int index, apn_tuning tuning, apunn_device *device)
@@ -76,13 +82,13 @@ apunn_status apn_gpu_open(const apn_gpu_options *options, int index, apn_tuning 
 
 void apn_gpu_close(apn_gpu *gpu)
 {
-    if (!gpu) {
+    if (!gpu || gpu->hung) {
         return;
     }
 
     apn_clblast_close(gpu);
     apn_programs_release(gpu);
-    if (gpu->context && !gpu->hung) {
+    if (gpu->context) {
         gpu->cl.ReleaseContext(gpu->context);
     }
 

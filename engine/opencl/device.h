@@ -2,11 +2,8 @@
 #ifndef APN_DEVICE_H
 #define APN_DEVICE_H
 
-#include "base/memory.h"
-#include "opencl/driver.h"
+#include "opencl/orders.h"
 #include "opencl/recipe.h"
-
-#include <pthread.h>
 
 /* How the CPU reaches a buffer. The mapped route has two forms, as no flag is zero-copy on every
  * driver. In order of preference, where costs are equal. */
@@ -34,9 +31,10 @@ struct apn_gpu {
     apn_route route;
     apn_style style;
 
-    /* After a timeout, even releasing an object may block, so nothing more is asked of the driver.
-     */
+    /* After a missed deadline even a release may block, and a thread may be left in the driver. So
+     * nothing more is asked of it, and neither the device nor a prepared sequence is freed. */
     atomic_bool hung;
+    atomic_int spins; /* waits in which the driver kept a core busy */
 
     pthread_mutex_t building; /* guards the rest */
     struct apn_program *programs;
@@ -56,35 +54,41 @@ struct apn_gpu_buffer {
     size_t capacity;
     bool shared;
 
+    /* The submitter's. */
     cl_mem memory; /* over SVM, only for CLBlast */
     void *svm;
-    void *host; /* the library's own block, for CL_MEM_USE_HOST_PTR or for copies */
-    float *address;
+    void *_Atomic address;
 
+    void *host; /* the library's own block, for CL_MEM_USE_HOST_PTR or for copies */
     apn_access access;
     size_t handed; /* bytes that the CPU has, unless the access is the device's */
 };
 
 struct apn_gpu_queue {
     apn_gpu *gpu;
-    cl_command_queue commands;
-    bool timed, failed;
+    apn_orders orders;
     apn_gpu_queue *next_abandoned;
+
+    /* Whether a driver times commands is fixed for each of its queues. */
+    cl_command_queue timed_commands, untimed_commands;
+    cl_command_queue commands; /* the one in use */
+    bool timed;
 
     struct apn_launcher *launchers;
     int launcher_count;
 
     apn_gpu_buffer *buffers;
     uint64_t serials;
-    apn_gpu_buffer *gemm_scratch;
+    cl_mem gemm_scratch; /* the submitter's, as is its size */
+    size_t gemm_scratch_bytes;
     double largest_product; /* in multiply-adds, of those given to CLBlast */
-    bool may_compile;       /* a pending command may be a kernel's first launch */
-
-    apn_buffer pending; /* the commands since the last wait */
-    size_t pending_count;
-    apn_buffer timings;
-    size_t timing_count;
+    bool may_compile;       /* a posted command may be a kernel's first launch */
 };
+
+static inline apunn_status apn_check_alive(const apn_gpu *gpu)
+{
+    return gpu->hung ? apn_fail(APUNN_ERROR_DEVICE, "the GPU has stopped answering") : APUNN_OK;
+}
 
 /* ---- program.c ---- */
 
@@ -92,23 +96,17 @@ struct apn_gpu_queue {
 apunn_status apn_program_get(apn_gpu *gpu, const apn_variant *variant, cl_program *program);
 void apn_programs_release(apn_gpu *gpu);
 
-/* ---- events.c ---- */
+/* ---- launch.c: both are called by the queue's submitter ---- */
 
-enum { APN_UNTAGGED = -1 };
-
-/* Makes room for the event of the next command, which apn_command_end then records along with the
- * driver's answer. Consecutive commands are timed as one if all but the first are `joined`. */
-apunn_status apn_command_begin(apn_gpu_queue *queue, cl_event **event);
-apunn_status apn_command_end(apn_gpu_queue *queue, cl_int code, const char *call, int tag,
-                             bool joined);
-
-/* Forgets the pending commands, without blocking. False if some may still be running. */
-bool apn_commands_retire(apn_gpu_queue *queue);
+apunn_status apn_launchers_open(apn_gpu_queue *queue, apn_gpu_sequence *const *prepared);
+void apn_launchers_close(apn_gpu_queue *queue);
 
 /* ---- buffer.c ---- */
 
 apunn_status apn_buffer_create(apn_gpu *gpu, cl_mem_flags flags, size_t bytes, void *host,
                                cl_mem *memory);
+
+/* Called by the queue's submitter. */
 void apn_buffers_release(apn_gpu_queue *queue);
 
 /* ---- layer.c ---- */

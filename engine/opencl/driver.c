@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 16 };
+enum { MAX_PLATFORMS = 16, INTEL = 0x8086 };
 
 /* Drivers set themselves up in the first listing, and several cannot do so on two threads. */
 static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
@@ -165,6 +165,8 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     cl_device_type type = 0;
     cl_uint units = 0;
     cl_uint width = 0;
+    cl_uint vendor = 0;
+    cl_device_local_mem_type local = CL_NONE;
     cl_device_svm_capabilities svm = 0;
 
     ask(driver, facts->id, CL_DEVICE_TYPE, &type, sizeof type);
@@ -174,6 +176,12 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
         sizeof facts->largest_buffer);
     ask(driver, facts->id, CL_DEVICE_MAX_WORK_GROUP_SIZE, &facts->largest_group,
         sizeof facts->largest_group);
+    ask(driver, facts->id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, &facts->largest_constants,
+        sizeof facts->largest_constants);
+    ask(driver, facts->id, CL_DEVICE_LOCAL_MEM_SIZE, &facts->local_bytes,
+        sizeof facts->local_bytes);
+    ask(driver, facts->id, CL_DEVICE_LOCAL_MEM_TYPE, &local, sizeof local);
+    ask(driver, facts->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor);
     if (driver->SVMAlloc && is_at_least(version, "2.0")) {
         ask(driver, facts->id, CL_DEVICE_SVM_CAPABILITIES, &svm, sizeof svm);
     }
@@ -181,6 +189,8 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     facts->report.is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0;
     facts->report.compute_units = (int)units;
     facts->serial = facts->report.is_cpu && width > 1;
+    facts->local_is_dedicated = local == CL_LOCAL;
+    facts->intel_gpu = vendor == INTEL && !facts->report.is_cpu;
     facts->fine_svm = (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
     facts->coarse_svm = (svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0;
 }

@@ -28,6 +28,7 @@
     X(GetDeviceInfo)                                                                               \
     X(GetEventInfo)                                                                                \
     X(GetEventProfilingInfo)                                                                       \
+    X(GetKernelWorkGroupInfo)                                                                      \
     X(GetPlatformIDs)                                                                              \
     X(GetPlatformInfo)                                                                             \
     X(GetProgramBuildInfo)                                                                         \
@@ -38,8 +39,8 @@
     X(ReleaseKernel)                                                                               \
     X(ReleaseMemObject)                                                                            \
     X(ReleaseProgram)                                                                              \
-    X(SetEventCallback)                                                                            \
-    X(SetKernelArg)
+    X(SetKernelArg)                                                                                \
+    X(WaitForEvents)
 
 /* An OpenCL 1.2 library lacks these. */
 #define APN_CL_SVM_FUNCTIONS(X)                                                                    \
@@ -59,7 +60,11 @@ typedef struct apn_device_facts {
     cl_device_id id;
     uint64_t identity; /* the same on an identical unit with the same driver */
     cl_ulong largest_buffer;
+    cl_ulong largest_constants; /* bytes of one `constant` argument */
+    cl_ulong local_bytes;
     size_t largest_group;
+    bool local_is_dedicated; /* and not a part of global memory */
+    bool intel_gpu;
     bool fine_svm, coarse_svm;
     bool serial;
 } apn_device_facts;

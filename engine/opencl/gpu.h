@@ -4,11 +4,15 @@
 #define APN_GPU_H
 
 #include "base/cache.h"
+#include "base/thread.h"
 #include "plan/backend.h"
 
 #include <stdatomic.h>
 
 enum { APN_MAX_DEVICES = 16 };
+
+/* What a deadline is longer by where a driver may be loading or compiling. */
+#define APN_COMPILE_ALLOWANCE_MS 30000.0
 
 extern const apn_backend apn_gpu_backend;
 
@@ -22,6 +26,8 @@ typedef struct apn_gpu_options {
     apunn_memory memory;
     apunn_gemm gemm;
     apunn_precision precision;
+    bool dry_run; /* the device computes nothing: check no answer, and keep no measurement */
+    apn_thread_options threads; /* for the queues' own */
     const apn_cache *cache;
     const apn_logger *logger;
     double timeout_ms;       /* for the backend's own waits, compiling aside */
@@ -58,6 +64,9 @@ void apn_gpu_release(apn_gpu_sequence *prepared);
 
 /* ---- Queues: one for each runner, in order, used by one thread at a time ---- */
 
+/* The calls above enter the driver on the caller's thread. Those below never do, so none of them
+ * blocks past its deadline, and a driver's failure may be reported only by the next wait. */
+
 typedef struct apn_gpu_queue apn_gpu_queue;
 
 /* Creates the runner's own kernel objects for `prepared`, which outlives it. */
@@ -75,6 +84,9 @@ typedef struct apn_gpu_buffer apn_gpu_buffer;
  * must be idle. */
 apunn_status apn_gpu_reserve(apn_gpu_queue *queue, apn_gpu_buffer **buffer, size_t bytes,
                              bool shared);
+
+/* Queues the zeroing of the first `bytes`, a multiple of 4, of a buffer that is not shared. */
+apunn_status apn_gpu_clear(apn_gpu_queue *queue, apn_gpu_buffer *buffer, size_t bytes);
 
 /* Who may use a shared buffer. By the fine-grain SVM route both always may, on disjoint parts. */
 typedef enum apn_access {
@@ -118,8 +130,8 @@ apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence 
 /* Submits what is queued, without waiting. */
 apunn_status apn_gpu_flush(apn_gpu_queue *queue);
 
-/* Waits for all that is queued, which is free if nothing is. It fails if any command did, or after
- * `timeout_ms`. It sleeps rather than spins, as the device may need the core. */
+/* Waits for all that is queued, which is free if nothing is. It fails if any command did, or once
+ * the process has run for `timeout_ms`. It sleeps, as the device may need the core. */
 apunn_status apn_gpu_wait(apn_gpu_queue *queue, double timeout_ms);
 
 /* Whether the coming launches are timed, as a new queue's are. Some drivers submit each timed

@@ -21,9 +21,7 @@ static apunn_status complete(apn_gpu_sequence *prepared, const apn_layer *layer)
 {
     apn_gpu *gpu = prepared->gpu;
     APN_TRY(apn_check_stop(&gpu->options));
-    if (gpu->hung) {
-        return apn_fail(APUNN_ERROR_DEVICE, "the GPU has stopped answering");
-    }
+    APN_TRY(apn_check_alive(gpu));
 
     if (prepared->recipe.clblast) {
         APN_TRY(apn_clblast_open(gpu));
@@ -77,7 +75,11 @@ apunn_status apn_gpu_prepare(apn_gpu *gpu, const apn_sequence *sequences, int co
 
 void apn_gpu_release(apn_gpu_sequence *prepared)
 {
-    if (prepared && prepared->constants && !prepared->gpu->hung) {
+    if (!prepared || prepared->gpu->hung) {
+        return;
+    }
+
+    if (prepared->constants) {
         prepared->gpu->cl.ReleaseMemObject(prepared->constants);
     }
     apn_free(prepared);

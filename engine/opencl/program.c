@@ -38,6 +38,20 @@ static void discard(build *job)
 
 /* ---- The first launch ---- */
 
+typedef struct empty_launch {
+    cl_kernel kernel;
+    size_t group[3];
+} empty_launch;
+
+static apunn_status enqueue_empty(apn_gpu_queue *queue, const void *payload, cl_event *event)
+{
+    const empty_launch *order = payload;
+    return apn_cl_check(queue->gpu->cl.EnqueueNDRangeKernel(queue->commands, order->kernel, 3, NULL,
+                                                            order->group, order->group, 0, NULL,
+                                                            event),
+                        "clEnqueueNDRangeKernel");
+}
+
 static apunn_status launch_empty(build *job, apn_gpu_queue *queue, cl_kernel kernel)
 {
     const apn_driver *cl = &job->gpu->cl;
@@ -52,13 +66,9 @@ static apunn_status launch_empty(build *job, apn_gpu_queue *queue, cl_kernel ker
     }
     APN_TRY(apn_cl_check(code, "clSetKernelArg"));
 
-    cl_event *event;
-    size_t group[3] = {(size_t)job->variant->local, 1, 1};
-    APN_TRY(apn_command_begin(queue, &event));
-    code = cl->EnqueueNDRangeKernel(queue->commands, kernel, 3, NULL, group, group, 0, NULL, event);
-    APN_TRY(apn_command_end(queue, code, "clEnqueueNDRangeKernel", APN_UNTAGGED, false));
+    const empty_launch order = {kernel, {(size_t)job->variant->local, 1, 1}};
     queue->may_compile = true;
-    return apn_gpu_wait(queue, job->gpu->options.timeout_ms);
+    return apn_queue_run(queue, enqueue_empty, &order, sizeof order);
 }
 
 /* Some drivers finish compiling only here. A program has one group size, so once is enough. */

@@ -55,7 +55,7 @@ static apunn_status round_trip(apn_solo *solo, size_t bytes, float value, double
     APN_TRY(apn_solo_wait(solo));
     *fastest_us = fmin(*fastest_us, apn_now_us() - start);
 
-    if (*(float *)apn_gpu_address(output) != 2 * value) {
+    if (!solo->queue->gpu->options.dry_run && *(float *)apn_gpu_address(output) != 2 * value) {
         return apn_fail(APUNN_ERROR_DEVICE, "the GPU gives wrong answers by the %s memory route",
                         routes[solo->queue->gpu->route].name);
     }

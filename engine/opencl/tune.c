@@ -65,16 +65,10 @@ static void describe(const sample *shape, const float *weights, apn_layer *layer
 static apunn_status reserve_zeros(apn_gpu_queue *queue, const apn_extent *extent,
                                   apn_gpu_buffer **buffer)
 {
-    static const float zero = 0;
-    size_t bytes = sizeof zero * (size_t)(extent->images * extent->height * extent->width *
-                                          APN_PIXEL_STRIDE(extent->channels));
+    size_t bytes = sizeof(float) * (size_t)(extent->images * extent->height * extent->width *
+                                            APN_PIXEL_STRIDE(extent->channels));
     APN_TRY(apn_gpu_reserve(queue, buffer, bytes, false));
-
-    cl_event *event;
-    APN_TRY(apn_command_begin(queue, &event));
-    cl_int code = queue->gpu->cl.EnqueueFillBuffer(queue->commands, (*buffer)->memory, &zero,
-                                                   sizeof zero, 0, bytes, 0, NULL, event);
-    APN_TRY(apn_command_end(queue, code, "clEnqueueFillBuffer", APN_UNTAGGED, false));
+    APN_TRY(apn_gpu_clear(queue, *buffer, bytes));
     return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
 }
 

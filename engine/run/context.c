@@ -68,6 +68,8 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
         .memory = options->memory,
         .gemm = options->gemm,
         .precision = options->precision,
+        .dry_run = apn_dry_run_wanted(),
+        .threads = context->thread_options,
         .cache = &context->cache,
         .logger = &context->logger,
         .timeout_ms = options->gpu_timeout_ms,

@@ -119,7 +119,8 @@ static bool recall_probe(const apunn_context *context, candidate *found)
 static apunn_status find_figures(apunn_context *context, apn_tuning tuning, candidate *found)
 {
     found->figures = context->guess;
-    if (tuning != APN_TUNE_AFRESH && recall_probe(context, found)) {
+    if (tuning != APN_TUNE_AFRESH && !context->gpu_options.dry_run &&
+        recall_probe(context, found)) {
         return APUNN_OK;
     }
     if (tuning == APN_TUNE_NEVER) {
@@ -153,6 +154,13 @@ static void write_verdict(const apunn_context *context, candidate *found)
 /* Opens the device and records what was learnt of it, good or bad. */
 static apunn_status examine(apunn_context *context, apn_tuning tuning, candidate *found)
 {
+    if (context->gpu_options.dry_run) {
+        tuning = APN_TUNE_NEVER;
+        apn_log(
+            &context->logger, APUNN_LOG_WARNING,
+            "APUNN_DRY_RUN is set: the GPU's answers are not checked, and results mean nothing");
+    }
+
     found->device = context->devices[found->index];
     apunn_status status =
         apn_gpu_open(&context->gpu_options, found->index, tuning, &found->device, &found->gpu);
@@ -233,8 +241,7 @@ static apunn_status bring_up(apunn_context *context)
         return go_without(context, status, false);
     }
 
-    bool needs_figures =
-        context->options.backend == APUNN_BACKEND_AUTO || context->options.max_submission_ms > 0;
+    bool needs_figures = context->options.backend == APUNN_BACKEND_AUTO;
     status = examine(context, needs_figures ? APN_TUNE_IF_NEEDED : APN_TUNE_NEVER, &found);
     if (status != APUNN_OK) {
         return go_without(context, status, true);

@@ -1,12 +1,11 @@
 /* Context options: defaults, the environment, and checks. */
 #include "run/options.h"
 
+#include "base/folders.h"
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "cpu/cpu.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -23,6 +22,13 @@ static int from_environment(const char *variable, const char *const *names, int 
         }
     }
     return otherwise;
+}
+
+/* A privileged program does not let its user turn the checks off. */
+bool apn_dry_run_wanted(void)
+{
+    const char *value = secure_getenv("APUNN_DRY_RUN");
+    return value && strcmp(value, "1") == 0;
 }
 
 void apunn_context_defaults(apunn_context_options *options, size_t size)
@@ -80,15 +86,8 @@ static apunn_status keep_cache_dir(apn_region *texts, const char **folder)
         return keep_text(texts, folder);
     }
 
-    /* The XDG specification has a relative path ignored. */
-    const char *cache = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    char path[PATH_MAX] = "";
-    if (cache && cache[0] == '/') {
-        snprintf(path, sizeof path, "%s/apunn", cache);
-    } else if (home && home[0]) {
-        snprintf(path, sizeof path, "%s/.cache/apunn", home);
-    }
+    char path[PATH_MAX];
+    apn_user_folder("XDG_CACHE_HOME", ".cache", path);
 
     const char *found = path;
     APN_TRY(keep_text(texts, &found));

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { LATE_US = 2000 };
+
 /* Countdowns strike on reaching 1, and are off at 0. */
 typedef struct fault_plan {
     long until_failure, failures;
@@ -163,6 +165,11 @@ static void start_late_launches(void)
     cl_event gate = plan.late ? plan.gate : NULL;
     plan.gate = plan.late ? NULL : plan.gate;
     pthread_mutex_unlock(&lock);
+
+    /* The engine asks from a thread of its own as soon as it has submitted. */
+    if (gate) {
+        usleep(LATE_US);
+    }
     open_gate(gate);
 }
 

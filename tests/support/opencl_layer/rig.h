@@ -32,7 +32,8 @@ RIG_API void rig_hold_call(long number);
 /* Accepts that launch, but keeps it and all that is queued behind it waiting until rig_reset. */
 RIG_API void rig_hang_launch(long number);
 
-/* Lets no kernel start before the host asks after an event, so that a missing wait always shows. */
+/* Lets no kernel start until 2 ms after the host asks after an event, so that a missing wait shows.
+ */
 RIG_API void rig_start_late(void);
 
 /* From that launch on, kernels are accepted but not run, and every event reports an error. */
