@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 
-from support import photo_forms
+from support import label_forms, photo_forms
 
 
 def npy():
@@ -33,8 +33,22 @@ def y4m():
 
 
 def photo():
-    for write in photo_forms.FORMS.values():
+    for write in (photo_forms.FORMS | photo_forms.TIFF | photo_forms.AVIF).values():
         yield write(photo_forms.pattern(9, 5))
+
+
+def motion_jpeg():
+    picture = photo_forms.pattern(9, 5)
+    frames = [photo_forms.saved(picture, "JPEG", optimize=True)] * 2
+    for join in photo_forms.MOTION_JPEG.values():
+        yield join(frames)
+    for write in photo_forms.WITH_MORE_BEHIND.values():
+        yield write(picture)
+        yield write(picture) + frames[0]
+
+
+def labels():
+    return (text.encode() for text in label_forms.FORMS.values())
 
 
 def profile():

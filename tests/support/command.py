@@ -9,6 +9,7 @@ from onnx import helper
 from tools.dev.binding import BUILD
 
 COMMAND = BUILD / "apunn"
+TRUNCATED = "the file ends before the image does"
 
 
 def lines(result):

@@ -24,7 +24,7 @@
     X(APUNN_TYPE_UINT64, uint64_t, 0, EXACT)                                                       \
     X(APUNN_TYPE_INT64, int64_t, -EXACT, EXACT)
 
-bool shape_scan(const char **text, struct shape *shape)
+bool shape_scan(const char **text, struct array_shape *shape)
 {
     const char *next = *text;
 
@@ -59,7 +59,7 @@ struct shape_text shape_text(const int64_t *sizes, int rank)
 
 bool array_measure(struct array *array)
 {
-    const struct shape *shape = &array->shape;
+    const struct array_shape *shape = &array->shape;
     double count = 1;
 
     for (int axis = 0; axis < shape->rank; axis++) {

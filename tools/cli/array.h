@@ -8,7 +8,7 @@
 
 enum { LARGEST_RANK = 32, ARRAY_LIMIT_MIB = 2047 };
 
-struct shape {
+struct array_shape {
     int rank;
     int64_t sizes[LARGEST_RANK];
 };
@@ -16,7 +16,7 @@ struct shape {
 /* Row-major, in this machine's byte order. The owner frees `data`. */
 struct array {
     apunn_type type;
-    struct shape shape;
+    struct array_shape shape;
     size_t count;
     void *data;
 };
@@ -26,7 +26,7 @@ struct shape_text {
 };
 
 /* Reads "1x3x480x640" and moves past it. */
-bool shape_scan(const char **text, struct shape *shape);
+bool shape_scan(const char **text, struct array_shape *shape);
 
 /* The reverse, with '?' for a size that is left open. */
 struct shape_text shape_text(const int64_t *sizes, int rank);

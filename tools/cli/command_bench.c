@@ -72,7 +72,7 @@ static bool time_runs(struct engine *engine, struct timing *timing)
     return ok;
 }
 
-static void print_json(const struct bench *bench, const struct shape *shape,
+static void print_json(const struct bench *bench, const struct array_shape *shape,
                        const struct timing *timing)
 {
     cJSON *line = cJSON_CreateObject();
@@ -111,7 +111,7 @@ static void print_row(const struct bench *bench, const char *shape, const struct
     end_result();
 }
 
-static bool measure(struct bench *bench, const struct shape *shape)
+static bool measure(struct bench *bench, const struct array_shape *shape)
 {
     struct engine *engine = &bench->engine;
     struct shape_text title = shape_text(shape->sizes, shape->rank);
@@ -172,7 +172,7 @@ static int bench_image(struct bench *bench, const struct options *options)
         engine->frame = &image.frame;
         engine->detect = options->detect;
         engine->detect.native = !options->all_sizes;
-        ok = measure(bench, &(struct shape){4, {1, 3, size.height, size.width}});
+        ok = measure(bench, &(struct array_shape){4, {1, 3, size.height, size.width}});
         engine->frame = NULL;
     }
 

@@ -265,13 +265,13 @@ static void print_layers(const struct explanation *explanation)
         print_time(layer->gpu_us);
         print_time(layer->predicted_us);
         print_time(explanation->measured_us[i]);
-        printf("  %s\n", layer->reason);
+        print_field("  ", layer->reason);
     }
 }
 
 static void print_table(const struct explanation *explanation)
 {
-    const struct shape *shape = &explanation->engine.inputs[0].shape;
+    const struct array_shape *shape = &explanation->engine.inputs[0].shape;
     const apunn_counters *counters = &explanation->counters;
     const apunn_state *state = &explanation->state;
 
@@ -282,8 +282,10 @@ static void print_table(const struct explanation *explanation)
         print_text(stdout, machine_name(explanation));
         puts(explanation->machine.estimate ? ", whose figures are estimates\n" : "\n");
     } else {
-        printf("CPU: %s, %d thread%s\nGPU: %s\n\n", choice_name(isa_choices, state->isa),
-               state->threads, state->threads == 1 ? "" : "s", state->reason);
+        printf("CPU: %s, %d thread%s\n", choice_name(isa_choices, state->isa), state->threads,
+               state->threads == 1 ? "" : "s");
+        print_field("GPU: ", state->reason);
+        putchar('\n');
     }
 
     print_layers(explanation);
@@ -309,7 +311,9 @@ int command_explain(const struct options *options)
     if (ok && options->json) {
         print_json(&explanation);
     } else if (ok) {
+        begin_result();
         print_table(&explanation);
+        end_result();
     }
 
     int status = exit_status(ok);

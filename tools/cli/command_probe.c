@@ -125,10 +125,16 @@ static void print_report(apunn_context *context, const apunn_state *state)
 
     for (size_t i = 0; i < apunn_context_device_count(context); i++) {
         apunn_device device = describe_device(context, i);
+        char *driver = format_text("%s %s", device.platform, device.driver);
 
-        printf("\nDevice %zu: %s%s\n", i, device.name, (int)i == state->device ? " (in use)" : "");
-        printf("  driver:   %s %s\n  units:    %d\n  verdict:  %s\n", device.platform,
-               device.driver, device.compute_units, device.verdict);
+        printf("\nDevice %zu: ", i);
+        print_text(stdout, device.name);
+        puts((int)i == state->device ? " (in use)" : "");
+        print_field("  driver:   ", driver);
+        printf("  units:    %d\n", device.compute_units);
+        print_field("  verdict:  ", device.verdict);
+        free(driver);
+
         if (device.usable) {
             print_routes(&device);
             printf("  tiles:    %s\n", device.tiles);
@@ -136,7 +142,7 @@ static void print_report(apunn_context *context, const apunn_state *state)
         }
     }
 
-    printf("\nGPU: %s\n", state->reason);
+    print_field("\nGPU: ", state->reason);
 }
 
 /* Opening a model's runners and waiting for them is what fills the program cache. */

@@ -83,7 +83,7 @@ static bool read_input(struct engine *engine, size_t index, const char *path)
 static void blame_inputs(const struct engine *engine, const char **paths)
 {
     for (size_t i = 0; i < apunn_model_input_count(engine->model); i++) {
-        const struct shape *shape = &engine->inputs[i].shape;
+        const struct array_shape *shape = &engine->inputs[i].shape;
 
         failure_set("%s; %s is %s", failure_text(), paths[i],
                     shape_text(shape->sizes, shape->rank).text);

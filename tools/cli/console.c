@@ -1,7 +1,8 @@
 /* Standard output and standard error: whole lines, progress, and the ways to be told to stop. */
 #include "console.h"
 
-#include <ctype.h>
+#include "utf8.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -35,21 +36,23 @@ static void die_of(int number)
     raise(number);
 }
 
+/* A second Ctrl-C does not wait. A second SIGTERM does, since `timeout` always sends two. */
 static void on_interrupt(int number)
 {
-    bool second = atomic_exchange(&held_signal, number) != 0;
+    bool insists = atomic_exchange(&held_signal, number) == SIGINT && number == SIGINT;
 
-    if (second || !holding) {
+    if (insists || !holding) {
         die_of(number);
     }
 }
 
+/* Without SA_RESTART, a write that waits for a slow reader would fail in the middle of a line. */
 static void catch_interrupt(int number)
 {
     struct sigaction action;
 
     if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-        action = (struct sigaction){.sa_handler = on_interrupt};
+        action = (struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART};
         sigaction(number, &action, NULL);
     }
 }
@@ -61,6 +64,8 @@ void console_open(void)
     on_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    catch_interrupt(SIGHUP);
     catch_interrupt(SIGINT);
     catch_interrupt(SIGTERM);
 }
@@ -113,9 +118,23 @@ int console_close(int status)
 
 void print_text(FILE *stream, const char *text)
 {
-    for (; *text; text++) {
-        putc(iscntrl((unsigned char)*text) ? '?' : *text, stream);
+    while (*text) {
+        struct character character = utf8_character(text);
+
+        if (is_control(character)) {
+            putc('?', stream);
+        } else {
+            fwrite(text, 1, character.length, stream);
+        }
+        text += character.length;
     }
+}
+
+void print_field(const char *title, const char *text)
+{
+    fputs(title, stdout);
+    print_text(stdout, text);
+    putchar('\n');
 }
 
 void say(const char *format, ...)

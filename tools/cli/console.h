@@ -9,7 +9,7 @@
 
 void console_open(void);
 
-/* Ctrl-C and SIGTERM end the process at once, or at the release if they come in between. */
+/* Ctrl-C, SIGTERM and SIGHUP end the process at once, or at the release if they come in between. */
 void hold_interrupts(void);
 void release_interrupts(void);
 
@@ -34,5 +34,8 @@ void show_progress(const char *format, ...) PRINTF_LIKE(1);
 
 /* Writes a user's text with its control characters as '?', so that one line stays one line. */
 void print_text(FILE *stream, const char *text);
+
+/* Prints our own words, then such text, and ends the line. */
+void print_field(const char *title, const char *text);
 
 #endif

@@ -39,7 +39,7 @@ static bool read_header(const uint8_t *data, size_t size, struct bitmap *bitmap)
     return image_check_size(bitmap->width, bitmap->height);
 }
 
-bool check_bmp_start(const struct bytes *start)
+bool check_bmp_start(const struct encoded *start)
 {
     struct bitmap bitmap;
 
@@ -129,16 +129,17 @@ static uint32_t packed_value(const uint8_t *row, int64_t index, int bits)
 static bool read_plain(const struct encoded *file, const struct bitmap *bitmap, struct image *image)
 {
     int64_t stride = (bitmap->width * bitmap->bits + 31) / 32 * 4;
-    int64_t needed = stride * (bitmap->height - 1) + (bitmap->width * bitmap->bits + 7) / 8;
+    int64_t padding = stride - (bitmap->width * bitmap->bits + 7) / 8;
+    int64_t rows = ((int64_t)(file->size - bitmap->pixel_start) + padding) / stride;
 
-    if (needed > (int64_t)(file->size - bitmap->pixel_start)) {
-        return fail(TRUNCATED);
+    if (rows < bitmap->height && !damaged(file, image, TRUNCATED)) {
+        return false;
     }
     if (!image_allocate(image, (int)bitmap->width, (int)bitmap->height, 3)) {
         return false;
     }
 
-    for (int64_t y = 0; y < bitmap->height; y++) {
+    for (int64_t y = 0; y < bitmap->height && y < rows; y++) {
         const uint8_t *row = file->data + bitmap->pixel_start + y * stride;
 
         for (int64_t x = 0; x < bitmap->width; x++) {
@@ -180,7 +181,7 @@ static bool read_runs(const struct encoded *file, const struct bitmap *bitmap, s
         }
         next += 2 + extra;
     }
-    return y >= bitmap->height || fail(TRUNCATED);
+    return y >= bitmap->height || damaged(file, image, TRUNCATED);
 }
 
 bool decode_bmp(const struct encoded *file, struct image *image)

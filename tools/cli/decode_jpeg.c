@@ -10,32 +10,81 @@
 #include <jerror.h>
 
 /* Encoders write about ten scans. Each costs a pass over the image, however short it is. */
-enum { MOST_SCANS = 500, EXIF_MARKER = JPEG_APP0 + 1 };
+enum { MOST_SCANS = 500 };
 
-struct reader {
+/* More zeros in a row than libjpeg reads ahead, or than a picture has outside its flat parts. */
+enum { MANY_ZEROS = 32 };
+
+struct jpeg_reader {
     struct jpeg_decompress_struct jpeg; /* first, so that callbacks can find the rest */
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
-    bool ran_out;     /* the file ended without its end marker */
-    bool single_scan; /* and Huffman-coded: libjpeg then tells whether any pixels are missing */
+    const struct encoded *file;
+    struct image *image;
+    size_t scanned; /* where the data ends that the scans have used so far */
+    bool ran_out;   /* the file ended without its end marker */
+    bool has_rows;  /* all of them */
 };
 
-static _Noreturn void on_error(j_common_ptr jpeg)
+static size_t position(const struct jpeg_reader *reader)
 {
-    struct reader *reader = (struct reader *)jpeg;
+    return reader->file->size - (reader->ran_out ? 0 : reader->jpeg.src->bytes_in_buffer);
+}
+
+static void describe(j_common_ptr jpeg)
+{
     char text[JMSG_LENGTH_MAX];
 
     jpeg->err->format_message(jpeg, text);
-    failure_set(reader->ran_out ? TRUNCATED : "cannot decode this JPEG: %s", text);
-    longjmp(reader->escape, 1);
+    failure_set(((struct jpeg_reader *)jpeg)->ran_out ? TRUNCATED : "cannot decode this JPEG: %s",
+                text);
 }
 
-/* libjpeg only warns where it goes on to invent pixels. Other warnings, such as stray bytes
- * between a webcam's markers, do no harm. */
+enum jpeg_outcome { JPEG_READ, JPEG_REFUSED, JPEG_BROKE_OFF };
+
+static _Noreturn void on_error(j_common_ptr jpeg)
+{
+    describe(jpeg);
+    longjmp(((struct jpeg_reader *)jpeg)->escape, JPEG_BROKE_OFF);
+}
+
+static void refuse_or_warn(struct jpeg_reader *reader)
+{
+    if (!image_tolerate(reader->file, reader->image)) {
+        longjmp(reader->escape, JPEG_REFUSED);
+    }
+}
+
+/* Looks back from `end` to the marker that began the coded data. */
+static bool has_many_zeros(const uint8_t *data, size_t end)
+{
+    int zeros = 0;
+
+    for (size_t at = end; zeros < MANY_ZEROS && at > 1 && (data[at - 2] != 0xFF || !data[at - 1]);
+         at--) {
+        zeros = data[at - 1] ? 0 : zeros + 1;
+    }
+    return zeros == MANY_ZEROS;
+}
+
+/* A failed copy leaves zeros in place of data, and zeros are valid codes. They show in that the
+ * picture is complete before its data is. Spare bytes alone prove nothing: webcams pad. */
+static void check_spare_bytes(struct jpeg_reader *reader, size_t count)
+{
+    size_t end = position(reader);
+
+    if (reader->jpeg.input_scan_number && count <= end &&
+        has_many_zeros(reader->file->data, end - count)) {
+        failure_set("this JPEG is damaged: zeros have replaced part of its data");
+        refuse_or_warn(reader);
+    }
+}
+
+/* libjpeg only warns where it goes on to invent pixels. Other warnings do no harm. */
 static void on_message(j_common_ptr jpeg, int level)
 {
-    struct reader *reader = (struct reader *)jpeg;
+    struct jpeg_reader *reader = (struct jpeg_reader *)jpeg;
     int code = jpeg->err->msg_code;
 
     if (level >= 0) {
@@ -43,20 +92,39 @@ static void on_message(j_common_ptr jpeg, int level)
     }
 
     reader->ran_out |= code == JWRN_JPEG_EOF;
-    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-        (reader->ran_out && !reader->single_scan)) {
-        on_error(jpeg);
+    if (code == JWRN_EXTRANEOUS_DATA) {
+        check_spare_bytes(reader, (size_t)jpeg->err->msg_parm.i[0]);
+    } else if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
+               code == JWRN_ARITH_BAD_CODE) {
+        describe(jpeg);
+        refuse_or_warn(reader);
     }
 }
 
 static void on_progress(j_common_ptr jpeg)
 {
-    struct reader *reader = (struct reader *)jpeg;
+    struct jpeg_reader *reader = (struct jpeg_reader *)jpeg;
 
+    reader->scanned = position(reader) - (reader->jpeg.unread_marker ? 2 : 0);
     if (reader->jpeg.input_scan_number > MOST_SCANS) {
         failure_set("this JPEG is past the limit of %d scans", MOST_SCANS);
-        longjmp(reader->escape, 1);
+        longjmp(reader->escape, JPEG_REFUSED);
     }
+}
+
+/* For a file without its end marker. libjpeg warns of a scan that is cut short, but for one in
+ * arithmetic coding, and says nothing of scans that never came. */
+static bool has_every_scan(const struct jpeg_decompress_struct *jpeg)
+{
+    bool whole = !jpeg->arith_code;
+
+    for (int channel = 0; channel < jpeg->num_components; channel++) {
+        whole &= jpeg->comp_info[channel].quant_table != NULL;
+        for (int i = 0; jpeg->progressive_mode && i < DCTSIZE2; i++) {
+            whole &= jpeg->coef_bits[channel][i] == 0;
+        }
+    }
+    return whole;
 }
 
 static int choose_reduction(struct size full, struct reduction allowed)
@@ -99,24 +167,14 @@ static void read_rows(struct jpeg_decompress_struct *jpeg, struct image *image)
     }
 }
 
-static void apply_orientation(const struct jpeg_decompress_struct *jpeg, struct image *image)
-{
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
-        if (marker->data_length >= 4 && memcmp(marker->data, "Exif", 4) == 0) {
-            image_apply_exif(image, marker->data, marker->data_length);
-            return;
-        }
-    }
-}
-
-static bool read_jpeg(struct reader *reader, const struct encoded *file, struct image *image)
+static bool read_jpeg(struct jpeg_reader *reader)
 {
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
+    struct image *image = reader->image;
 
     jpeg_create_decompress(jpeg);
     jpeg->progress = &reader->progress;
-    jpeg_mem_src(jpeg, file->data, file->size);
-    jpeg_save_markers(jpeg, EXIF_MARKER, 0xFFFF);
+    jpeg_mem_src(jpeg, reader->file->data, reader->file->size);
     jpeg_read_header(jpeg, TRUE);
 
     struct size full = {(int)jpeg->image_width, (int)jpeg->image_height};
@@ -127,8 +185,7 @@ static bool read_jpeg(struct reader *reader, const struct encoded *file, struct 
         return fail("a JPEG of %d channels is not supported", jpeg->num_components);
     }
 
-    int reduction = choose_reduction(full, file->reduction);
-    reader->single_scan = !jpeg_has_multiple_scans(jpeg) && !jpeg->arith_code;
+    int reduction = choose_reduction(full, reader->file->decoding.reduction);
     jpeg->scale_num = 1;
     jpeg->scale_denom = (unsigned)reduction;
     jpeg_start_decompress(jpeg);
@@ -141,27 +198,56 @@ static bool read_jpeg(struct reader *reader, const struct encoded *file, struct 
     image->full = full;
     image->reduction = reduction;
     read_rows(jpeg, image);
-    apply_orientation(jpeg, image);
+    if (reader->ran_out && !has_every_scan(jpeg) && !damaged(reader->file, image, TRUNCATED)) {
+        return false;
+    }
+
+    /* Reading on to the end marker shows any spare bytes. An error there costs no pixel. */
+    reader->has_rows = true;
+    jpeg_finish_decompress(jpeg);
     return true;
 }
 
-static bool read_guarded(struct reader *reader, const struct encoded *file, struct image *image)
+static enum jpeg_outcome read_guarded(struct jpeg_reader *reader)
 {
-    if (setjmp(reader->escape)) {
-        return false;
+    switch (setjmp(reader->escape)) {
+    case 0:
+        return read_jpeg(reader) ? JPEG_READ : JPEG_REFUSED;
+    case JPEG_BROKE_OFF:
+        return reader->has_rows ? JPEG_READ : JPEG_BROKE_OFF;
+    default:
+        return JPEG_REFUSED;
     }
-    return read_jpeg(reader, file, image);
 }
 
-bool decode_jpeg(const struct encoded *file, struct image *image)
+/* Leaves the file's size at the end of the last scan that was read. */
+static enum jpeg_outcome attempt(struct encoded *file, struct image *image)
 {
-    struct reader reader = {.progress.progress_monitor = on_progress};
+    struct jpeg_reader reader = {
+        .progress.progress_monitor = on_progress, .file = file, .image = image};
 
     reader.jpeg.err = jpeg_std_error(&reader.errors);
     reader.errors.error_exit = on_error;
     reader.errors.emit_message = on_message;
 
-    bool ok = read_guarded(&reader, file, image);
+    enum jpeg_outcome outcome = read_guarded(&reader);
     jpeg_destroy_decompress(&reader.jpeg);
-    return ok;
+    file->size = reader.scanned;
+    return outcome;
+}
+
+bool decode_jpeg(const struct encoded *file, struct image *image)
+{
+    struct jpeg_outline outline = outline_file(file);
+    struct encoded part = *file;
+    enum jpeg_outcome outcome = attempt(&part, image);
+
+    /* Damage between two scans stops libjpeg, though the scans before it make a picture. */
+    if (outcome == JPEG_BROKE_OFF && part.size && image_tolerate(file, image)) {
+        outcome = attempt(&part, image);
+    }
+
+    image_orient(image, outline.orientation);
+    image_shape_pixels(image, outline.pixel_aspect);
+    return outcome == JPEG_READ;
 }

@@ -52,7 +52,7 @@ static bool read_header(const uint8_t *data, size_t size, struct portable *file)
 }
 
 /* Comments may push the size past the start, which is no failure yet. */
-bool check_pnm_start(const struct bytes *start)
+bool check_pnm_start(const struct encoded *start)
 {
     struct portable file;
 
@@ -89,7 +89,7 @@ static void read_binary(const struct portable *file, int64_t stride, uint8_t *pi
 {
     const uint8_t *row = file->next + 1; /* one space ends the header */
 
-    for (int64_t y = 0; y < file->height; y++, row += stride) {
+    for (int64_t y = 0; y < file->height && file->end - row >= stride; y++, row += stride) {
         for (int64_t i = 0; i < file->width * file->channels; i++) {
             int value = file->one_bit         ? row[i / 8] >> (7 - i % 8) & 1
                         : file->maximum > 255 ? row[2 * i] << 8 | row[2 * i + 1]
@@ -116,15 +116,15 @@ bool decode_pnm(const struct encoded *file, struct image *image)
                          ? (portable.width + 7) / 8
                          : portable.width * portable.channels << (portable.maximum > 255);
     int64_t room = portable.end - portable.next;
-    if (room < stride * portable.height + !portable.text) {
-        return fail(TRUNCATED);
+    if (room < stride * portable.height + !portable.text && !damaged(file, image, TRUNCATED)) {
+        return false;
     }
     if (!image_allocate(image, (int)portable.width, (int)portable.height, portable.channels)) {
         return false;
     }
 
     if (portable.text) {
-        return read_text(&portable, image->pixels);
+        return read_text(&portable, image->pixels) || image_tolerate(file, image);
     }
 
     /* A header written as Windows text ends in two bytes, not one. */

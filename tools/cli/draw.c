@@ -174,11 +174,12 @@ static bool save(const struct canvas *canvas, const char *path)
         return fail("the picture is too large for JPEG");
     }
 
-    FILE *stream = begin_file(path);
-    if (!stream) {
+    struct output output;
+    if (!output_begin(&output, path)) {
         return false;
     }
 
+    FILE *stream = output.stream;
     if (encoding == JPEG) {
         encoded = stbi_write_jpg_to_func(write_bytes, stream, width, height, 3, canvas->pixels,
                                          JPEG_QUALITY);
@@ -187,7 +188,7 @@ static bool save(const struct canvas *canvas, const char *path)
     } else {
         encoded = stbi_write_png_to_func(write_bytes, stream, width, height, 3, canvas->pixels, 0);
     }
-    return finish_file(stream) && (encoded || fail("out of memory"));
+    return output_finish(&output, encoded || fail("out of memory"));
 }
 
 /* A photo keeps its name, with ".png" added unless we write its format. A name that has been used

@@ -144,7 +144,7 @@ bool engine_prepare(struct engine *engine)
 }
 
 /* An open batch is 1, and an open picture is a camera's 640 by 480. */
-static bool default_shape(const apunn_tensor *input, struct shape *shape)
+static bool default_shape(const apunn_tensor *input, struct array_shape *shape)
 {
     int height_axis = input->rank == 4 && input->shape[1] < 0 ? 1 : 2;
     bool known = input->rank >= 0 && input->rank <= LARGEST_RANK;

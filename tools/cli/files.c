@@ -3,76 +3,89 @@
 
 #include "console.h"
 #include "failure.h"
+#include "source.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-bool read_up_to(FILE *stream, size_t size, struct bytes *bytes)
+bool read_file(const char *path, int limit_mib, struct bytes *bytes)
 {
-    uint8_t *data = realloc(bytes->data, size + 1);
+    struct source source;
+    bool ok = source_open(&source, path) && source_read_rest(&source, limit_mib);
 
-    if (!data) {
-        return fail("out of memory");
-    }
-
-    bytes->data = data;
-    bytes->size += fread(data + bytes->size, 1, size - bytes->size, stream);
-    data[bytes->size] = 0;
-    return !ferror(stream) || fail("%s", strerror(errno));
-}
-
-bool read_rest(FILE *stream, size_t limit_mib, struct bytes *bytes)
-{
-    uint64_t limit = (uint64_t)limit_mib << 20;
-    struct stat status;
-    uint64_t expected = fstat(fileno(stream), &status) == 0 ? (uint64_t)status.st_size : 0;
-
-    while (expected <= limit && bytes->size <= limit) {
-        uint64_t wanted = expected >= bytes->size ? expected : 2 * (uint64_t)bytes->size;
-
-        if (!read_up_to(stream, (size_t)(wanted < limit ? wanted : limit) + 1, bytes)) {
-            return false;
-        }
-        if (feof(stream)) {
-            return true;
-        }
-    }
-    return fail("the file is larger than the limit of %zu MiB", limit_mib);
-}
-
-bool read_file(const char *path, size_t limit_mib, struct bytes *bytes)
-{
-    FILE *stream = fopen(path, "rb");
-
-    if (!stream) {
-        return fail("%s", strerror(errno));
-    }
-
-    bool ok = read_rest(stream, limit_mib, bytes);
-    fclose(stream);
+    *bytes = (struct bytes){source.data, source.size};
+    source.data = NULL;
+    source_close(&source);
     return ok;
 }
 
-FILE *begin_file(const char *path)
+/* In the file's own folder, since a rename cannot leave a file system. */
+static void open_draft(struct output *output)
 {
-    hold_interrupts();
-    FILE *stream = fopen(path, "wb");
+    const char *slash = strrchr(output->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
 
-    if (!stream) {
-        failure_set("%s", strerror(errno));
-        release_interrupts();
+    for (int attempt = 0; attempt == 0 || (!output->stream && errno == EEXIST); attempt++) {
+        free(output->draft);
+        output->draft =
+            format_text("%.*s.apunn-%d-%d", folder_length, output->path, (int)getpid(), attempt);
+        output->stream = fopen(output->draft, "wbxe");
     }
-    return stream;
 }
 
-bool finish_file(FILE *stream)
+static void release(struct output *output)
 {
-    bool intact = !ferror(stream);
-    bool ok = (fclose(stream) == 0 && intact) || fail("%s", strerror(errno));
-
+    free(output->path);
+    free(output->draft);
     release_interrupts();
+}
+
+bool output_begin(struct output *output, const char *path)
+{
+    char *linked = realpath(path, NULL);
+    struct stat older;
+
+    *output = (struct output){.path = linked ? linked : format_text("%s", path)};
+    bool exists = lstat(output->path, &older) == 0;
+    bool replaceable = !exists || (S_ISREG(older.st_mode) && access(output->path, W_OK) == 0);
+
+    if (replaceable) {
+        hold_interrupts();
+        open_draft(output);
+    }
+
+    if (output->stream && exists) {
+        fchmod(fileno(output->stream), older.st_mode & 0777);
+    } else if (!output->stream && (!replaceable || errno == EACCES)) {
+        /* A file may be writable where its folder is not. */
+        free(output->draft);
+        output->draft = NULL;
+        output->stream = fopen(output->path, "wbe");
+    }
+
+    if (!output->stream) {
+        failure_set("%s", strerror(errno));
+        release(output);
+        return false;
+    }
+    hold_interrupts();
+    return true;
+}
+
+bool output_finish(struct output *output, bool complete)
+{
+    bool intact = !ferror(output->stream);
+    bool written = fclose(output->stream) == 0 && intact;
+    bool ok = complete && ((written && (!output->draft || !rename(output->draft, output->path))) ||
+                           fail("%s", strerror(errno)));
+
+    if (!ok && output->draft) {
+        unlink(output->draft);
+    }
+    release(output);
     return ok;
 }
 

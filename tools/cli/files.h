@@ -13,16 +13,20 @@ struct bytes {
     size_t size;
 };
 
-/* Appends from a stream until `bytes` holds `size` or the stream ends. */
-bool read_up_to(FILE *stream, size_t size, struct bytes *bytes);
+bool read_file(const char *path, int limit_mib, struct bytes *bytes);
 
-/* Appends the rest of a stream, or fails if that comes to more than `limit_mib` MiB. */
-bool read_rest(FILE *stream, size_t limit_mib, struct bytes *bytes);
-bool read_file(const char *path, size_t limit_mib, struct bytes *bytes);
+/* A file that is being written. It takes its name only once it is whole, and an interrupt waits for
+ * that, so no half file is left and an older one outlasts a failure. */
+struct output {
+    FILE *stream;
+    char *path;
+    char *draft; /* its name meanwhile; NULL for a device or a pipe, which is written directly */
+};
 
-/* Between these two an interrupt waits, so that no file is left half written. */
-FILE *begin_file(const char *path);
-bool finish_file(FILE *stream);
+bool output_begin(struct output *output, const char *path);
+
+/* Unless `complete`, the file is dropped and the latest failure stands. */
+bool output_finish(struct output *output, bool complete);
 
 /* As `mkdir -p`. */
 bool make_folders(const char *path);
@@ -39,6 +43,11 @@ static inline uint32_t little_endian(const uint8_t *data, int length)
         value = value << 8 | data[length];
     }
     return value;
+}
+
+static inline uint32_t big_endian(const uint8_t *data, int length)
+{
+    return __builtin_bswap32(little_endian(data, length)) >> (32 - 8 * length);
 }
 
 #endif

@@ -44,7 +44,7 @@ static void print_option(const struct option_entry *entry)
     print_wrapped(text, column, HELP_COLUMN);
 }
 
-void print_help(const struct command *command)
+void print_help(const struct subcommand *command)
 {
     printf("Usage: apunn %s [OPTION]... %s\n\n", command->name, command->arguments);
     print_wrapped(command->details, 0, 0);
@@ -62,7 +62,7 @@ void print_help(const struct command *command)
     }
 }
 
-void print_overview(const struct command *commands, size_t count)
+void print_overview(const struct subcommand *commands, size_t count)
 {
     puts("Usage: apunn COMMAND [OPTION]...\n\n"
          "Runs convolutional networks on the CPU and on a GPU that shares its memory.\n\n"

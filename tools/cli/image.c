@@ -1,21 +1,29 @@
 /* Recognises a photo's format, hands it to its decoder, and keeps track of which way is up. */
 #include "decoders.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <libexif/exif-data.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { START_SIZE = 4096, FILE_LIMIT_MIB = 2047, LONGEST_EXIF = 65535 };
+enum { START_SIZE = 4096, MOST_PIXELS = 256000000, LONGEST_SIDE = 1 << 20 };
+
+/* Television's pixels stay within 2.5. A file that claims far more has its densities wrong. */
+enum { WIDEST_PIXEL = 4 };
+
+#ifdef CODECS_STB
+#define UNSUPPORTED "is not supported by a command built with CODECS=stb"
+#define UNLESS_STB(decoder) NULL
+#else
+#define UNSUPPORTED "is not supported"
+#define UNLESS_STB(decoder) decoder
+#endif
 
 struct format {
     const char *name;
     const char *signature; /* '?' matches any byte, and '_' white space */
     size_t length;
     decoder *decode; /* NULL: known only so that the refusal can name it */
-    bool (*check_start)(const struct bytes *start);
+    bool (*check_start)(const struct encoded *start);
     bool foreign; /* not a picture */
 };
 
@@ -26,7 +34,7 @@ static const struct format formats[] = {
     {FORMAT("JPEG", "\xFF\xD8"), decode_jpeg},
     {FORMAT("PNG", "?PNG"), decode_png},
     {FORMAT("PNG", "\x89???\r\n\x1A\n"), decode_png},
-    {FORMAT("WebP", "RIFF????WEBP"), decode_webp},
+    {FORMAT("WebP", "RIFF????WEBP"), UNLESS_STB(decode_webp)},
     {FORMAT("GIF", "GIF8?a"), decode_gif},
     {FORMAT("BMP", "BM?????????????\0\0\0"), decode_bmp, check_bmp_start},
     {FORMAT("PNM", "P1_"), decode_pnm, check_pnm_start},
@@ -36,15 +44,17 @@ static const struct format formats[] = {
     {FORMAT("PNM", "P5_"), decode_pnm, check_pnm_start},
     {FORMAT("PNM", "P6_"), decode_pnm, check_pnm_start},
     {FORMAT("PAM", "P7\n")},
-    {FORMAT("AVIF", BOX("avi"))},
-    {FORMAT("AVIF", BOX("mif1????????avif"))},
-    {FORMAT("HEIC", BOX("hei"))},
-    {FORMAT("HEIC", BOX("hev"))},
-    {FORMAT("HEIC (HEIF)", BOX("m?f1"))},
+    {FORMAT("AVIF", BOX("avi")), UNLESS_STB(decode_heif)},
+    {FORMAT("AVIF", BOX("mif1????????avif")), UNLESS_STB(decode_heif)},
+    {FORMAT("HEIC", BOX("hei")), UNLESS_STB(decode_heif)},
+    {FORMAT("HEIC", BOX("hev")), UNLESS_STB(decode_heif)},
+    {FORMAT("HEIC (HEIF)", BOX("m?f1")), UNLESS_STB(decode_heif)},
     {FORMAT("Canon raw (CR3)", BOX("crx"))},
-    {FORMAT("TIFF, or a camera's raw format built on it,", "II*\0")},
-    {FORMAT("TIFF, or a camera's raw format built on it,", "MM\0*")},
-    {FORMAT("BigTIFF", "II+\0")},
+    {FORMAT("Canon raw (CR2)", "II*\0????CR\2")},
+    {FORMAT("TIFF", "II*\0"), UNLESS_STB(decode_tiff)},
+    {FORMAT("TIFF", "MM\0*"), UNLESS_STB(decode_tiff)},
+    {FORMAT("TIFF", "II+\0"), UNLESS_STB(decode_tiff)},
+    {FORMAT("TIFF", "MM\0+"), UNLESS_STB(decode_tiff)},
     {FORMAT("Fujifilm raw (RAF)", "FUJIFILMCCD")},
     {FORMAT("JPEG XL", "\xFF\x0A")},
     {FORMAT("JPEG XL", "\0\0\0\x0CJXL ")},
@@ -61,7 +71,7 @@ static const struct format formats[] = {
     {FORMAT("an SVG drawing", "<svg"), .foreign = true},
 };
 
-static bool matches(const struct format *format, const struct bytes *start)
+static bool matches(const struct format *format, const struct encoded *start)
 {
     bool same = start->size >= format->length;
 
@@ -75,7 +85,7 @@ static bool matches(const struct format *format, const struct bytes *start)
     return same;
 }
 
-static const struct format *recognise(const struct bytes *start, struct image *image)
+static const struct format *recognise(const struct encoded *start, struct image *image)
 {
     const struct format *format = formats;
 
@@ -85,43 +95,47 @@ static const struct format *recognise(const struct bytes *start, struct image *i
 
     if (format == formats + COUNT(formats)) {
         image->foreign = true;
-        failure_set(start->size ? "not a JPEG, PNG, WebP, BMP, GIF or PNM image"
-                                : "the file is empty");
+        failure_set(start->size ? "not a " PHOTO_FORMATS " image" : "the file is empty");
     } else if (format->foreign) {
         image->foreign = true;
         failure_set("this is %s, not an image%s", format->name,
                     strstr(format->name, "video") ? ": pipe it through ffmpeg as Y4M" : "");
     } else if (!format->decode) {
-        failure_set("%s is not supported: convert it to JPEG or PNG", format->name);
+        failure_set("%s " UNSUPPORTED ": convert it to JPEG or PNG", format->name);
     } else {
         return format;
     }
     return NULL;
 }
 
-bool image_read(FILE *stream, struct reduction reduction, struct image *image)
+bool image_decode(uint8_t *data, size_t size, struct decoding decoding, struct image *image)
 {
-    struct bytes file = {0};
-    const struct format *format =
-        read_up_to(stream, START_SIZE, &file) ? recognise(&file, image) : NULL;
-    bool ok = format && (!format->check_start || format->check_start(&file)) &&
-              read_rest(stream, FILE_LIMIT_MIB, &file) &&
-              format->decode(&(struct encoded){file.data, file.size, reduction}, image);
+    struct encoded file = {data, size, .decoding = decoding};
+    const struct format *format = recognise(&file, image);
 
-    free(file.data);
-    return ok;
+    file.format = format ? format->name : NULL;
+    return format && format->decode(&file, image);
+}
+
+/* What is no photo, or too large a one, is refused before the rest of it is read. */
+bool image_read(struct source *source, struct decoding decoding, struct image *image)
+{
+    source_want(source, START_SIZE);
+
+    struct encoded start = {.data = source->data, .size = source->size};
+    const struct format *format = source_check(source) ? recognise(&start, image) : NULL;
+
+    return format && (!format->check_start || format->check_start(&start)) &&
+           source_read_rest(source, SOURCE_LIMIT_MIB) &&
+           image_decode(source->data, source->size, decoding, image);
 }
 
 bool image_load(const char *path, struct image *image)
 {
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    struct source source;
+    bool ok = source_open(&source, path) && image_read(&source, (struct decoding){0}, image);
 
-    if (!stream) {
-        return fail("%s: %s", path, strerror(errno));
-    }
-
-    bool ok = image_read(stream, (struct reduction){0}, image);
-    fclose(stream);
+    source_close(&source);
     return ok || fail_about(path);
 }
 
@@ -137,9 +151,12 @@ bool image_check_size(int64_t width, int64_t height)
         return fail("the image has no pixels: its size is %" PRId64 "x%" PRId64, width, height);
     }
 
-    return (width <= INT_MAX && height <= INT_MAX &&
-            apunn_frame_bytes(APUNN_FORMAT_GREY, (int)width, (int)height)) ||
-           fail("%" PRId64 "x%" PRId64 " is past the limit of 256 megapixels", width, height);
+    if (width > MOST_PIXELS / height) {
+        return fail("%" PRId64 "x%" PRId64 " is past the limit of 256 megapixels", width, height);
+    }
+    return (width <= LONGEST_SIDE && height <= LONGEST_SIDE) ||
+           fail("%" PRId64 "x%" PRId64 " is past the limit of %d pixels a side", width, height,
+                LONGEST_SIDE);
 }
 
 bool image_allocate(struct image *image, int width, int height, int channels)
@@ -167,47 +184,30 @@ void image_turn(struct image *image, int rotation, bool mirror)
     frame->mirror ^= mirror;
 }
 
-static int read_orientation(const uint8_t *block, size_t size)
+bool image_tolerate(const struct encoded *file, struct image *image)
 {
-    ExifData *exif = exif_data_new();
-    int orientation = 1;
-
-    if (exif) {
-        exif_data_load_data(exif, block, (unsigned)size);
-        const ExifEntry *entry =
-            exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-        ExifByteOrder order = exif_data_get_byte_order(exif);
-
-        if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2) {
-            orientation = exif_get_short(entry->data, order);
-        } else if (entry && entry->format == EXIF_FORMAT_LONG && entry->size >= 4) {
-            orientation = (int)exif_get_long(entry->data, order);
-        }
-        exif_data_unref(exif);
+    if (file->decoding.allow_damaged && !image->warning[0]) {
+        snprintf(image->warning, sizeof image->warning, "%s", failure_text());
     }
-    return orientation;
+    return file->decoding.allow_damaged;
 }
 
-void image_apply_exif(struct image *image, const uint8_t *data, size_t size)
+void image_orient(struct image *image, int orientation)
 {
-    static const uint8_t prefix[6] = "Exif\0";
     static const struct {
         int rotation;
         bool mirror;
     } turns[8] = {{0, false}, {0, true},   {180, false}, {180, true},
                   {90, true}, {90, false}, {270, true},  {270, false}};
 
-    size_t skipped = size >= sizeof prefix && !memcmp(data, prefix, 4) ? sizeof prefix : 0;
-    size_t length = size - skipped < LONGEST_EXIF ? size - skipped : LONGEST_EXIF;
-    uint8_t *block = allocate(sizeof prefix + length, 1);
-
-    memcpy(mempcpy(block, prefix, sizeof prefix), data + skipped, length);
-    int orientation = read_orientation(block, sizeof prefix + length);
-    free(block);
-
     if (orientation >= 1 && orientation <= 8) {
         image_turn(image, turns[orientation - 1].rotation, turns[orientation - 1].mirror);
     }
+}
+
+void image_shape_pixels(struct image *image, double aspect)
+{
+    image->frame.pixel_aspect = aspect * WIDEST_PIXEL >= 1 && aspect <= WIDEST_PIXEL ? aspect : 0;
 }
 
 struct size image_upright_size(const struct image *image)

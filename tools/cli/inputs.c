@@ -137,33 +137,27 @@ void inputs_free(struct inputs *inputs)
     free(inputs->items);
 }
 
-FILE *input_open(const struct input *input)
+bool input_open(const struct input *input, struct source *source)
 {
-    bool piped = strcmp(input->path, "-") == 0;
-
-    if (piped && isatty(STDIN_FILENO)) {
-        failure_set("standard input is a terminal: pipe a picture or a video into it");
-        return NULL;
+    *source = (struct source){.descriptor = -1};
+    if (strcmp(input->path, "-") == 0 && isatty(STDIN_FILENO)) {
+        return fail("standard input is a terminal: pipe a picture or a video into it");
     }
-
-    FILE *stream = input->error ? NULL : piped ? stdin : fopen(input->path, "rb");
-    if (!stream) {
-        failure_set("%s", strerror(input->error ? input->error : errno));
-    }
-    return stream;
+    return input->error ? fail("%s", strerror(input->error)) : source_open(source, input->path);
 }
 
-void input_close(FILE *stream)
+enum container input_recognise(const struct input *input, struct source *source)
 {
-    if (stream && stream != stdin) {
-        fclose(stream);
-    }
+    enum container container = video_recognise(source, input_named_as_photo(input));
+
+    return container == CONTAINER_Y4M && input->in_folder ? CONTAINER_NONE : container;
 }
 
 bool input_named_as_photo(const struct input *input)
 {
-    static const char *const extensions[] = {".jpg", ".jpeg", ".png", ".webp", ".bmp",
-                                             ".gif", ".pbm",  ".pgm", ".ppm",  ".pnm"};
+    static const char *const extensions[] = {".jpg",  ".jpeg", ".mpo", ".png",  ".webp", ".heic",
+                                             ".heif", ".avif", ".tif", ".tiff", ".bmp",  ".gif",
+                                             ".pbm",  ".pgm",  ".ppm", ".pnm"};
     const char *slash = strrchr(input->path, '/');
     const char *name = slash ? slash + 1 : input->path;
     const char *extension = strrchr(name, '.');

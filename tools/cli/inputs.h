@@ -2,9 +2,8 @@
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
-#include "options.h"
+#include "video.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 struct input {
@@ -28,9 +27,11 @@ struct inputs {
 void inputs_list(const struct options *options, struct inputs *inputs);
 void inputs_free(struct inputs *inputs);
 
-/* NULL after a failure. */
-FILE *input_open(const struct input *input);
-void input_close(FILE *stream);
+/* Close the source after a failure too. */
+bool input_open(const struct input *input, struct source *source);
+
+/* A folder's Y4M is left to be skipped, like its other videos. */
+enum container input_recognise(const struct input *input, struct source *source);
 
 /* Whether the name alone claims a photo. Such a file is reported, not skipped, if it is none. */
 bool input_named_as_photo(const struct input *input);

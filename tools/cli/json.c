@@ -2,6 +2,7 @@
 #include "json.h"
 
 #include "console.h"
+#include "utf8.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,38 +16,6 @@ static void *allocate_bytes(size_t size)
 void json_open(void)
 {
     cJSON_InitHooks(&(cJSON_Hooks){allocate_bytes, free});
-}
-
-/* 0 for an ill-formed sequence. The bounds on the second byte exclude overlong forms, surrogates
- * and everything past U+10FFFF. */
-static size_t sequence_length(const unsigned char *text)
-{
-    unsigned lead = text[0];
-
-    if (lead < 0xC2 || lead > 0xF4) {
-        return lead < 0x80;
-    }
-
-    size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-
-    for (size_t i = 1; i < length; i++, low = 0x80, high = 0xBF) {
-        if (text[i] < low || text[i] > high) {
-            return 0;
-        }
-    }
-    return length;
-}
-
-size_t utf8_prefix(const char *text)
-{
-    size_t at = 0;
-
-    for (size_t length = 1; text[at] && length; at += length) {
-        length = sequence_length((const unsigned char *)text + at);
-    }
-    return at;
 }
 
 cJSON *json_add(cJSON *parent, const char *key, cJSON *value)
@@ -96,12 +65,30 @@ void json_add_shape(cJSON *parent, const char *key, const int64_t *shape, int ra
     }
 }
 
+/* cJSON leaves DEL and the C1 controls as they are, and a terminal would obey them. */
+static void put_escaped(const char *text)
+{
+    const char *plain = text;
+
+    while (*text) {
+        struct character character = utf8_character(text);
+
+        if (is_control(character)) {
+            fwrite(plain, 1, (size_t)(text - plain), stdout);
+            printf("\\u%04x", (unsigned)character.code);
+            plain = text + character.length;
+        }
+        text += character.length;
+    }
+    puts(plain);
+}
+
 void json_write(const cJSON *value)
 {
     char *text = cJSON_PrintUnformatted(value);
 
     begin_result();
-    puts(text);
+    put_escaped(text);
     end_result();
 
     cJSON_free(text);

@@ -9,9 +9,6 @@
 /* Makes cJSON end the process when memory runs out, so that it never drops a member. */
 void json_open(void);
 
-/* The length of the longest prefix that is valid UTF-8. */
-size_t utf8_prefix(const char *text);
-
 /* Adds a member to an object, or with a NULL key an element to an array, and returns it. */
 cJSON *json_add(cJSON *parent, const char *key, cJSON *value);
 

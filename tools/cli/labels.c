@@ -1,75 +1,175 @@
-/* Reads the names of a classifier's classes. A blank line is a class without a name only where the
- * model has a class for it. */
-#include "labels.h"
-
-#include "json.h"
+/* Tells the form of a labels file, and fits its names to a model's classes. */
+#include "label_forms.h"
+#include "utf8.h"
 #include "values.h"
+#include "yaml_tree.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define BLANKS " \t"
+#define SPACES " \t\r\n"
 
-enum { FILE_LIMIT_MIB = 64 };
+enum { FILE_LIMIT_MIB = 64, MOST_DIGITS = 9 };
 
-/* Cuts the first line off `text`, and gives it without the blanks around it. */
-static char *take_line(char **text)
+size_t scan_class_number(const char *text, long *number)
 {
-    char *start = *text + strspn(*text, BLANKS);
-    char *end = start + strcspn(start, "\r\n");
+    size_t digits = strspn(text, "0123456789");
 
-    *text = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != 0);
-    while (end > start && strchr(BLANKS, end[-1])) {
-        end--;
-    }
-
-    *end = 0;
-    return start;
+    digits = digits <= MOST_DIGITS ? digits : 0;
+    *number = digits ? strtol(text, NULL, 10) : 0;
+    return digits;
 }
 
-static bool split_lines(struct labels *labels)
+void labels_add_numbered(struct labels *labels, long number, const char *name)
 {
-    char *text = (char *)labels->file.data;
-    size_t named = 0;
+    labels->numbered = grow(labels->numbered, labels->numbered_count, sizeof *labels->numbered);
+    labels->numbered[labels->numbered_count++] = (struct numbered_name){number, name};
+}
 
-    if (strlen(text) < labels->file.size) {
+static bool check_encoding(const char *text, size_t size)
+{
+    size_t valid = utf8_prefix(text);
+    size_t line = 1;
+
+    if (strlen(text) < size) {
         return fail("the file is not UTF-8 text: save it as UTF-8, not UTF-16");
     }
 
-    text += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-    while (*text) {
-        const char *line = take_line(&text);
+    for (size_t at = 0; at < valid; at++) {
+        line += text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n');
+    }
+    return valid == size || fail("line %zu is not UTF-8 text: save the file as UTF-8", line);
+}
 
-        words_add(&labels->names, line);
-        named = *line ? labels->names.count : named;
-        if (line[utf8_prefix(line)]) {
-            return fail("line %zu is not UTF-8 text: save the file as UTF-8", labels->names.count);
-        }
+/* Where JSON starts, below any comments; or NULL. Plain names may start with "[unused]". */
+static const char *find_bracket(const char *text)
+{
+    const char *start = text + strspn(text, SPACES);
+
+    while (*start == '#' || strncmp(start, "//", 2) == 0) {
+        start += strcspn(start, "\r\n");
+        start += strspn(start, SPACES);
     }
 
-    labels->names.count = named;
-    return named > 0 || fail("the file holds no labels");
+    const char *end = start + strcspn(start, "]\r\n\"'");
+    bool is_name = *end == ']' && end[1 + strspn(end + 1, SPACES)];
+
+    return *start == '{' || (*start == '[' && !is_name) ? start : NULL;
+}
+
+static bool is_yaml(const char *path, const char *text)
+{
+    const char *extension = strrchr(path, '.');
+
+    return (extension && (!strcasecmp(extension, ".yaml") || !strcasecmp(extension, ".yml"))) ||
+           !strncmp(text, "names:", 6) || strstr(text, "\nnames:") || !strncmp(text, "- ", 2);
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    long a = ((const struct numbered_name *)left)->number;
+    long b = ((const struct numbered_name *)right)->number;
+
+    return (a > b) - (a < b);
+}
+
+static bool sort_numbered(struct labels *labels)
+{
+    struct numbered_name *numbered = labels->numbered;
+
+    qsort(numbered, labels->numbered_count, sizeof *numbered, compare_numbers);
+    labels->names.count = 0;
+
+    for (size_t i = 0; i < labels->numbered_count; i++) {
+        if (i > 0 && numbered[i].number == numbered[i - 1].number) {
+            return fail("class %ld is named twice, as '%s' and as '%s'", numbered[i].number,
+                        numbered[i - 1].name, numbered[i].name);
+        }
+        words_add(&labels->names, numbered[i].name);
+    }
+    return true;
+}
+
+bool labels_parse(struct labels *labels)
+{
+    char *text = (char *)labels->file.data;
+
+    if (!check_encoding(text, labels->file.size)) {
+        return false;
+    }
+
+    text += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    if (strncmp(text, "```", 3) == 0) {
+        return fail("line 1 is a Markdown fence: delete the lines with ```");
+    }
+
+    /* YAML's brackets also take what Python prints for a list or a dictionary. */
+    const char *bracket = find_bracket(text);
+    bool structured = bracket || is_yaml(labels->path, text);
+
+    labels->document = bracket ? cJSON_ParseWithOpts(bracket, NULL, true) : NULL;
+    if (structured && !labels->document && !yaml_tree_parse(text, &labels->document)) {
+        return false;
+    }
+
+    return (structured ? labels_from_document(labels) : labels_from_lines(labels, text)) &&
+           (!labels->numbered || sort_numbered(labels)) &&
+           (labels->names.count || fail("the file holds no labels"));
 }
 
 bool labels_read(const char *path, struct labels *labels)
 {
     labels->path = path;
-    return (read_file(path, FILE_LIMIT_MIB, &labels->file) && split_lines(labels)) ||
+    return (read_file(path, FILE_LIMIT_MIB, &labels->file) && labels_parse(labels)) ||
            fail_about(path);
 }
 
+/* Numbers count from 0, and may have gaps; a class in a gap goes by its index. Or they count from
+ * 1, and name every class. */
+static bool fit_numbered(struct labels *labels, size_t classes)
+{
+    size_t count = labels->numbered_count;
+    long first = labels->numbered[0].number, last = labels->numbered[count - 1].number;
+    bool from_one = first == 1 && count == classes && (size_t)last == classes;
+
+    if (!from_one && (size_t)last + 1 != classes) {
+        return fail("%s has %zu labels, numbered %ld to %ld, but the model has %zu classes",
+                    labels->path, count, first, last, classes);
+    }
+
+    labels->numerals = allocate(classes - count, sizeof *labels->numerals);
+    labels->names.count = 0;
+
+    for (size_t index = 0, next = 0; index < classes; index++) {
+        if ((size_t)labels->numbered[next].number - from_one == index) {
+            words_add(&labels->names, labels->numbered[next++].name);
+        } else {
+            snprintf(labels->numerals[index - next], sizeof *labels->numerals, "%zu", index);
+            words_add(&labels->names, labels->numerals[index - next]);
+        }
+    }
+
+    labels->numbered_count = 0;
+    return true;
+}
+
+/* A blank line is a class without a name only where the model has a class for it. */
 bool labels_fit(struct labels *labels, size_t classes)
 {
     struct words *names = &labels->names;
     size_t named = 0;
 
+    if (labels->numbered_count) {
+        return fit_numbered(labels, classes);
+    }
     if (names->count == classes) {
         return true;
     }
 
     for (size_t i = 0; i < names->count; i++) {
-        named += names->items[i][0] != 0;
+        named += labels->document || names->items[i][0] != 0;
     }
     if (named != classes) {
         return fail("%s has %zu labels, but the model has %zu classes", labels->path, named,
@@ -86,6 +186,9 @@ bool labels_fit(struct labels *labels, size_t classes)
 
 void labels_free(struct labels *labels)
 {
-    free(labels->file.data);
     free(labels->names.items);
+    free(labels->numbered);
+    free(labels->file.data);
+    cJSON_Delete(labels->document);
+    free(labels->numerals);
 }

@@ -1,5 +1,6 @@
 /* The apunn command: picks a subcommand and runs it. */
 #include "console.h"
+#include "image.h"
 #include "json.h"
 #include "options.h"
 
@@ -7,10 +8,10 @@
 #include <string.h>
 
 #define ABOUT_INPUTS                                                                               \
-    " An INPUT is a JPEG, PNG, WebP, BMP, GIF or PNM picture, a folder of them, or - for a "       \
-    "picture or a video (Y4M, or raw frames with --size and --format) on standard input."
+    " An INPUT is a photo (" PHOTO_FORMATS "), a folder of photos, a video (Motion JPEG, Y4M, or " \
+    "raw frames with --size and --format), or - for a photo or a video on standard input."
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {"detect", DETECT, command_detect, "INPUT...", "find faces in photos, folders or video",
      "Finds faces of every size, and prints them best first, in pixels of the upright picture. "
      "MODEL is a downloaded model's name, an ONNX file of YuNet or UltraFace, or a folder with "
@@ -36,7 +37,7 @@ static const struct command commands[] = {
      "each device is good for."},
 };
 
-static const struct command *find_command(const char *name)
+static const struct subcommand *find_command(const char *name)
 {
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (strcmp(commands[i].name, name) == 0) {
@@ -48,7 +49,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int run_command(const struct command *command, int argc, char **argv)
+static int run_command(const struct subcommand *command, int argc, char **argv)
 {
     struct options options;
     int status = EXIT_SUCCESS;
@@ -83,7 +84,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_SUCCESS;
     }
 
-    const struct command *command = find_command(argv[help ? 2 : 1]);
+    const struct subcommand *command = find_command(argv[help ? 2 : 1]);
     if (!command) {
         return usage_error(NULL);
     }

@@ -66,7 +66,7 @@ static bool parse_type(const char *text, struct array *array, struct storage *st
                 length < 16 ? length : 16, text);
 }
 
-static bool parse_shape(const char *text, struct shape *shape)
+static bool parse_shape(const char *text, struct array_shape *shape)
 {
     if (*text != '(') {
         return fail("the .npy header has no shape");
@@ -100,7 +100,7 @@ static bool parse_header(const char *header, struct array *array, struct storage
 }
 
 /* Where a row-major index lies when the first axis is the fastest. */
-static size_t fortran_index(const struct shape *shape, size_t index)
+static size_t fortran_index(const struct array_shape *shape, size_t index)
 {
     size_t result = 0;
 
@@ -223,15 +223,15 @@ static void write_header(FILE *stream, const apunn_tensor *tensor)
 
 bool npy_write(const char *path, const apunn_tensor *tensor)
 {
-    FILE *stream = begin_file(path);
+    struct output output;
 
-    if (!stream) {
+    if (!output_begin(&output, path)) {
         return fail_about(path);
     }
 
-    write_header(stream, tensor);
+    write_header(output.stream, tensor);
     if (tensor->count) {
-        fwrite(tensor->data, apunn_type_size(tensor->type), tensor->count, stream);
+        fwrite(tensor->data, apunn_type_size(tensor->type), tensor->count, output.stream);
     }
-    return finish_file(stream) || fail_about(path);
+    return output_finish(&output, true) || fail_about(path);
 }

@@ -11,7 +11,7 @@
 /* What getopt_long returns for an operand, and for the table's first entry. */
 enum { OPERAND = 1, FIRST_ENTRY = 256 };
 
-static void set_defaults(const struct command *command, struct options *options)
+static void set_defaults(const struct subcommand *command, struct options *options)
 {
     *options = (struct options){.command = command, .range = -1, .order = -1, .crop = -1};
     apunn_context_defaults(&options->context, sizeof options->context);
@@ -123,6 +123,9 @@ static bool check_picture_command(const struct options *options)
     if (!options->frame_size.width != !options->frame_format) {
         return fail("raw video needs both --size and --format");
     }
+    if (options->stride && !options->frame_format) {
+        return fail("--stride is for raw video: give --size and --format too");
+    }
     if (detect->max_face > 0 && detect->min_face > detect->max_face) {
         return fail("--min-face is larger than --max-face");
     }
@@ -166,7 +169,7 @@ static bool check_model_command(struct options *options)
     return options->image || !options->all_sizes || fail("--all-sizes needs --image");
 }
 
-bool options_parse(const struct command *command, int argc, char **argv, struct options *options)
+bool options_parse(const struct subcommand *command, int argc, char **argv, struct options *options)
 {
     set_defaults(command, options);
     if (!take_all(argc, argv, options)) {
@@ -188,7 +191,7 @@ void options_free(struct options *options)
     free(options->pins.items);
 }
 
-int usage_error(const struct command *command)
+int usage_error(const struct subcommand *command)
 {
     say("%s (see 'apunn %s%s--help')", failure_text(), command ? command->name : "",
         command ? " " : "");

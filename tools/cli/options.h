@@ -37,15 +37,15 @@ struct triple {
 
 /* Where an enumeration has no "auto" of its own, -1 stands for "not given". */
 struct options {
-    const struct command *command;
+    const struct subcommand *command;
     apunn_context_options context;
     apunn_detect_options detect;
     struct words operands, tensors, shapes, pins;
     const char *model, *detector, *labels, *draw, *output_dir, *image, *trace, *machine;
-    int help, json, wait, recursive, all_sizes, runs, top;
+    int help, json, wait, recursive, allow_damaged, all_sizes, runs, top;
 
     struct size frame_size;
-    int frame_format, range, matrix, rotation, mirror;
+    int frame_format, stride, range, matrix, rotation, mirror;
 
     struct size input_size;
     struct triple mean, scale, deviation;
@@ -53,7 +53,7 @@ struct options {
     int order, axes, scores;
 };
 
-struct command {
+struct subcommand {
     const char *name;
     unsigned bit;
     int (*run)(const struct options *options); /* gives the exit status */
@@ -83,17 +83,18 @@ extern const struct option_entry option_table[];
 extern const size_t option_count;
 
 /* argv[0] is the command's name. A failure is one of usage. Free the options in either case. */
-bool options_parse(const struct command *command, int argc, char **argv, struct options *options);
+bool options_parse(const struct subcommand *command, int argc, char **argv,
+                   struct options *options);
 void options_free(struct options *options);
 
 /* Splits LAYER=BACKEND. The caller frees `layer`. */
 bool parse_pin(const char *text, char **layer, apunn_backend *backend);
 
 /* Says the latest failure as one of usage, and gives the exit status for it. */
-int usage_error(const struct command *command);
+int usage_error(const struct subcommand *command);
 
-void print_overview(const struct command *commands, size_t count);
-void print_help(const struct command *command);
+void print_overview(const struct subcommand *commands, size_t count);
+void print_help(const struct subcommand *command);
 
 int command_detect(const struct options *options);
 int command_classify(const struct options *options);

@@ -14,13 +14,20 @@
 
 enum { PHOTO = -1, MANY_FILES = 200, PROGRESS_INTERVAL_MS = 100, PIPE_BYTES = 1 << 20 };
 
+struct opened_input {
+    bool open;
+    struct source source;
+    enum container container;
+};
+
 struct batch {
     const struct options *options;
     struct task *task;
     struct engine engine;
     struct inputs inputs;
     struct drawing drawing;
-    FILE *peeked; /* the only input, opened early to see whether it is a video */
+    struct decoding decoding;
+    struct opened_input first; /* a lone input is opened early, to see whether it is a video */
     size_t inputs_done, pictures_done;
     double start_ms, progress_ms;
     int rotation; /* of the latest picture */
@@ -38,9 +45,31 @@ static cJSON *begin_line(const struct input *input, int64_t frame)
     return line;
 }
 
+/* As a message begins. The caller frees it. */
+static char *picture_name(const struct input *input, int64_t frame)
+{
+    const char *name = strcmp(input->path, "-") == 0 ? "standard input" : input->path;
+
+    return frame == PHOTO ? format_text("%s", name)
+                          : format_text("%s: frame %" PRId64, name, frame);
+}
+
+static void report_warning(const struct input *input, int64_t frame, const char *warning,
+                           cJSON *line)
+{
+    char *name = picture_name(input, frame);
+
+    say("warning: %s: %s", name, warning);
+    json_add_text(line, "warning", warning);
+    free(name);
+}
+
 static void report_failure(struct batch *batch, const struct input *input, int64_t frame)
 {
-    failure_prefix(strcmp(input->path, "-") == 0 ? "standard input" : input->path);
+    char *name = picture_name(input, frame);
+
+    failure_prefix(name);
+    free(name);
     batch->status = exit_status(false);
 
     if (batch->options->json) {
@@ -124,6 +153,9 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
     bool ok = turn_upright(batch, frame, &image, line) &&
               batch->task->examine(&batch->engine, batch->task, &image, line);
 
+    if (ok && image.warning[0]) {
+        report_warning(input, frame, image.warning, line);
+    }
     if (ok) {
         /* The drawing is there by the time that a reader sees the line. */
         ok = !batch->options->draw || drawing_write(&batch->drawing, input, frame, &image,
@@ -139,44 +171,58 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
     return ok;
 }
 
-/* A frame that fails ends the video, since the next would fail in the same way. */
-static void take_frames(struct batch *batch, const struct input *input, struct video *video)
+/* A frame that cannot be examined ends the video, since the next would fail in the same way. */
+static bool take_frame(struct batch *batch, const struct input *input, int64_t index,
+                       struct video *video)
 {
     const struct options *options = batch->options;
     apunn_frame *frame = &video->image.frame;
+    enum video_result result = video_read(video);
+
+    if (result == VIDEO_END && index == 0) {
+        failure_set("the video has no frames");
+        result = VIDEO_FAILED;
+    }
+    if (result == VIDEO_FAILED || result == VIDEO_BAD_FRAME) {
+        report_failure(batch, input, index);
+    }
+    if (result != VIDEO_FRAME) {
+        return result == VIDEO_BAD_FRAME;
+    }
 
     frame->range = options->range < 0 ? frame->range : (apunn_range)options->range;
     frame->matrix = (apunn_matrix)options->matrix;
+    return take_picture(batch, input, index, &video->image);
+}
 
-    for (int64_t index = 0; console_listening(); index++) {
-        enum video_result result = video_read(video);
+static bool open_video(const struct batch *batch, struct opened_input *opened, struct video *video)
+{
+    const struct options *options = batch->options;
+    struct raw_layout layout = {(apunn_format)options->frame_format, options->frame_size,
+                                .stride = options->stride};
 
-        if (result == VIDEO_END && index == 0) {
-            failure_set("the video has no frames");
-            result = VIDEO_FAILED;
-        }
-        if (result == VIDEO_FAILED) {
-            report_failure(batch, input, index);
-        }
-        if (result != VIDEO_FRAME || !take_picture(batch, input, index, &video->image)) {
-            return;
-        }
-        update_progress(batch, true);
+    switch (opened->container) {
+    case CONTAINER_RAW:
+        return video_open_raw(&opened->source, layout, video);
+    case CONTAINER_Y4M:
+        return video_open_y4m(&opened->source, video);
+    default:
+        return video_open_motion_jpeg(&opened->source, batch->decoding, video);
     }
 }
 
-static void take_video(struct batch *batch, const struct input *input, FILE *stream)
+static void take_video(struct batch *batch, const struct input *input, struct opened_input *opened)
 {
-    const struct options *options = batch->options;
     struct video video;
 
     /* Room for a frame lets the writer prepare the next one meanwhile. Files just refuse. */
-    fcntl(fileno(stream), F_SETPIPE_SZ, PIPE_BYTES);
+    fcntl(opened->source.descriptor, F_SETPIPE_SZ, PIPE_BYTES);
 
-    if (options->frame_format ? video_open_raw(stream, (apunn_format)options->frame_format,
-                                               options->frame_size, &video)
-                              : video_open_y4m(stream, &video)) {
-        take_frames(batch, input, &video);
+    if (open_video(batch, opened, &video)) {
+        for (int64_t index = 0; console_listening() && take_frame(batch, input, index, &video);
+             index++) {
+            update_progress(batch, true);
+        }
     } else {
         report_failure(batch, input, PHOTO);
     }
@@ -195,9 +241,35 @@ static void take_photo(struct batch *batch, const struct input *input, struct im
     }
 }
 
-static bool is_video(const struct batch *batch, const struct input *input, FILE *stream)
+static struct opened_input open_input(const struct options *options, const struct input *input)
 {
-    return stream && (batch->options->frame_format || (!input->in_folder && video_is_next(stream)));
+    struct opened_input opened = {0};
+
+    opened.open = input_open(input, &opened.source);
+    if (opened.open) {
+        opened.container =
+            options->frame_format ? CONTAINER_RAW : input_recognise(input, &opened.source);
+    }
+    return opened;
+}
+
+static void read_input(struct batch *batch, const struct input *input, struct image *image)
+{
+    struct opened_input opened =
+        batch->first.open ? batch->first : open_input(batch->options, input);
+
+    batch->first.open = false;
+    if (opened.container != CONTAINER_NONE) {
+        take_video(batch, input, &opened);
+        source_close(&opened.source);
+        return;
+    }
+
+    image->foreign = input->error == ENOENT; /* a link to nothing */
+    bool decoded = opened.open && image_read(&opened.source, batch->decoding, image);
+
+    source_close(&opened.source);
+    take_photo(batch, input, image, decoded);
 }
 
 static void take_input(struct batch *batch, const struct input *input, struct prefetch *prefetch)
@@ -205,20 +277,10 @@ static void take_input(struct batch *batch, const struct input *input, struct pr
     struct image image = {0};
     enum fetched fetched = prefetch_next(prefetch, &image);
 
-    if (fetched != FETCHED_NOTHING) {
-        take_photo(batch, input, &image, fetched == FETCHED_IMAGE);
+    if (fetched == FETCHED_NOTHING) {
+        read_input(batch, input, &image);
     } else {
-        FILE *stream = batch->peeked ? batch->peeked : input_open(input);
-
-        batch->peeked = NULL;
-        if (is_video(batch, input, stream)) {
-            take_video(batch, input, stream);
-        } else {
-            image.foreign = input->error == ENOENT; /* a link to nothing */
-            take_photo(batch, input, &image,
-                       stream && image_read(stream, batch->task->reduction, &image));
-        }
-        input_close(stream);
+        take_photo(batch, input, &image, fetched == FETCHED_IMAGE);
     }
     image_free(&image);
 }
@@ -229,13 +291,14 @@ static void take_inputs(struct batch *batch)
     apunn_state state = {.size = sizeof state};
     bool overlap = inputs->count > 1 && !batch->options->frame_format;
 
-    if (batch->options->draw) {
-        batch->task->reduction = (struct reduction){0};
+    batch->decoding.allow_damaged = batch->options->allow_damaged;
+    if (!batch->options->draw) {
+        batch->decoding.reduction = batch->task->reduction;
     }
 
     apunn_context_state(batch->engine.context, &state);
     struct prefetch *prefetch =
-        prefetch_start(inputs, batch->task->reduction, overlap ? state.threads : 0);
+        prefetch_start(inputs, batch->decoding, overlap ? state.threads : 0);
 
     batch->start_ms = now_ms();
     while (batch->inputs_done < inputs->count && console_listening()) {
@@ -271,8 +334,8 @@ static enum work estimate_work(struct batch *batch)
         return batch->inputs.count < MANY_FILES ? WORK_SOME : WORK_MUCH;
     }
 
-    batch->peeked = input_open(only);
-    if (!is_video(batch, only, batch->peeked)) {
+    batch->first = open_input(batch->options, only);
+    if (batch->first.container == CONTAINER_NONE) {
         return WORK_LITTLE;
     }
     return only->regular ? WORK_SOME : WORK_ENDLESS;
@@ -296,7 +359,9 @@ int for_each_picture(const struct options *options, struct task *task)
         report_skipped(&batch);
     }
 
-    input_close(batch.peeked);
+    if (batch.first.open) {
+        source_close(&batch.first.source);
+    }
     engine_close(&batch.engine);
     drawing_close(&batch.drawing);
     inputs_free(&batch.inputs);

@@ -6,6 +6,8 @@
 #include "image.h"
 #include "json.h"
 
+#include <stdio.h>
+
 struct task {
     void *user;
     bool (*open)(struct engine *engine, struct task *task); /* may set `reduction` */

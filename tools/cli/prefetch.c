@@ -2,8 +2,6 @@
  * order needs no sorting, and memory is bounded by the number of threads. */
 #include "prefetch.h"
 
-#include "video.h"
-
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -23,7 +21,7 @@ struct lane {
 
 struct prefetch {
     const struct inputs *inputs;
-    struct reduction reduction;
+    struct decoding decoding;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool stopping;
@@ -31,23 +29,22 @@ struct prefetch {
     struct lane lanes[MOST_THREADS];
 };
 
-static enum fetched fetch(const struct input *input, struct reduction reduction,
-                          struct image *image)
+static enum fetched fetch(const struct input *input, struct decoding decoding, struct image *image)
 {
     if (!input->regular || strcmp(input->path, "-") == 0) {
         return FETCHED_NOTHING;
     }
 
-    FILE *stream = input_open(input);
+    struct source source;
     enum fetched fetched = FETCHED_FAILURE;
 
-    if (stream && !input->in_folder && video_is_next(stream)) {
-        fetched = FETCHED_NOTHING;
-    } else if (stream && image_read(stream, reduction, image)) {
-        fetched = FETCHED_IMAGE;
+    if (input_open(input, &source)) {
+        fetched = input_recognise(input, &source) != CONTAINER_NONE ? FETCHED_NOTHING
+                  : image_read(&source, decoding, image)            ? FETCHED_IMAGE
+                                                                    : FETCHED_FAILURE;
     }
 
-    input_close(stream);
+    source_close(&source);
     return fetched;
 }
 
@@ -82,7 +79,7 @@ static void *run_lane(void *argument)
 
     for (; index < prefetch->inputs->count && wait_until(lane, false);
          index += prefetch->lane_count) {
-        lane->fetched = fetch(&prefetch->inputs->items[index], prefetch->reduction, &lane->image);
+        lane->fetched = fetch(&prefetch->inputs->items[index], prefetch->decoding, &lane->image);
         free(lane->failure);
         lane->failure = format_text("%s", failure_text());
         announce(prefetch, &lane->full, true);
@@ -90,14 +87,13 @@ static void *run_lane(void *argument)
     return NULL;
 }
 
-struct prefetch *prefetch_start(const struct inputs *inputs, struct reduction reduction,
-                                int threads)
+struct prefetch *prefetch_start(const struct inputs *inputs, struct decoding decoding, int threads)
 {
     struct prefetch *prefetch = allocate(1, sizeof *prefetch);
     sigset_t all, before;
 
     *prefetch =
-        (struct prefetch){inputs, reduction, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+        (struct prefetch){inputs, decoding, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
                           .lane_count = threads < MOST_THREADS ? threads : MOST_THREADS};
 
     sigfillset(&all);

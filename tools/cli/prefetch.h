@@ -14,8 +14,7 @@ enum fetched {
 struct prefetch;
 
 /* With no threads, or if none can be had, every input is left to the caller. */
-struct prefetch *prefetch_start(const struct inputs *inputs, struct reduction reduction,
-                                int threads);
+struct prefetch *prefetch_start(const struct inputs *inputs, struct decoding decoding, int threads);
 
 /* The next input, in order. The caller frees the image. A failure is in failure_text(). */
 enum fetched prefetch_next(struct prefetch *prefetch, struct image *image);

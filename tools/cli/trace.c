@@ -91,14 +91,14 @@ bool trace_record(cJSON *trace, struct engine *engine, const char *title)
 
 bool trace_write(const cJSON *trace, const char *path)
 {
-    FILE *stream = begin_file(path);
+    struct output output;
 
-    if (!stream) {
+    if (!output_begin(&output, path)) {
         return fail_about(path);
     }
 
     char *text = cJSON_PrintUnformatted(trace);
-    fprintf(stream, "%s\n", text);
+    fprintf(output.stream, "%s\n", text);
     cJSON_free(text);
-    return finish_file(stream) || fail_about(path);
+    return output_finish(&output, true) || fail_about(path);
 }

@@ -138,7 +138,7 @@ bool parse_pins(const char *text, void *member)
 
 bool parse_shapes(const char *text, void *member)
 {
-    struct shape shape;
+    struct array_shape shape;
 
     for (const char *rest = text; shape_scan(&rest, &shape); rest++) {
         if (*rest != ',') {

@@ -1,25 +1,46 @@
-/* Reads video from a stream: Y4M, or raw frames of a stated size and format. */
+/* Reads video from a source: Y4M, Motion JPEG, or raw frames of a stated size and format. */
 #ifndef CLI_VIDEO_H
 #define CLI_VIDEO_H
 
 #include "image.h"
+#include "jpeg_outline.h"
+
+enum container { CONTAINER_NONE, CONTAINER_RAW, CONTAINER_Y4M, CONTAINER_MOTION_JPEG };
+
+/* What each frame of a raw or Y4M video is like. */
+struct raw_layout {
+    apunn_format format;
+    struct size size;
+    int stride; /* 0: rows have no padding */
+    apunn_range range;
+    double pixel_aspect;
+    bool full_chroma; /* 4:4:4, which is halved across to the format's 4:2:2 */
+    size_t bytes;
+};
 
 /* `image` holds the latest frame. Free it with image_free, after a failure too. */
 struct video {
-    FILE *stream;
+    struct source *source;
+    enum container container;
     struct image image;
-    size_t frame_bytes; /* in the stream */
-    bool framed;        /* a line comes before each frame */
-    bool full_chroma;   /* 4:4:4, which is halved across to 4:2:2 */
+    struct raw_layout layout;
+    struct decoding decoding;
+    struct jpeg_outline jpeg;
 };
 
-/* Peeks at one byte, which tells Y4M from every photo format. */
-bool video_is_next(FILE *stream);
+/* CONTAINER_NONE leaves the source ready for image_read. */
+enum container video_recognise(struct source *source, bool named_as_photo);
 
-bool video_open_y4m(FILE *stream, struct video *video);
-bool video_open_raw(FILE *stream, apunn_format format, struct size size, struct video *video);
+bool video_open_raw(struct source *source, struct raw_layout layout, struct video *video);
+bool video_open_y4m(struct source *source, struct video *video);
+bool video_open_motion_jpeg(struct source *source, struct decoding decoding, struct video *video);
 
-enum video_result { VIDEO_FRAME, VIDEO_END, VIDEO_FAILED };
+enum video_result {
+    VIDEO_FRAME,
+    VIDEO_BAD_FRAME, /* a failure that the next frame may not share */
+    VIDEO_FAILED,
+    VIDEO_END
+};
 enum video_result video_read(struct video *video);
 
 #endif

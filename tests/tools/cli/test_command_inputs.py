@@ -20,16 +20,6 @@ Y4M_HEADER = b"YUV4MPEG2 W32 H32 F25:1 C420jpeg\n"
 Y4M_FRAME = b"FRAME\n" + bytes(32 * 48)
 
 
-@pytest.fixture
-def arguments(network_file):
-    return ["detect", "-m", network_file("yunet"), "--json", "--backend", "cpu"]
-
-
-@pytest.fixture
-def detect(apunn, arguments, tmp_path):
-    return lambda *words, **options: apunn(*arguments, *words, cwd=tmp_path, **options)
-
-
 def fill(folder, files):
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

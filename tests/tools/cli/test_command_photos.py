@@ -1,63 +1,15 @@
 """Photo files in every form: their pixels, their faces, and the refusals."""
 
-import io
 import json
 import struct
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image
 
 from support import photo_forms
-from support.command import assert_same_faces, complaint, lines
-from support.photo_forms import FORMS, LOSSLESS, LOSSY, pattern, saved
-
-TRUNCATED = "the file ends before the image does"
-
-
-@pytest.fixture
-def decode(apunn, network_file, tmp_path):
-    """Gives each file's upright pixels, as --draw writes them with no face, or else its error."""
-
-    def run(files):
-        folder, drawn = tmp_path / "in", tmp_path / "drawn"
-        folder.mkdir()
-        paths = [folder / f"{index}.png" for index in range(len(files))]
-        for path, data in zip(paths, files, strict=True):
-            path.write_bytes(data)
-
-        model = ["-m", network_file("yunet"), "--native", "--threshold", 1, "--max-face", 0.001]
-        result = apunn(
-            "detect",
-            *model,
-            "--backend",
-            "cpu",
-            "--json",
-            "--draw",
-            drawn,
-            "--",
-            *paths,
-            status=None,
-        )
-        results = lines(result)
-
-        assert result.returncode == any("error" in line for line in results)
-        return [
-            line["error"].removeprefix(f"{path}: ")
-            if "error" in line
-            else np.asarray(Image.open(drawn / path.name))
-            for path, line in zip(paths, results, strict=True)
-        ]
-
-    return run
-
-
-def as_pillow_decodes(data):
-    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
-    if picture.mode.startswith("I"):
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    picture.info.pop("transparency", None)
-    return np.asarray(picture.convert("RGB"))
+from support.command import TRUNCATED, assert_same_faces, complaint, lines
+from support.photo_forms import FORMS, LOSSLESS, LOSSY, as_pillow_decodes, pattern, saved
 
 
 def test_every_form_decodes_as_in_pillow_whatever_its_extension(decode):
@@ -96,7 +48,7 @@ def test_refusals_name_the_format(decode):
     files = {
         "HEIC": b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
         "AVIF": b"\0\0\0\x1cftypavif\0\0\0\0avifmif1",
-        "TIFF": saved(pattern(), "TIFF"),
+        "TIFF": b"II*\0\x08\0\0\0",
         "JPEG XL": b"\xff\x0a\xfa\x7f",
         "MP4": b"\0\0\0\x20ftypisom\0\0\2\0",
         "PDF": b"%PDF-1.7\n",
@@ -118,6 +70,26 @@ def test_a_size_past_the_limit_is_refused_from_the_header(decode):
         b"P6 20000 20000 255\n",
     ]
     assert set(decode(files)) == {"20000x20000 is past the limit of 256 megapixels"}
+
+
+def test_a_side_past_its_limit_is_not_blamed_on_megapixels(decode):
+    side = 2**20 + 1
+    files = [photo_forms.png(side, 1, 8, 0, [bytes(side)]), f"P5 {side} 1 255\n".encode()]
+    assert set(decode(files)) == {f"{side}x1 is past the limit of 1048576 pixels a side"}
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_bad_pointer_in_exif_does_not_hide_the_orientation(decode, order):
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, 2)
+    entries = struct.pack(f"{order}HHIIHHIH6x", 0x8769, 4, 1, 9999, 0x0112, 3, 1, 6)
+    jpeg, png = saved(pattern(), "JPEG"), saved(pattern(), "PNG")
+    files = [
+        photo_forms.with_jpeg_segment(jpeg, 0xE1, b"Exif\0\0" + start + entries),
+        photo_forms.with_png_chunk(png, b"eXIf", b"Exif\0\0" + start + entries),
+        png[:-12] + photo_forms.png_chunk(b"eXIf", start + entries) + png[-12:],
+    ]
+    for pixels, plain in zip(decode(files), [jpeg, png, png], strict=True):
+        np.testing.assert_allclose(pixels, np.rot90(as_pillow_decodes(plain), -1), atol=1)
 
 
 def test_the_format_suites_decode_as_in_pillow(corpus, decode):

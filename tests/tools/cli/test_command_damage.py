@@ -1,0 +1,82 @@
+"""Photos that have lost something: what is refused, what is read, and --allow-damaged."""
+
+import numpy as np
+
+from support.command import TRUNCATED, complaint, lines
+from support.photo_forms import FORMS, as_pillow_decodes, noisy, saved, tiff
+
+JPEGS = {
+    "baseline": saved(noisy(), "JPEG", quality=100),
+    "optimised": saved(noisy(), "JPEG", quality=95, optimize=True),
+    "progressive": saved(noisy(), "JPEG", quality=95, progressive=True),
+    "restarts": saved(noisy(), "JPEG", quality=95, restart_marker_rows=1),
+}
+
+
+def test_zeros_in_place_of_a_jpegs_data_are_refused(read_photos):
+    files = {}
+    for name, jpeg in JPEGS.items():
+        for kept in (len(jpeg) // 6, len(jpeg) // 2, len(jpeg) * 9 // 10):
+            zeroed = jpeg[:kept] + bytes(len(jpeg) * 9)
+            files[name, kept, "open"] = zeroed
+            files[name, kept, "closed"] = zeroed + jpeg[-2:]
+            files[name, kept, "hole"] = jpeg[:kept] + bytes(512) + jpeg[kept + 512 :]
+
+    strict, lenient = read_photos(files.values()), read_photos(files.values(), "--allow-damaged")
+    assert [key for key, line in zip(files, strict, strict=True) if "error" not in line] == []
+    assert [key for key, line in zip(files, lenient, strict=True) if "warning" not in line] == []
+
+
+def test_a_file_that_lacks_only_its_end_marker_is_whole(read_photos):
+    flat = saved(noisy().crop((0, 0, 96, 960)), "JPEG", optimize=True)
+    assert bytes(64) in flat
+    pairs = [(flat, flat), (FORMS["png"](noisy()), FORMS["png"](noisy())[:-12])]
+    for jpeg in JPEGS.values():
+        pairs += [
+            (jpeg, jpeg[:-2] + end) for end in (b"", b"\xff", bytes(999), bytes(99) + jpeg[-2:])
+        ]
+
+    for (whole, _), line in zip(pairs, read_photos([cut for _, cut in pairs]), strict=True):
+        assert line.keys() & {"error", "warning"} == set()
+        np.testing.assert_allclose(line["pixels"], as_pillow_decodes(whole), atol=1)
+
+
+def test_a_progressive_jpeg_cut_near_the_end_of_a_scan_is_damaged(read_photos):
+    jpeg = JPEGS["progressive"]
+    files = [jpeg[: jpeg.rindex(b"\xff\xc4") + extra] for extra in (0, 1, 3, 9, 30)]
+
+    assert {line["error"] for line in read_photos(files)} == {TRUNCATED}
+    for line in read_photos(files, "--allow-damaged"):
+        assert line["warning"] == TRUNCATED
+        assert np.abs(line["pixels"] - as_pillow_decodes(jpeg).astype(int)).mean() < 6
+
+
+def test_allow_damaged_reads_the_rows_that_are_there(read_photos):
+    names = ["jpeg", "png", "gif", "webp", "webp-lossless", "bmp-gimp", "ppm", "ppm-text"]
+    whole = {name: FORMS[name](noisy(96, 192)) for name in names}
+    whole |= {"tiff": tiff(noisy(96, 192)), "gif": saved(noisy(96, 192), "GIF", interlace=False)}
+    cuts = [data[: len(data) * 2 // 3] for data in whole.values()]
+
+    assert all("error" in line for line in read_photos(cuts))
+    for name, line in zip(whole, read_photos(cuts, "--allow-damaged"), strict=True):
+        assert line.get("warning"), name
+        expected = as_pillow_decodes(whole[name])
+        np.testing.assert_allclose(line["pixels"][:32], expected[:32], atol=1, err_msg=name)
+    assert not any("warning" in line for line in read_photos(whole.values(), "--allow-damaged"))
+
+
+def test_a_pngs_wrong_checksum_is_damage(read_photos):
+    png = bytearray(FORMS["png"](noisy()))
+    png[-13] ^= 1
+
+    assert "CRC" in read_photos([png])[0]["error"]
+    (line,) = read_photos([png], "--allow-damaged")
+    assert "CRC" in line["warning"]
+    np.testing.assert_array_equal(line["pixels"], noisy())
+
+
+def test_the_warning_is_also_said_and_a_header_is_still_needed(detect):
+    result = detect("--allow-damaged", "-", input=JPEGS["baseline"][:-20])
+    assert lines(result)[0]["warning"] == TRUNCATED
+    assert complaint(result) == f"apunn: warning: standard input: {TRUNCATED}"
+    detect("--allow-damaged", "-", input=JPEGS["baseline"][:99], status=1)

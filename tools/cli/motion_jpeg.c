@@ -1,0 +1,153 @@
+/* Splits Motion JPEG into frames, and tells it from a photo that has more behind its picture:
+ * previews, depth or gain maps, or a motion photo's video. */
+#include "motion_jpeg.h"
+
+#include "files.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* A pipe that stays open and silent after a picture is a camera between two frames. */
+enum { PATIENCE_MS = 500, FOR_EVER = -1 };
+enum { START_SIZE = 3, BOX_HEADER = 8, LONG_BOX_HEADER = 16, LONGEST_PART_HEADER = 1024 };
+
+enum sighting { SEEN_PICTURE, SEEN_END, SEEN_SILENCE };
+
+static const uint8_t picture_start[START_SIZE] = {0xFF, 0xD8, 0xFF};
+
+static bool is_picture(const uint8_t *data)
+{
+    return memcmp(data, picture_start, START_SIZE) == 0;
+}
+
+static bool is_mp4(const uint8_t *data)
+{
+    return memcmp(data, "\0\0\0", 3) == 0 && data[3] >= BOX_HEADER && !memcmp(data + 4, "ftyp", 4);
+}
+
+/* An MP4 is a series of boxes, each a length and four letters. Its data may look like anything. */
+static void drop_mp4(struct source *source, size_t at)
+{
+    while (source_want(source, at + LONG_BOX_HEADER)) {
+        const uint8_t *box = source->data + at;
+        uint64_t length = big_endian(box, 4);
+
+        if (length == 1) {
+            length = (uint64_t)big_endian(box + 8, 4) << 32 | big_endian(box + 12, 4);
+        }
+        if (is_picture(box) || !islower(box[4]) || !islower(box[5]) || !islower(box[6])) {
+            return;
+        }
+        source_drop(source, at, length < BOX_HEADER ? UINT64_MAX : length);
+    }
+    source->size = at;
+}
+
+/* Drops what lies between `at` and the next picture, such as padding or a multipart header. */
+static enum sighting seek_picture(struct source *source, size_t at, int patience_ms)
+{
+    for (;;) {
+        if (source->size < at + BOX_HEADER) {
+            if (!source_stirs(source, patience_ms)) {
+                return SEEN_SILENCE;
+            }
+            if (!source_want(source, source->size + 1)) {
+                bool cut_short = source->size >= at + START_SIZE && is_picture(source->data + at);
+
+                return cut_short ? SEEN_PICTURE : SEEN_END;
+            }
+        } else if (is_picture(source->data + at)) {
+            return SEEN_PICTURE;
+        } else if (is_mp4(source->data + at)) {
+            drop_mp4(source, at);
+        } else {
+            const uint8_t *next = source->data + at + 1;
+            const uint8_t *last = source->data + source->size - BOX_HEADER;
+
+            while (next <= last && !is_picture(next) && !is_mp4(next)) {
+                next++;
+            }
+            source_drop(source, at, (size_t)(next - source->data) - at);
+        }
+    }
+}
+
+/* Gives the offset after a picture and its companions. */
+static size_t pass_companions(struct source *source, const struct jpeg_outline *picture)
+{
+    size_t end = picture->end;
+
+    for (int i = 0; i < picture->companions; i++) {
+        if (seek_picture(source, end, FOR_EVER) == SEEN_PICTURE) {
+            end = outline_jpeg(source, end).end;
+        }
+    }
+    return end;
+}
+
+/* Cameras append pictures that nothing announces: of another size, or under a header of their own.
+ */
+static bool has_twin_behind(struct source *source, const struct jpeg_outline *first)
+{
+    size_t at = first->end;
+
+    while (!first->companions && source_want(source, at + START_SIZE)) {
+        if (is_picture(source->data + at)) {
+            struct size size = outline_jpeg(source, at).size;
+
+            return size.width == first->size.width && size.height == first->size.height;
+        }
+        if (source->data[at] != 0 && source->data[at] != 0xFF && !isspace(source->data[at])) {
+            break;
+        }
+        at++;
+    }
+    return false;
+}
+
+/* HTTP's multipart form: a boundary line and headers come before each picture. */
+static bool is_multipart(struct source *source)
+{
+    if (memcmp(source->data, "--", 2) != 0 && memcmp(source->data, "\r\n-", 3) != 0) {
+        return false;
+    }
+
+    for (size_t at = 0; at < LONGEST_PART_HEADER && source_want(source, at + START_SIZE); at++) {
+        if (is_picture(source->data + at)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool motion_jpeg_is_next(struct source *source, bool named_as_photo)
+{
+    if (!source_want(source, START_SIZE)) {
+        return false;
+    }
+    if (!is_picture(source->data)) {
+        return is_multipart(source);
+    }
+
+    struct jpeg_outline first = outline_jpeg(source, 0);
+    if (named_as_photo
+            ? has_twin_behind(source, &first)
+            : seek_picture(source, pass_companions(source, &first), PATIENCE_MS) != SEEN_END) {
+        return true;
+    }
+
+    source->size = first.end;
+    source->ended = true;
+    return false;
+}
+
+bool motion_jpeg_advance(struct source *source, struct jpeg_outline *frame)
+{
+    source_drop(source, 0, pass_companions(source, frame));
+    if (seek_picture(source, 0, FOR_EVER) != SEEN_PICTURE) {
+        return false;
+    }
+
+    *frame = outline_jpeg(source, 0);
+    return true;
+}
