@@ -86,6 +86,7 @@ static void print_json(const struct bench *bench, const struct array_shape *shap
     json_add_number(line, "runs", (double)timing->runs, 0);
     json_add_number(line, "gpu_runs", (double)timing->gpu_runs, 0);
     json_add_number(line, "fallbacks", (double)timing->fallbacks, 0);
+    json_add_text(line, "precision", engine_precision(&bench->engine));
 
     if (bench->engine.frame) {
         json_add_number(line, "faces", (double)bench->engine.face_count, 0);
@@ -101,8 +102,10 @@ static void print_row(const struct bench *bench, const char *shape, const struct
     if (bench->lines == 0) {
         print_text(stdout, bench->engine.frame ? apunn_detector_family(bench->engine.detector)
                                                : bench->engine.path);
-        printf(": opened in %.2f ms\n%-18s %10s %10s %10s %10s %6s %9s\n", bench->open_ms, "shape",
-               "first ms", "median ms", "min ms", "p99 ms", "runs", "with GPU");
+        printf(": opened in %.2f ms, with %s precision\n", bench->open_ms,
+               engine_precision(&bench->engine));
+        printf("%-18s %10s %10s %10s %10s %6s %9s\n", "shape", "first ms", "median ms", "min ms",
+               "p99 ms", "runs", "with GPU");
     }
 
     printf("%-18s %10.3f %10.3f %10.3f %10.3f %6zu %9llu\n", shape, timing->first_ms,

@@ -170,6 +170,7 @@ static void print_json(const struct explanation *explanation)
         json_add_text(object, "gpu", explanation->state.reason);
     }
 
+    json_add_text(object, "precision", engine_precision(engine));
     json_add_time(object, "plan_us", counters->plan_us);
     json_add_number(object, "arena_bytes", (double)counters->arena_bytes, 0);
     json_add_number(object, "recomputed", counters->recomputed, 4);
@@ -276,7 +277,8 @@ static void print_table(const struct explanation *explanation)
     const apunn_state *state = &explanation->state;
 
     print_text(stdout, explanation->engine.path);
-    printf(" at %s\n", shape_text(shape->sizes, shape->rank).text);
+    printf(" at %s, with %s precision\n", shape_text(shape->sizes, shape->rank).text,
+           engine_precision(&explanation->engine));
     if (explanation->machine.figures) {
         printf("Planned, not run, for ");
         print_text(stdout, machine_name(explanation));

@@ -66,8 +66,9 @@ static void add_device(cJSON *devices, apunn_context *context, size_t index)
     add_figures(object, context, (int)index);
 }
 
-static void print_json(apunn_context *context, const apunn_state *state)
+static void print_json(const struct engine *engine, const apunn_state *state)
 {
+    apunn_context *context = engine->context;
     cJSON *object = cJSON_CreateObject();
 
     json_add_number(object, "version", MACHINE_VERSION, 0);
@@ -78,6 +79,7 @@ static void print_json(apunn_context *context, const apunn_state *state)
     json_add(object, "device",
              state->device < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(state->device));
     json_add_text(object, "gpu", state->reason);
+    json_add_text(object, "precision", engine_precision(engine));
 
     cJSON *devices = json_add(object, "devices", cJSON_CreateArray());
     for (size_t i = 0; i < apunn_context_device_count(context); i++) {
@@ -167,10 +169,11 @@ int command_probe(const struct options *options)
               check(apunn_context_state(engine.context, &state));
 
     if (ok && options->json) {
-        print_json(engine.context, &state);
+        print_json(&engine, &state);
     } else if (ok) {
         begin_result();
         print_report(engine.context, &state);
+        print_field("Precision: ", engine_precision(&engine));
         end_result();
     }
 

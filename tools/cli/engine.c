@@ -249,6 +249,11 @@ bool engine_settle(struct engine *engine)
     return true;
 }
 
+const char *engine_precision(const struct engine *engine)
+{
+    return choice_name(precision_choices, engine->options->context.precision);
+}
+
 double now_ms(void)
 {
     struct timespec time;

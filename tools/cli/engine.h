@@ -57,6 +57,9 @@ bool engine_run(struct engine *engine);
 bool engine_settle(struct engine *engine);
 apunn_counters runner_counters(const apunn_runner *runner);
 
+/* Of the GPU's float tensors, as --precision names it. */
+const char *engine_precision(const struct engine *engine);
+
 double now_ms(void);
 
 /* Sorts the values. */

@@ -25,6 +25,9 @@ const struct choice isa_choices[] = {
     {"neon", APUNN_ISA_NEON}, {0},
 };
 
+const struct choice precision_choices[] = {
+    {"full", APUNN_PRECISION_FULL}, {"half", APUNN_PRECISION_HALF}, {0}};
+
 static const struct choice gemm_choices[] = {
     {"auto", APUNN_GEMM_AUTO}, {"own", APUNN_GEMM_OWN}, {"clblast", APUNN_GEMM_CLBLAST}, {0}};
 
@@ -166,6 +169,8 @@ const struct option_entry option_table[] = {
     CHOICE("memory", "ROUTE", EVERY_COMMAND, context.memory, memory_choices,
            "how tensors reach the GPU"),
     CHOICE("gemm", "GEMM", EVERY_COMMAND, context.gemm, gemm_choices, "the GPU's matrix product"),
+    CHOICE("precision", "KIND", EVERY_COMMAND, context.precision, precision_choices,
+           "how the GPU stores float tensors, where half keeps three digits"),
     FLAG("wait", EVERY_COMMAND, wait, "finish the GPU's warm-up before the first run"),
     VALUE("threads", "N", EVERY_COMMAND, context.threads, parse_limit,
           "CPU threads (default: 0, the fast cores that the process may use)"),

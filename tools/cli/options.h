@@ -66,7 +66,7 @@ struct choice {
     int value;
 };
 
-extern const struct choice backend_choices[], memory_choices[], isa_choices[];
+extern const struct choice backend_choices[], memory_choices[], isa_choices[], precision_choices[];
 const char *choice_name(const struct choice *choices, int value);
 
 struct option_entry {

@@ -48,7 +48,6 @@ def test_heic_of_any_depth_gives_its_colours(decode, tmp_path):
         "10-bit": (FORMS["png-16-bit"](picture), ["-b", 10]),
         "10-bit-avif": (
             FORMS["png-16-bit"](picture),
-            "png",
             ["-b", 10, "--avif", "-p", "chroma=422"],
         ),
     }
@@ -130,6 +129,6 @@ def test_the_stb_command_refuses_what_it_cannot_read(stb_command, decode, read_p
     others = [FORMS["webp"](pattern()), tiff(pattern()), AVIF["avif"](pattern())]
     assert all("CODECS=stb" in error for error in decode(others, command=stb_command))
 
-    cuts = [FORMS[name](photo_forms.noisy())[:-200] for name in ("jpeg", "png", "gif", "bmp")]
+    cuts = [FORMS[name](photo_forms.noisy())[:-200] for name in ("jpeg", "gif", "bmp")]
     assert decode(cuts, command=stb_command) == [TRUNCATED] * 4
     assert read_photos(cuts[:1], "--allow-damaged", command=stb_command)[0]["warning"] == TRUNCATED

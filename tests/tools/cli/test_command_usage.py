@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 from support import photo_forms
-from support.command import complaint, write_model
+from support.command import complaint, lines, write_model
 from tools.dev.binding import ROOT
 
 COMMANDS = ["detect", "classify", "embed", "run", "bench", "explain", "probe"]
@@ -49,6 +49,8 @@ def test_help_fits_a_terminal_and_the_manuals_have_every_option(apunn, command):
         ("detect --nms nan a.jpg", "not 'nan'"),
         ("detect --min-face 90 --max-face 80 a.jpg", "larger than --max-face"),
         ("detect --backend cuda a.jpg", "auto, cpu, gpu or both, not 'cuda'"),
+        ("detect --precision int8 a.jpg", "full or half, not 'int8'"),
+        ("classify -m m.onnx --rotate auto a.jpg", "180 or 270, not 'auto'"),
         ("detect --threads -1 a.jpg", "whole number"),
         ("detect --memory-budget lots a.jpg", "number of bytes"),
         ("detect --size 640x480 -", "both --size and --format"),
@@ -92,6 +94,14 @@ def test_a_bad_model_gets_one_line_with_its_name(apunn, network_file, tmp_path, 
     cause = {"missing": "No such file", "empty": "empty", "operator": "Teleport"}.get(fault, "")
     assert complaint(result).count(str(model)) == 1
     assert cause in complaint(result).replace(str(model), "")
+
+
+@pytest.mark.parametrize("command", ["bench", "explain", "probe"])
+def test_the_precision_is_reported(apunn, network_file, command):
+    words = [command, "-m", network_file("rnet"), "--backend", "cpu", "--threads", 1]
+    assert lines(apunn(*words, "--json"))[0]["precision"] == "full"
+    assert lines(apunn(*words, "--json", "--precision", "half"))[0]["precision"] == "half"
+    assert "half" in apunn(*words, "--precision", "half").stdout
 
 
 def test_without_a_model_detect_says_how_to_get_one(apunn):
