@@ -89,7 +89,11 @@ static void correct_rates(apn_rates gflops, apn_lessons lessons, const evidence 
             if (*count > 0) {
                 measured = fmax(measured, *rate / LONGEST_HICCUP);
             }
-            *rate += step_after(*count) * (measured - *rate);
+
+            /* Cold memory and other programs only ever slow a run, so a faster one counts double.
+             */
+            double step = step_after(*count) * (measured > *rate ? 2 : 1);
+            *rate += fmin(step, 1) * (measured - *rate);
             *count = APN_MIN(*count + 1, MEMORY);
         }
     }

@@ -12,9 +12,13 @@
 #define SIZE_RANGE 4.0
 
 /* How much slower than predicted a launch of unknown speed is taken to be: before the run has any
- * timing, and from then on as a multiple of its latest launch. */
+ * timing, and from then on as a multiple of the worst that it has seen. */
 #define BLIND_LATENESS 64.0
 #define SEEN_LATENESS 2.0
+
+/* A launch that is predicted to be shorter is late by its overhead, which says nothing of others.
+ */
+#define SHORT_LAUNCH_US 50.0
 
 static const apn_launch *launch_at(const apn_plan *plan, int first)
 {
@@ -83,7 +87,6 @@ void apn_pace_observe(apn_pace *pace, const apn_plan *plan, int first, double sh
         *speed = (apn_speed){operations, whole_us / operations};
     }
 
-    /* A short launch is late by its overhead, which says nothing of long ones. */
-    double lateness = whole_us / APN_MAX(launch->us, pace->bound_us / BLIND_LATENESS / 8);
+    double lateness = whole_us / APN_MAX(launch->us, SHORT_LAUNCH_US);
     pace->lateness = APN_MAX(pace->lateness, APN_MAX(lateness, 1));
 }

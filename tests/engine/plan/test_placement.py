@@ -199,3 +199,48 @@ def test_mixed_plans_give_the_same_outputs(memory):
     assert {"cpu", "gpu"} <= fast[1]
     assert "both" in even[1]
     assert slow[1] == cramped[1] == {"cpu"}
+
+
+def run_on_frames(memory, backend):
+    """Returns YuNet's outputs for frames that change, and its first two layers."""
+    random = np.random.default_rng(3)
+    results = []
+
+    with Context(backend=backend, memory=memory, threads=2) as context:
+        runner = Runner(context, Model(NETWORKS["yunet"].build()))
+        for height, width, batch in ((96, 128, 1), (96, 128, 1), (150, 170, 1), (96, 128, 3)):
+            for slot in range(batch):
+                pixels = random.integers(0, 256, (height, width, 3), np.uint8)
+                runner.set_frame(pixels, slot=slot, width=128, height=96, batch=batch)
+            runner.execute()
+            results.append(runner.outputs())
+
+        assert runner.counters().fallbacks == 0
+        return results, runner.layers()[:2]
+
+
+@pytest.mark.parametrize("memory", ["fine-svm", "mapped"])
+def test_a_split_chain_samples_its_frame_for_both_processors(memory):
+    expected, _ = run_on_frames("auto", "cpu")
+    results, (sample, stem) = on_rig("pocl", run_on_frames, memory, "both")
+
+    for outputs, wanted in zip(results, expected, strict=True):
+        assert_outputs_close(outputs, wanted)
+    assert (sample.kernel, sample.backend, stem.backend) == ("sample", "cpu", "both")
+    assert sample.chain == stem.chain
+
+
+def test_assumed_figures_replace_the_optional_ones_too():
+    narrow = "gpu.pointwise.float16.gflops"
+    with Context(backend="cpu") as context:
+        context.assume(machine(10, **{narrow: 15, "gpu.bandwidth_gbs": 9}))
+        assert (context.figures()[narrow], context.figures()["gpu.bandwidth_gbs"]) == (15, 9)
+
+        context.assume(machine(10))
+        assert not {narrow, "gpu.bandwidth_gbs"} & set(context.figures())
+
+
+def test_a_gpu_that_is_short_of_bandwidth_is_refused():
+    figures = machine(2000, **{"gpu.bandwidth_gbs": 0.01})
+    layers, _ = plan(heavy_then_small(), (1, 3, 64, 64), figures)
+    assert {layer.backend for layer in layers} == {"cpu"}
