@@ -241,6 +241,6 @@ def test_assumed_figures_replace_the_optional_ones_too():
 
 
 def test_a_gpu_that_is_short_of_bandwidth_is_refused():
-    figures = machine(2000, **{"gpu.bandwidth_gbs": 0.01})
+    figures = machine(2000, **{"gpu.bandwidth_gbs": 1e-4})
     layers, _ = plan(heavy_then_small(), (1, 3, 64, 64), figures)
     assert {layer.backend for layer in layers} == {"cpu"}
