@@ -47,7 +47,7 @@ typedef struct apunn_face {
     const apunn_point *landmarks;
 } apunn_face;
 
-/* A face's size is the longer side of its box. */
+/* A face's size is the longer side of its box, once the frame is stretched to square pixels. */
 typedef struct apunn_detect_options {
     size_t size;
     float threshold; /* least score; negative: the model's default */

@@ -1,6 +1,23 @@
 /* Works out the upright picture of a frame's region. */
 #include "picture.h"
 
+#include <math.h>
+
+/* As for any input that is made from a frame. */
+static const double most_pixels = 512e6;
+
+/* Stretches one axis of a transform to a whole number of pixels, and returns that number. */
+static int stretch_axis(double *row, float start, float length, double factor)
+{
+    double stretched = round(length * fmax(factor, 1));
+
+    row[2] -= start;
+    for (int column = 0; column < 3; column++) {
+        row[column] *= stretched / length;
+    }
+    return (int)stretched;
+}
+
 apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
 {
     APN_TRY(apunn_frame_check(frame));
@@ -15,12 +32,18 @@ apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
 
     apunn_transform upright = apunn_frame_upright(&ours);
     region = apunn_transform_box(&upright, region);
-    upright.m[2] -= region.x;
-    upright.m[5] -= region.y;
 
-    *picture = (apn_picture){.frame = ours,
-                             .width = (int)region.width,
-                             .height = (int)region.height,
-                             .from_stored = upright};
+    double aspect = ours.pixel_aspect > 0 ? ours.pixel_aspect : 1;
+    aspect = ours.rotation % 180 == 0 ? aspect : 1 / aspect;
+    int width = stretch_axis(upright.m, region.x, region.width, aspect);
+    int height = stretch_axis(upright.m + 3, region.y, region.height, 1 / aspect);
+    if ((double)width * height > most_pixels) {
+        return apn_fail(APUNN_ERROR_LIMIT,
+                        "with square pixels the frame is %dx%d, over %g megapixels", width, height,
+                        most_pixels / 1e6);
+    }
+
+    *picture =
+        (apn_picture){.frame = ours, .width = width, .height = height, .from_stored = upright};
     return apunn_transform_invert(&upright, &picture->to_stored);
 }

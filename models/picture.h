@@ -1,4 +1,5 @@
-/* A frame's region, turned upright: the space in which the models look and answer. */
+/* A frame's region, turned upright and stretched until its pixels are square: the space in which
+ * the models look and answer. */
 #ifndef APN_PICTURE_H
 #define APN_PICTURE_H
 

@@ -271,6 +271,7 @@ static void use_everything(const char *detector, const char *path)
     CALL(apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_NV12, WIDTH, HEIGHT, pixels, 0));
     frame.rotation = 90;
     frame.mirror = 1;
+    frame.pixel_aspect = 1.1;
     SUCCEED(apunn_frame_check(&frame));
     use_geometry(&frame);
 
