@@ -10,32 +10,32 @@
 /* Comparing a box with this many costs about as much as its place in the tree. */
 enum { FEW_SURVIVORS = 256 };
 
-typedef struct contest {
+typedef struct thinning {
     const apn_suppression *job;
     apn_best_first waiting;
     size_t *end; /* of the indices; the survivors stand before it, the best last */
     size_t survivors;
     apn_outline first_survivors[FEW_SURVIVORS];
-} contest;
+} thinning;
 
 static bool is_cancelled(const apn_suppression *job)
 {
     return job->cancelled && atomic_load_explicit(job->cancelled, memory_order_relaxed);
 }
 
-static bool goes_on(const contest *state)
+static bool goes_on(const thinning *state)
 {
     return state->waiting.count > 0 && state->survivors < state->job->most &&
            !is_cancelled(state->job);
 }
 
-static void add_survivor(contest *state, size_t index)
+static void add_survivor(thinning *state, size_t index)
 {
     state->survivors++;
     *(state->end - state->survivors) = index;
 }
 
-static bool is_suppressed(const contest *state, apn_outline box)
+static bool is_suppressed(const thinning *state, apn_outline box)
 {
     const apn_suppression *job = state->job;
     size_t first_count = APN_MIN(state->survivors, FEW_SURVIVORS);
@@ -55,7 +55,7 @@ static bool is_suppressed(const contest *state, apn_outline box)
     return false;
 }
 
-static void compare_with_all(contest *state, size_t most_survivors)
+static void compare_with_all(thinning *state, size_t most_survivors)
 {
     while (goes_on(state) && state->survivors < most_survivors) {
         size_t index = apn_best_first_take(&state->waiting);
@@ -70,7 +70,7 @@ static void compare_with_all(contest *state, size_t most_survivors)
     }
 }
 
-static void finish_in_tree(contest *state, void *scratch)
+static void finish_in_tree(thinning *state, void *scratch)
 {
     const apn_suppression *job = state->job;
     apn_box_tree tree = {
@@ -104,7 +104,7 @@ apunn_status apn_suppress(const apn_suppression *job, size_t *indices, size_t *c
         return APUNN_OK;
     }
 
-    contest state;
+    thinning state;
     state.job = job;
     state.waiting = apn_best_first_start(job->scores, indices, *count);
     state.end = indices + *count;
