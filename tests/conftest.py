@@ -18,6 +18,7 @@ def private_folders(tmp_path_factory):
     """Keeps the user's caches, models and settings away from the tests, and the reverse."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.mktemp("runtime")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("XDG_DATA_DIRS", str(tmp_path_factory.mktemp("system")))
         # The drivers' own caches of compiled kernels last from run to run, which saves minutes.

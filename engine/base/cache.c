@@ -47,8 +47,8 @@ static header header_of(uint64_t key, const void *bytes, size_t size)
     };
 }
 
-static bool entry_path(const apn_cache *cache, const char *kind, uint64_t key, const char *suffix,
-                       char path[PATH_MAX])
+bool apn_cache_path(const apn_cache *cache, const char *kind, uint64_t key, const char *suffix,
+                    char path[PATH_MAX])
 {
     return cache && cache->folder &&
            snprintf(path, PATH_MAX, "%s/%s-%016" PRIx64 "%s", cache->folder, kind, key, suffix) <
@@ -60,7 +60,7 @@ void *apn_cache_read(const apn_cache *cache, const char *kind, uint64_t key, siz
     char path[PATH_MAX];
     void *file;
     size_t file_size;
-    if (!entry_path(cache, kind, key, ".bin", path) ||
+    if (!apn_cache_path(cache, kind, key, ".bin", path) ||
         apn_file_read(path, LARGEST_ENTRY, &file, &file_size) != APUNN_OK) {
         return NULL;
     }
@@ -79,6 +79,26 @@ void *apn_cache_read(const apn_cache *cache, const char *kind, uint64_t key, siz
     return NULL;
 }
 
+bool apn_cache_read_struct(const apn_cache *cache, const char *kind, uint64_t key, void *contents,
+                           size_t size)
+{
+    size_t stored_size = 0;
+    void *stored = apn_cache_read(cache, kind, key, &stored_size);
+    bool found = stored && stored_size == size;
+
+    if (found) {
+        memcpy(contents, stored, size);
+    }
+    apn_free(stored);
+    return found;
+}
+
+bool apn_cache_is_writable(const apn_cache *cache)
+{
+    return cache->folder && !cache->read_only &&
+           (access(cache->folder, W_OK) == 0 || errno == ENOENT);
+}
+
 /* Whatever goes wrong here shows when the file is created. */
 static void make_parents(char *path)
 {
@@ -89,16 +109,26 @@ static void make_parents(char *path)
     }
 }
 
+int apn_cache_open_draft(char *draft)
+{
+    make_parents(draft);
+    int file = mkostemp(draft, O_CLOEXEC);
+
+    /* Readable by all: a firmware image's cache is made by one user and read by another. */
+    if (file >= 0) {
+        fchmod(file, 0644);
+    }
+    return file;
+}
+
 static bool replace_file(char *draft, const char *path, struct iovec parts[2])
 {
-    int file = mkostemp(draft, O_CLOEXEC);
+    int file = apn_cache_open_draft(draft);
     if (file < 0) {
         return false;
     }
 
-    /* Readable by all: a firmware image's cache is made by one user and read by another. */
-    bool written = fchmod(file, 0644) == 0 &&
-                   writev(file, parts, 2) == (ssize_t)(parts[0].iov_len + parts[1].iov_len);
+    bool written = writev(file, parts, 2) == (ssize_t)(parts[0].iov_len + parts[1].iov_len);
     if (close(file) == 0 && written && rename(draft, path) == 0) {
         return true;
     }
@@ -114,15 +144,22 @@ void apn_cache_write(const apn_cache *cache, const char *kind, uint64_t key, con
 {
     char path[PATH_MAX];
     char draft[PATH_MAX];
-    if (!entry_path(cache, kind, key, ".bin", path) ||
-        !entry_path(cache, kind, key, ".XXXXXX", draft) || cache->read_only) {
+    if (!apn_cache_path(cache, kind, key, ".bin", path) ||
+        !apn_cache_path(cache, kind, key, ".XXXXXX", draft) || cache->read_only) {
         return;
     }
 
     header head = header_of(key, bytes, size);
     struct iovec parts[2] = {{&head, sizeof head}, {(void *)bytes, size}};
-    make_parents(draft);
     if (!replace_file(draft, path, parts)) {
         apn_log(cache->logger, APUNN_LOG_INFO, "%s is not stored: %s", path, strerror(errno));
+    }
+}
+
+void apn_cache_remove(const apn_cache *cache, const char *kind, uint64_t key)
+{
+    char path[PATH_MAX];
+    if (apn_cache_path(cache, kind, key, ".bin", path) && !cache->read_only) {
+        unlink(path);
     }
 }

@@ -6,10 +6,10 @@ static apunn_status absent(void)
     return apn_fail(APUNN_ERROR_DEVICE, "this build of apunn has no OpenCL support");
 }
 
-apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count)
+apunn_status apn_gpu_list(const apn_gpu_options *options, apn_gpu_listing *listing)
 {
-    (void)options, (void)devices;
-    *count = 0;
+    (void)options;
+    *listing = (apn_gpu_listing){0};
     return absent();
 }
 

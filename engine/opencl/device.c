@@ -1,8 +1,6 @@
 /* Opens and closes a device, and keeps what was measured on it. */
 #include "opencl/device.h"
 
-#include <string.h>
-
 /* Raised when a stored measurement changes its meaning, as when the lists of tiles do. */
 enum { SETTINGS_VERSION = 1 };
 
@@ -16,19 +14,8 @@ static uint64_t settings_key(const apn_gpu *gpu)
 
 bool apn_settings_read(const apn_gpu *gpu, const char *kind, void *settings, size_t size)
 {
-    if (gpu->options.dry_run) {
-        return false;
-    }
-
-    size_t stored_size = 0;
-    void *stored = apn_cache_read(gpu->options.cache, kind, settings_key(gpu), &stored_size);
-    bool found = stored && stored_size == size;
-
-    if (found) {
-        memcpy(settings, stored, size);
-    }
-    apn_free(stored);
-    return found;
+    return !gpu->options.dry_run &&
+           apn_cache_read_struct(gpu->options.cache, kind, settings_key(gpu), settings, size);
 }
 
 void apn_settings_write(const apn_gpu *gpu, const char *kind, const void *settings, size_t size)

@@ -1,18 +1,22 @@
 /* Loads the OpenCL library and lists its devices. */
 #include "opencl/driver.h"
 
-#include "base/memory.h"
 #include "base/numbers.h"
+#include "opencl/recipe.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 16, INTEL = 0x8086 };
+enum { MAX_PLATFORMS = 16, INTEL = 0x8086, NO_PLATFORM = -1001 /* an ICD loader's error */ };
+
+/* Of a kernel's arguments. The full profile promises 1,024 bytes for them all. */
+enum { MOST_POINTERS = 3 + APN_LAYER_INPUTS };
+_Static_assert(sizeof(apn_arguments) + MOST_POINTERS * sizeof(cl_ulong) <= 1024, "they must fit");
 
 /* Drivers set themselves up in the first listing, and several cannot do so on two threads. */
-static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *meaning_of(cl_int code)
 {
@@ -36,14 +40,6 @@ apunn_status apn_cl_check(cl_int code, const char *call)
     }
     return apn_fail(APUNN_ERROR_DEVICE, "%s failed with OpenCL error %d%s", call, code,
                     meaning_of(code));
-}
-
-apunn_status apn_check_stop(const apn_gpu_options *options)
-{
-    if (options->stop && atomic_load(options->stop)) {
-        return apn_fail(APUNN_ERROR_CANCELLED, "the GPU's warm-up was stopped");
-    }
-    return APUNN_OK;
 }
 
 /* ---- Loading ---- */
@@ -70,8 +66,19 @@ static const char *resolve(void *library, const entry *entries, size_t count, ap
     return NULL;
 }
 
+/* A thread that is left in a driver may return to this code at any time, so dlclose must not unload
+ * it. That cannot wait until it happens, since such a thread may hold the dynamic linker's lock. */
+static void stay_loaded(void)
+{
+    Dl_info self;
+    if (dladdr(&listing_lock, &self) && self.dli_fname) {
+        dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    }
+}
+
 static apunn_status load(const char *path, apn_driver *driver)
 {
+    stay_loaded();
     void *library = dlopen(path ? path : "libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library && !path) {
         /* The only name under which some Arm vendors ship theirs. */
@@ -138,6 +145,34 @@ static bool says_yes(const apn_driver *driver, cl_device_id id, cl_device_info w
     return answer;
 }
 
+static bool has_extension(const apn_driver *driver, cl_device_id id, const char *name)
+{
+    char names[16384] = "";
+    ask(driver, id, CL_DEVICE_EXTENSIONS, names, sizeof names - 1);
+    return strstr(names, name);
+}
+
+/* The kernels rely on these promises of the full profile, which the embedded one does not make. */
+static const char *embedded_obstacle(const apn_driver *driver, cl_device_id id)
+{
+    const cl_device_fp_config needed = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+    cl_device_fp_config floats = 0;
+    size_t argument_bytes = 0;
+    ask(driver, id, CL_DEVICE_SINGLE_FP_CONFIG, &floats, sizeof floats);
+    ask(driver, id, CL_DEVICE_MAX_PARAMETER_SIZE, &argument_bytes, sizeof argument_bytes);
+
+    if (argument_bytes < sizeof(apn_arguments) + MOST_POINTERS * sizeof(cl_ulong)) {
+        return "its limit on a kernel's arguments is too small";
+    }
+    if (!has_extension(driver, id, "cles_khr_int64")) {
+        return "it has no 64-bit integers";
+    }
+    if ((floats & needed) != needed) {
+        return "its floats lack infinities or rounding to nearest";
+    }
+    return NULL;
+}
+
 static const char *obstacle(const apn_driver *driver, const apn_device_facts *facts,
                             const text *version)
 {
@@ -157,7 +192,9 @@ static const char *obstacle(const apn_driver *driver, const apn_device_facts *fa
     if (facts->largest_group == 0 || facts->largest_buffer == 0) {
         return "its driver does not state its limits";
     }
-    return NULL;
+
+    text profile = device_text(driver, facts->id, CL_DEVICE_PROFILE);
+    return strstr(profile.bytes, "EMBEDDED") ? embedded_obstacle(driver, facts->id) : NULL;
 }
 
 static void describe_limits(const apn_driver *driver, const text *version, apn_device_facts *facts)
@@ -181,6 +218,8 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     ask(driver, facts->id, CL_DEVICE_LOCAL_MEM_SIZE, &facts->local_bytes,
         sizeof facts->local_bytes);
     ask(driver, facts->id, CL_DEVICE_LOCAL_MEM_TYPE, &local, sizeof local);
+    ask(driver, facts->id, CL_DEVICE_MAX_CLOCK_FREQUENCY, &facts->megahertz,
+        sizeof facts->megahertz);
     ask(driver, facts->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor);
     if (driver->SVMAlloc && is_at_least(version, "2.0")) {
         ask(driver, facts->id, CL_DEVICE_SVM_CAPABILITIES, &svm, sizeof svm);
@@ -221,6 +260,9 @@ static void describe(const apn_driver *driver, cl_platform_id platform, cl_devic
 
     const char *reason = obstacle(driver, facts, &texts[3]);
     report->usable = !reason;
+    facts->is_settled = report->usable || report->is_cpu ||
+                        (texts[3].bytes[0] && says_yes(driver, id, CL_DEVICE_AVAILABLE) &&
+                         facts->largest_group && facts->largest_buffer);
     snprintf(report->verdict, sizeof report->verdict, "%s", reason ? reason : "");
 }
 
@@ -245,80 +287,89 @@ static void insert_device(apn_device_facts *devices, int count, const apn_device
     devices[count] = *device;
 }
 
-static apunn_status list_platforms(const apn_gpu_options *options, const apn_driver *driver,
-                                   apn_device_facts *devices, int *count)
+typedef struct inventory {
+    apn_device_facts devices[APN_MAX_DEVICES];
+    int count;
+    bool is_conclusive;
+} inventory;
+
+/* Whether the platform answered, and said nothing that may change by itself. */
+static bool list_platform(const apn_driver *driver, cl_platform_id platform, inventory *found)
 {
-    cl_platform_id platforms[MAX_PLATFORMS];
-    cl_uint platform_count = 0;
-    if (driver->GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS ||
-        platform_count == 0) {
-        return apn_fail(APUNN_ERROR_DEVICE, "no OpenCL driver is installed");
+    cl_device_id ids[APN_MAX_DEVICES];
+    cl_uint count = 0;
+    cl_int code = driver->GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, APN_MAX_DEVICES, ids, &count);
+    if (code != CL_SUCCESS) {
+        return code == CL_DEVICE_NOT_FOUND;
     }
 
-    for (cl_uint platform = 0; platform < APN_MIN(platform_count, MAX_PLATFORMS); platform++) {
-        APN_TRY(apn_check_stop(options));
-
-        cl_device_id ids[APN_MAX_DEVICES];
-        cl_uint id_count = 0;
-        if (driver->GetDeviceIDs(platforms[platform], CL_DEVICE_TYPE_ALL, APN_MAX_DEVICES, ids,
-                                 &id_count) != CL_SUCCESS) {
-            continue;
-        }
-
-        for (cl_uint index = 0; index < id_count && *count < APN_MAX_DEVICES; index++) {
-            apn_device_facts device;
-            describe(driver, platforms[platform], ids[index], &device);
-            insert_device(devices, (*count)++, &device);
-        }
+    bool is_settled = true;
+    for (cl_uint index = 0; index < count && found->count < APN_MAX_DEVICES; index++) {
+        apn_device_facts device;
+        describe(driver, platform, ids[index], &device);
+        insert_device(found->devices, found->count++, &device);
+        is_settled &= device.is_settled;
     }
-
-    return *count ? APUNN_OK : apn_fail(APUNN_ERROR_DEVICE, "the OpenCL drivers offer no device");
+    return is_settled;
 }
 
-/* *devices is for apn_free, also on failure. */
-static apunn_status list_devices(const apn_gpu_options *options, apn_driver *driver,
-                                 apn_device_facts **devices, int *count)
+static apunn_status list_platforms(const apn_gpu_options *options, const apn_driver *driver,
+                                   inventory *found)
 {
-    *count = 0;
-    *devices = apn_alloc(APN_MAX_DEVICES, sizeof **devices);
-    if (!*devices) {
-        return APUNN_ERROR_MEMORY;
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint count = 0;
+    cl_int code = driver->GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
+    bool is_conclusive = code == CL_SUCCESS || code == NO_PLATFORM;
+    count = code == CL_SUCCESS ? APN_MIN(count, MAX_PLATFORMS) : 0;
+
+    for (cl_uint platform = 0; platform < count; platform++) {
+        APN_TRY(apn_check_stop(options));
+        is_conclusive &= list_platform(driver, platforms[platform], found);
     }
+
+    found->is_conclusive = is_conclusive;
+    if (found->count == 0) {
+        return apn_fail(APUNN_ERROR_DEVICE, count ? "the OpenCL drivers offer no device"
+                                                  : "no OpenCL driver is installed");
+    }
+    return APUNN_OK;
+}
+
+static apunn_status list_devices(const apn_gpu_options *options, apn_driver *driver,
+                                 inventory *found)
+{
     APN_TRY(apn_check_stop(options));
     APN_TRY(load(options->library, driver));
 
-    pthread_mutex_lock(&listing);
-    apunn_status status = list_platforms(options, driver, *devices, count);
-    pthread_mutex_unlock(&listing);
+    pthread_mutex_lock(&listing_lock);
+    apunn_status status = list_platforms(options, driver, found);
+    pthread_mutex_unlock(&listing_lock);
     return status;
 }
 
-apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count)
+apunn_status apn_gpu_list(const apn_gpu_options *options, apn_gpu_listing *listing)
 {
     apn_driver driver;
-    apn_device_facts *found;
-    apunn_status status = list_devices(options, &driver, &found, count);
+    inventory found = {0};
+    apunn_status status = list_devices(options, &driver, &found);
 
-    for (int index = 0; index < *count; index++) {
-        devices[index] = found[index].report;
+    *listing = (apn_gpu_listing){.count = found.count, .is_conclusive = found.is_conclusive};
+    for (int index = 0; index < found.count; index++) {
+        const apn_device_facts *facts = &found.devices[index];
+        listing->devices[index] = facts->report;
+        listing->claims[index] = (double)facts->report.compute_units * APN_MAX(facts->megahertz, 1);
     }
-    apn_free(found);
     return status;
 }
 
 apunn_status apn_driver_find(const apn_gpu_options *options, int index, apn_driver *driver,
                              apn_device_facts *facts)
 {
-    apn_device_facts *found;
-    int count;
-    apunn_status status = list_devices(options, driver, &found, &count);
-
-    if (status == APUNN_OK && (index < 0 || index >= count)) {
-        status = apn_fail(APUNN_ERROR_DEVICE, "there is no OpenCL device %d", index);
+    inventory found = {0};
+    APN_TRY(list_devices(options, driver, &found));
+    if (index < 0 || index >= found.count) {
+        return apn_fail(APUNN_ERROR_DEVICE, "there is no OpenCL device %d", index);
     }
-    if (status == APUNN_OK) {
-        *facts = found[index];
-    }
-    apn_free(found);
-    return status;
+    *facts = found.devices[index];
+    return APUNN_OK;
 }

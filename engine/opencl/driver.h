@@ -65,8 +65,10 @@ typedef struct apn_device_facts {
     size_t largest_group;
     bool local_is_dedicated; /* and not a part of global memory */
     bool intel_gpu;
+    cl_uint megahertz;
     bool fine_svm, coarse_svm;
     bool serial;
+    bool is_settled; /* whether it is usable will not change by itself */
 } apn_device_facts;
 
 /* Loads the library for good and describes the device that apn_gpu_list gives at `index`. */
@@ -75,7 +77,5 @@ apunn_status apn_driver_find(const apn_gpu_options *options, int index, apn_driv
 
 /* APUNN_OK for CL_SUCCESS; otherwise a failure that names the call and the code. */
 apunn_status apn_cl_check(cl_int code, const char *call);
-
-apunn_status apn_check_stop(const apn_gpu_options *options);
 
 #endif

@@ -32,11 +32,31 @@ typedef struct apn_gpu_options {
     const apn_logger *logger;
     double timeout_ms;       /* for the backend's own waits, compiling aside */
     const atomic_bool *stop; /* once set, long calls return CANCELLED between two driver calls */
+    atomic_uint *steps;      /* counts such moments, for a watchdog; both may be NULL */
 } apn_gpu_options;
 
-/* Loads the drivers, for good, and describes up to APN_MAX_DEVICES devices, in an order that does
- * not depend on the platforms' order. Fails, with the reason, if there are none. */
-apunn_status apn_gpu_list(const apn_gpu_options *options, apunn_device *devices, int *count);
+/* Usable devices first, and among them real GPUs, in an order that does not depend on the
+ * platforms' order. */
+typedef struct apn_gpu_listing {
+    int count;
+    apunn_device devices[APN_MAX_DEVICES];
+    double claims[APN_MAX_DEVICES]; /* compute units times MHz: a crude stand-in for a speed */
+    bool is_conclusive;             /* drivers were loaded, and would say the same another time */
+} apn_gpu_listing;
+
+/* Loads the drivers, for good. Fails, with the reason, if they have no device. */
+apunn_status apn_gpu_list(const apn_gpu_options *options, apn_gpu_listing *listing);
+
+/* Call before each step that may take long: fails once `stop` is set, and counts in `steps`. */
+static inline apunn_status apn_check_stop(const apn_gpu_options *options)
+{
+    if (options->steps) {
+        ++*options->steps;
+    }
+    return options->stop && *options->stop
+               ? apn_fail(APUNN_ERROR_CANCELLED, "the GPU's warm-up was stopped")
+               : APUNN_OK;
+}
 
 typedef enum apn_tuning {
     APN_TUNE_NEVER,     /* use stored tiles, or else the defaults */

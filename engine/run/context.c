@@ -1,11 +1,13 @@
 /* Contexts: opening, closing, and what a caller can read from one. */
 #include "run/context.h"
 
+#include "base/deadline.h"
 #include "run/options.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 bool apn_context_inherited(const apunn_context *context)
 {
@@ -54,6 +56,34 @@ void apn_context_abandon_gpu(apunn_context *context)
                          apunn_last_error());
 }
 
+void apn_context_publish(apunn_context *context, const apn_figures *figures)
+{
+    pthread_mutex_lock(&context->lock);
+    if (!context->assumed) {
+        context->figures = *figures;
+    }
+    context->generation++;
+    pthread_mutex_unlock(&context->lock);
+}
+
+static void forward_log(void *user, apunn_log_level level, const char *message)
+{
+    apunn_context *context = user;
+    context->logging++;
+    if (!context->muted) {
+        context->options.log(context->options.log_user, level, message);
+    }
+    context->logging--;
+}
+
+void apn_context_mute(apunn_context *context)
+{
+    context->muted = true;
+    while (context->logging > 0) {
+        usleep(1000);
+    }
+}
+
 static apunn_status set_up(apunn_context *context, const apunn_context_options *given)
 {
     apunn_context_options *options = &context->options;
@@ -61,7 +91,7 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
 
     memcpy(context->thread_options.cpu_mask, options->cpu_mask, sizeof options->cpu_mask);
     context->thread_options.niceness = options->niceness;
-    context->logger = (apn_logger){options->log, options->log_user, options->log_level};
+    context->logger = (apn_logger){options->log ? forward_log : NULL, context, options->log_level};
     context->cache = (apn_cache){options->cache_dir, options->cache_read_only, &context->logger};
     context->gpu_options = (apn_gpu_options){
         .library = options->opencl_library,
@@ -74,6 +104,7 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
         .logger = &context->logger,
         .timeout_ms = options->gpu_timeout_ms,
         .stop = &context->closing,
+        .steps = &context->steps,
     };
     context->guess = apn_figures_guess(options->isa, options->threads, apn_core_cache_bytes());
     context->figures = context->guess;
@@ -85,7 +116,7 @@ static apunn_status set_up(apunn_context *context, const apunn_context_options *
         apn_context_announce(context, APUNN_GPU_WAITING,
                              "too little work so far to repay the GPU's warm-up");
     } else {
-        return apn_device_bring_up(context);
+        return apn_warm_up_now(context);
     }
     return APUNN_OK;
 }
@@ -105,12 +136,10 @@ apunn_status apunn_context_open(const apunn_context_options *options, apunn_cont
     opened->references = 1;
     opened->process = apn_process();
     opened->device = APN_ABSENT;
-    pthread_mutex_init(&opened->device_lock, NULL);
     pthread_mutex_init(&opened->lock, NULL);
-    pthread_cond_init(&opened->changed, NULL);
+    apn_condition_init(&opened->changed);
 
     apunn_status status = set_up(opened, options);
-
     if (status != APUNN_OK) {
         apunn_context_close(opened);
         return status;
@@ -119,25 +148,24 @@ apunn_status apunn_context_open(const apunn_context_options *options, apunn_cont
     return APUNN_OK;
 }
 
-void apunn_context_close(apunn_context *context)
+void apn_context_free(apunn_context *context)
 {
-    APN_GUARD_FLOAT_MODE;
-    if (!context || --context->references > 0) {
-        return;
-    }
-
     if (!apn_context_inherited(context)) {
-        apn_warm_up_stop(context);
-        if (context->gpu) {
-            apn_gpu_close(context->gpu);
-        }
         pthread_cond_destroy(&context->changed);
         pthread_mutex_destroy(&context->lock);
-        pthread_mutex_destroy(&context->device_lock);
     }
     apn_pool_close(context->pool);
     apn_region_free(&context->texts);
     apn_free(context);
+}
+
+void apunn_context_close(apunn_context *context)
+{
+    APN_GUARD_FLOAT_MODE;
+    if (context && --context->references == 0 &&
+        (apn_context_inherited(context) || apn_warm_up_stop(context))) {
+        apn_context_free(context);
+    }
 }
 
 apunn_status apunn_context_state(apunn_context *context, apunn_state *state)
@@ -168,7 +196,7 @@ size_t apunn_context_device_count(apunn_context *context)
     }
 
     pthread_mutex_lock(&context->lock);
-    int count = context->device_count;
+    int count = context->listing.count;
     pthread_mutex_unlock(&context->lock);
     return (size_t)count;
 }
@@ -183,7 +211,7 @@ apunn_status apunn_context_device(apunn_context *context, size_t index, apunn_de
     }
 
     pthread_mutex_lock(&context->lock);
-    apn_struct_write(device, device->size, &context->devices[index], sizeof *device);
+    apn_struct_write(device, device->size, &context->listing.devices[index], sizeof *device);
     pthread_mutex_unlock(&context->lock);
     return APUNN_OK;
 }
@@ -199,8 +227,8 @@ size_t apunn_context_figures(apunn_context *context, int device, apunn_figure *f
     pthread_mutex_lock(&context->lock);
     apn_figures shown = context->figures;
     if (device >= 0) {
-        shown.gpu = device < context->device_count ? context->device_figures[device].gpu
-                                                   : context->guess.gpu;
+        shown.gpu = device < context->listing.count ? context->device_figures[device].gpu
+                                                    : context->guess.gpu;
     }
     pthread_mutex_unlock(&context->lock);
     return apn_figures_list(&shown, figures, figures ? capacity : 0);

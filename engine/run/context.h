@@ -6,7 +6,6 @@
 #include "opencl/gpu.h"
 #include "plan/figures.h"
 
-#include <limits.h>
 #include <sys/types.h>
 
 struct apunn_model {
@@ -31,6 +30,17 @@ typedef struct apn_weights {
     bool gpu_tried, gpu_ready;
 } apn_weights;
 
+/* The warm-up thread's state. */
+typedef struct apn_warm_up {
+    pthread_t thread;
+    atomic_bool started;
+    int probes_wanted, probes_done;
+    bool busy;
+    bool stuck; /* a caller's deadline has passed during the present job */
+    bool ended;
+    bool abandoned; /* the context is closed, and the thread is to free it */
+} apn_warm_up;
+
 struct apunn_context {
     /* Fixed once the context is open. */
     apunn_context_options options;
@@ -49,21 +59,24 @@ struct apunn_context {
     atomic_int state;      /* an apunn_gpu_state */
     atomic_llong worked_us;
 
-    /* Held while a device is opened, measured or prepared for, and taken before `lock`. */
-    pthread_mutex_t device_lock;
+    atomic_uint steps;  /* counts signs of life from the warm-up thread */
+    atomic_int logging; /* calls of the caller's log callback that are under way */
+    atomic_bool muted;
+    uint64_t installation; /* an apn_installation_key, for the warm-up thread alone */
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t changed;
-    pthread_t warm_up_thread;
-    atomic_bool has_thread;
+    apn_warm_up warm_up;
     apn_weights *weights;
+    apn_weights *retired; /* of which only the GPU's part is left, for the warm-up thread to free */
     apn_gpu *gpu;
     apunn_memory route;   /* that `gpu` was opened with, whatever a later probe would choose */
+    apunn_status absence; /* why the search for a GPU found none */
     apunn_status refusal; /* why a device or route that the caller named cannot be had */
     char reason[sizeof((apunn_state *)0)->reason];
-    apunn_device devices[APN_MAX_DEVICES];
+    apn_gpu_listing listing;
     apn_figures device_figures[APN_MAX_DEVICES];
-    int device_count, device;
+    int device;
     apn_figures figures;
     bool assumed;
 };
@@ -80,18 +93,39 @@ void apn_context_announce(apunn_context *context, apunn_gpu_state state, const c
 /* Gives the GPU up for good, for the cause in this thread's message. */
 void apn_context_abandon_gpu(apunn_context *context);
 
-/* ---- device.c: both take `device_lock` ---- */
+/* Makes these the figures that runners plan with, unless the caller has assumed others. */
+void apn_context_publish(apunn_context *context, const apn_figures *figures);
+
+/* Once this returns, the caller's log callback is never called again. */
+void apn_context_mute(apunn_context *context);
+
+/* Frees a context whose warm-up thread has no more use for it. */
+void apn_context_free(apunn_context *context);
+
+/* ---- device.c: the warm-up thread's jobs ---- */
 
 /* Loads the drivers, picks and opens a device and, where placement needs figures, probes it.
  * Announces the outcome. */
-apunn_status apn_device_bring_up(apunn_context *context);
-apunn_status apn_device_prepare(apunn_context *context, apn_weights *weights);
+void apn_device_bring_up(apunn_context *context);
+
+/* The same, measuring every device afresh, whatever earlier warm-ups came to. */
+void apn_device_probe(apunn_context *context);
+
+void apn_device_prepare(apunn_context *context, apn_weights *weights);
 
 /* ---- warm_up.c ---- */
 
 /* Counts a run's time, and starts the warm-up once there has been enough of it. */
 void apn_warm_up_after(apunn_context *context, double run_us);
-void apn_warm_up_stop(apunn_context *context);
+
+/* Starts the warm-up and waits for it. Fails if it finds no device. */
+apunn_status apn_warm_up_now(apunn_context *context);
+
+/* Waits until the weights are on the GPU, or it is given up. */
+void apn_warm_up_await(apunn_context *context, const apn_weights *weights);
+
+/* False if the thread is blocked in a driver. It then frees the context, if it ever gets out. */
+bool apn_warm_up_stop(apunn_context *context);
 
 /* ---- weights.c ---- */
 
@@ -99,5 +133,8 @@ struct apn_plan;
 apunn_status apn_weights_acquire(apunn_context *context, apunn_model *model,
                                  const struct apn_plan *plan, apn_weights **weights);
 void apn_weights_release(apunn_context *context, apn_weights *weights);
+
+/* Frees retired weights, which enters the driver. */
+void apn_weights_free(apn_weights *weights);
 
 #endif

@@ -67,8 +67,7 @@ static apunn_status measure_cpu(probe *p)
 static apunn_status finish(const probe *p)
 {
     APN_TRY(apn_gpu_wait(p->queue, p->context->options.gpu_timeout_ms));
-    return p->context->closing ? apn_fail(APUNN_ERROR_CANCELLED, "the context is closing")
-                               : APUNN_OK;
+    return apn_check_stop(&p->context->gpu_options);
 }
 
 static apunn_status launch(const probe *p, apn_family family, int parts, int times)

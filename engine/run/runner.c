@@ -38,7 +38,7 @@ static apunn_status set_up(apunn_runner *runner)
 
     /* A failure here is the GPU's, which has been logged; the runner goes on without it. */
     if (context->options.backend != APUNN_BACKEND_AUTO) {
-        apn_device_prepare(context, runner->weights);
+        apn_warm_up_await(context, runner->weights);
     }
     return APUNN_OK;
 }

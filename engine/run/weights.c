@@ -4,17 +4,39 @@
 
 #include <string.h>
 
-static void destroy(apn_weights *weights, bool with_gpu)
+static void release_cpu_part(apn_weights *weights)
 {
-    for (int number = 0; with_gpu && number < weights->sequence_count; number++) {
-        apn_gpu_release(weights->gpu[number]);
-    }
     for (int position = 0; position < weights->link_count; position++) {
         apn_cpu_release(weights->cpu[position]);
     }
     apn_cpu_release(weights->sampling);
     apunn_model_close(weights->model);
+}
+
+void apn_weights_free(apn_weights *weights)
+{
+    for (int number = 0; number < weights->sequence_count; number++) {
+        apn_gpu_release(weights->gpu[number]);
+    }
     apn_free(weights);
+}
+
+/* For weights that have nothing on a GPU that this process can reach. */
+static void destroy(apn_weights *weights)
+{
+    release_cpu_part(weights);
+    apn_free(weights);
+}
+
+/* A driver may block in a release, so that is left to the warm-up thread. */
+static void retire(apunn_context *context, apn_weights *weights)
+{
+    release_cpu_part(weights);
+    pthread_mutex_lock(&context->lock);
+    weights->next = context->retired;
+    context->retired = weights;
+    pthread_cond_broadcast(&context->changed);
+    pthread_mutex_unlock(&context->lock);
 }
 
 typedef struct packing {
@@ -93,7 +115,7 @@ static apunn_status create(apunn_context *context, apunn_model *model, const apn
 
     apunn_status status = pack(context, plan, weights);
     if (status != APUNN_OK) {
-        destroy(weights, false);
+        destroy(weights);
         return status;
     }
     *created = weights;
@@ -136,7 +158,7 @@ apunn_status apn_weights_acquire(apunn_context *context, apunn_model *model, con
     APN_TRY(create(context, model, plan, &created));
     *weights = find_or_add(context, model, created);
     if (*weights != created) {
-        destroy(created, false);
+        destroy(created);
     }
     return APUNN_OK;
 }
@@ -160,7 +182,9 @@ void apn_weights_release(apunn_context *context, apn_weights *weights)
         pthread_cond_broadcast(&context->changed);
         pthread_mutex_unlock(&context->lock);
     }
-    if (last) {
-        destroy(weights, !inherited);
+    if (last && weights->gpu_ready && !inherited) {
+        retire(context, weights);
+    } else if (last) {
+        destroy(weights);
     }
 }

@@ -59,7 +59,7 @@ def test_one_photo_does_not_load_opencl(apunn, network_file, tmp_path, options, 
     photo = tmp_path / "photo.png"
     Image.fromarray(np.zeros((480, 640, 3), np.uint8)).save(photo)
 
-    environment = {**need("pocl").environment, "LD_DEBUG": "files"}
+    environment = {**need("pocl").environment, "LD_DEBUG": "files", "XDG_CACHE_HOME": str(tmp_path)}
     result = apunn("detect", "-m", network_file("yunet"), *options, photo, env=environment)
     assert ("libOpenCL" in result.stderr) == loads
 
