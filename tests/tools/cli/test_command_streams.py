@@ -3,13 +3,14 @@
 import json
 import resource
 import select
+import struct
 import subprocess
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from support.command import COMMAND, complaint, lines
+from support.command import COMMAND, assert_same_faces, complaint, lines
 from support.photo_forms import (
     MOTION_JPEG,
     WITH_MORE_BEHIND,
@@ -17,6 +18,7 @@ from support.photo_forms import (
     pattern,
     saved,
     with_jpeg_segment,
+    with_png_chunk,
     without_huffman_tables,
 )
 from support.programs import require, run
@@ -142,3 +144,29 @@ def test_padded_rows_give_the_same_frames(detect, tmp_path, format):
 
 def test_stride_needs_raw_video(detect):
     assert "--size" in complaint(detect("--stride", 64, "-", status=2))
+
+
+def test_the_pixel_aspect_reaches_the_detector(apunn, corpus, tmp_path):
+    photo = Image.open(corpus / "images/apollo11_crew.jpg").crop((90, 50, 492, 282)).convert("L")
+    narrow = photo.resize((photo.width // 3, photo.height))
+    header = f"YUV4MPEG2 W{narrow.width} H{narrow.height} A3:1 Cmono XCOLORRANGE=FULL\nFRAME\n"
+    jpeg = saved(narrow, "JPEG", quality=95)
+    files = {
+        "whole": saved(photo, "PNG"),
+        "y4m": header.encode() + narrow.tobytes(),
+        "jpeg": jpeg[:13] + struct.pack(">BHH", 0, 1, 3) + jpeg[18:],
+        "png": with_png_chunk(saved(narrow, "PNG"), b"pHYs", struct.pack(">IIB", 1, 3, 0)),
+        "tiff": saved(narrow, "TIFF", dpi=(100, 300)),
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+
+    words = ["detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx"]
+    expected, *found = lines(apunn(*words, *files, cwd=tmp_path))
+    expected["width"] = narrow.width
+    for face in expected["faces"]:
+        face["box"] = np.divide(face["box"], [3, 1, 3, 1])
+
+    assert (len(expected["faces"]), len(found)) == (3, 4)
+    for line in found:
+        assert_same_faces(line, expected, 0.8)
