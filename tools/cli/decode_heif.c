@@ -23,7 +23,6 @@
     X(heif_image_handle_get_height)                                                                \
     X(heif_image_handle_get_ispe_width)                                                            \
     X(heif_image_handle_get_ispe_height)                                                           \
-    X(heif_image_handle_has_alpha_channel)                                                         \
     X(heif_decoding_options_alloc)                                                                 \
     X(heif_decoding_options_free)                                                                  \
     X(heif_decode_image)                                                                           \
@@ -34,6 +33,49 @@
     NEWER_FUNCTIONS(X)
 
 LATE_LIBRARY(libheif, "libheif.so.1", FUNCTIONS)
+
+/* A box is a length and a name, and then for some a version and flags. */
+enum { BOX_HEADER = 8, VERSIONED_HEADER = 12 };
+
+/* Finds the first box of this name, and narrows `boxes` to those inside it. */
+static void enter_box(struct bytes *boxes, const char *name, size_t header)
+{
+    while (boxes->size >= header) {
+        size_t length = big_endian(boxes->data, 4);
+
+        if (length < BOX_HEADER || length > boxes->size) {
+            break;
+        }
+        if (length >= header && memcmp(boxes->data + 4, name, 4) == 0) {
+            *boxes = (struct bytes){boxes->data + header, length - header};
+            return;
+        }
+        *boxes = (struct bytes){boxes->data + length, boxes->size - length};
+    }
+    boxes->size = 0;
+}
+
+/* Renames the references that tie alpha, depth, gain maps and metadata to the picture. None of them
+ * is used, and before 1.18 libheif refuses those of an iPhone's photos since iOS 18. */
+static void detach_extras(const struct encoded *file)
+{
+    struct bytes references = {file->data, file->size};
+
+    enter_box(&references, "meta", VERSIONED_HEADER);
+    enter_box(&references, "iref", VERSIONED_HEADER);
+
+    for (size_t at = 0, length; references.size - at >= BOX_HEADER; at += length) {
+        uint8_t *name = references.data + at + 4;
+
+        length = big_endian(references.data + at, 4);
+        if (length < BOX_HEADER || length > references.size - at) {
+            return;
+        }
+        if (memcmp(name, "auxl", 4) == 0 || memcmp(name, "cdsc", 4) == 0) {
+            name[0] = '_';
+        }
+    }
+}
 
 /* Loads the codecs' plug-ins. */
 static void start_libheif(void)
@@ -84,7 +126,7 @@ static bool succeeded(const struct encoded *file, struct heif_error error)
                 error.message);
 }
 
-static bool copy_pixels(const struct heif_image *decoded, int channels, struct image *image)
+static bool copy_pixels(const struct heif_image *decoded, struct image *image)
 {
     int stride;
     const uint8_t *row =
@@ -96,11 +138,8 @@ static bool copy_pixels(const struct heif_image *decoded, int channels, struct i
         return false;
     }
 
-    uint8_t *target = image->pixels;
-    for (int y = 0; y < height; y++, row += stride) {
-        for (int x = 0; x < width; x++, target += 3) {
-            memcpy(target, row + x * channels, 3);
-        }
+    for (size_t y = 0; y < (size_t)height; y++, row += stride) {
+        memcpy(image->pixels + 3 * y * (size_t)width, row, 3 * (size_t)width);
     }
     return true;
 }
@@ -108,17 +147,15 @@ static bool copy_pixels(const struct heif_image *decoded, int channels, struct i
 static bool decode_picture(const struct encoded *file, const struct heif_image_handle *handle,
                            struct image *image)
 {
-    bool alpha = libheif.heif_image_handle_has_alpha_channel(handle);
     struct heif_decoding_options *options = libheif.heif_decoding_options_alloc();
     struct heif_image *decoded = NULL;
 
     options->convert_hdr_to_8bit = true;
-    struct heif_error error = libheif.heif_decode_image(
-        handle, &decoded, heif_colorspace_RGB,
-        alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB, options);
+    struct heif_error error = libheif.heif_decode_image(handle, &decoded, heif_colorspace_RGB,
+                                                        heif_chroma_interleaved_RGB, options);
     libheif.heif_decoding_options_free(options);
 
-    bool ok = succeeded(file, error) && copy_pixels(decoded, 3 + alpha, image);
+    bool ok = succeeded(file, error) && copy_pixels(decoded, image);
     if (ok) {
         image_shape_pixels(image, pixel_aspect(handle, decoded));
     }
@@ -135,6 +172,7 @@ bool decode_heif(const struct encoded *file, struct image *image)
         return false;
     }
     pthread_once(&started, start_libheif);
+    detach_extras(file);
 
     struct heif_context *context = libheif.heif_context_alloc();
     struct heif_image_handle *handle = NULL;

@@ -47,7 +47,7 @@ static const char *read_name(cJSON *value)
     }
 
     /* cJSON frees the text along with the value. */
-    if (cJSON_IsNumber(value)) {
+    if (value && cJSON_IsNumber(value)) {
         value->valuestring = cJSON_PrintUnformatted(value);
     }
     return value ? value->valuestring : NULL;

@@ -6,10 +6,20 @@ import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from support import photo_forms
 from support.command import COMMAND, TRUNCATED, complaint, lines
-from support.photo_forms import AVIF, FORMS, TIFF, as_pillow_decodes, pattern, saved, tiff
+from support.photo_forms import (
+    AVIF,
+    FINE_AVIF,
+    FORMS,
+    TIFF,
+    as_pillow_decodes,
+    pattern,
+    saved,
+    tiff,
+)
 from support.programs import require, run
 from tools.dev.binding import BUILD, ROOT
 
@@ -60,6 +70,18 @@ def test_heic_of_any_depth_gives_its_colours(decode, tmp_path):
     assert files[0][8:12] == b"heic"
     for name, pixels in zip(forms, decode(files), strict=True):
         assert_close(pixels, picture, 3, name)
+
+
+def test_references_that_an_older_libheif_refuses_do_not_matter(decode):
+    """An iPhone ties its gain map and Exif to an item that libheif takes for no picture."""
+    exif = Image.Exif()
+    exif[0x010F] = "a maker"
+    avif = saved(photo_forms.see_through(pattern(75, 47)), "AVIF", exif=exif, **FINE_AVIF)
+
+    for kind in (b"auxl", b"cdsc"):
+        target = avif.index(kind) + 8
+        (pixels,) = decode([avif[:target] + struct.pack(">H", 99) + avif[target + 2 :]])
+        assert_close(pixels, pattern(75, 47), 3, kind)
 
 
 def test_refusals_give_the_cause(decode):
@@ -129,6 +151,6 @@ def test_the_stb_command_refuses_what_it_cannot_read(stb_command, decode, read_p
     others = [FORMS["webp"](pattern()), tiff(pattern()), AVIF["avif"](pattern())]
     assert all("CODECS=stb" in error for error in decode(others, command=stb_command))
 
-    cuts = [FORMS[name](photo_forms.noisy())[:-200] for name in ("jpeg", "gif", "bmp")]
+    cuts = [FORMS[name](photo_forms.noisy())[:-200] for name in ("jpeg", "png", "gif", "bmp")]
     assert decode(cuts, command=stb_command) == [TRUNCATED] * 4
     assert read_photos(cuts[:1], "--allow-damaged", command=stb_command)[0]["warning"] == TRUNCATED

@@ -6,6 +6,7 @@ from onnx import helper
 from PIL import Image
 
 from support.command import complaint, lines, write_model
+from support.photo_forms import oriented
 
 COLOUR = np.array([200, 120, 40])
 MEAN = np.array([0.485, 0.456, 0.406]) * 255
@@ -122,6 +123,19 @@ def test_the_options_of_detect_reach_the_detector(apunn, corpus):
     assert faces("--threshold", 0.99) == faces("--min-face", 150) == faces("--max-face", 20) == []
     assert [len(face["landmarks"]) for face in faces("--threshold", 0.95, model="mtcnn")] == [5] * 3
     assert [face["landmarks"] for face in faces(model="ultraface_rfb_320")] == [[]] * 3
+
+
+def test_rotate_auto_gives_what_the_right_turn_gives(apunn, corpus, tmp_path):
+    photo = Image.open(corpus / "images/apollo11_crew.jpg").crop((90, 50, 491, 281))
+    words = ["detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx"]
+
+    for degrees, orientation, mirror in ((0, 1, []), (90, 1, ["--mirror"]), (270, 5, [])):
+        turned = oriented(photo.rotate(degrees, expand=True), orientation, "PNG")
+        (found,) = lines(apunn(*words, *mirror, "--rotate", "auto", "-", input=turned))
+        (expected,) = lines(apunn(*words, *mirror, "--rotate", degrees, "-", input=turned))
+
+        assert len(found["faces"]) == 3
+        assert found == expected | {"rotation": degrees}
 
 
 def test_bench_times_a_detector_on_a_photo(apunn, corpus):
