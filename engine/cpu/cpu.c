@@ -3,78 +3,33 @@
 
 #include <string.h>
 
-#ifdef __arm__
-#include <sys/auxv.h>
-#endif
-
-typedef struct tier {
-    apunn_isa isa;
-    const apn_kernels *kernels;
-} tier;
-
-#define TIER(suffix, isa) {isa, &apn_kernels_##suffix},
-static const tier tiers[] = {APN_TIERS(TIER)};
-
-static bool is_supported(apunn_isa isa)
-{
-#if defined(__x86_64__) || defined(__i386__)
-    /* These also check that the system saves the wider registers. */
-    __builtin_cpu_init();
-    switch (isa) {
-    case APUNN_ISA_SSE2:
-        return __builtin_cpu_supports("sse2");
-    case APUNN_ISA_AVX:
-        return __builtin_cpu_supports("avx");
-    case APUNN_ISA_AVX2:
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    case APUNN_ISA_AVX512:
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-    default:
-        return true;
-    }
-#elif defined(__arm__)
-    enum { HAS_NEON = 1 << 12 };
-    return isa != APUNN_ISA_NEON || (getauxval(AT_HWCAP) & HAS_NEON);
-#else
-    (void)isa;
-    return true;
-#endif
-}
-
-/* The best tier that is asked for and can run here. */
-static apunn_status find_tier(apunn_isa isa, const tier **found)
+static apunn_status find_tier(apunn_isa *isa, const apn_kernels **kernels)
 {
     static const char *const names[] = {"auto", "scalar", "sse2", "avx", "avx2", "avx512", "neon"};
 
-    if ((size_t)isa >= APN_COUNT(names)) {
-        return apn_fail(APUNN_ERROR_ARGUMENT, "there is no instruction set %d", (int)isa);
+    if ((size_t)*isa >= APN_COUNT(names)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "there is no instruction set %d", (int)*isa);
     }
-    for (size_t i = APN_COUNT(tiers); i-- > 0;) {
-        if ((isa == APUNN_ISA_AUTO || isa == tiers[i].isa) && is_supported(tiers[i].isa)) {
-            *found = &tiers[i];
-            return APUNN_OK;
-        }
+    *kernels = apn_kernels_for(isa);
+    if (!*kernels) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "this CPU lacks the %s instruction set",
+                        names[*isa]);
     }
-    return apn_fail(APUNN_ERROR_UNSUPPORTED, "this CPU lacks the %s instruction set", names[isa]);
+    return APUNN_OK;
 }
 
 apunn_status apn_cpu_resolve(apunn_isa *isa)
 {
-    const tier *found;
-    APN_TRY(find_tier(*isa, &found));
-    *isa = found->isa;
-    return APUNN_OK;
+    const apn_kernels *kernels;
+    return find_tier(isa, &kernels);
 }
 
 void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size)
 {
-    void **block = prepared->blocks;
-    while (*block) {
-        block++;
-    }
-    *block = apn_alloc_raw(count, size);
-    return *block;
+    assert(prepared->allocation_count < APN_MOST_ALLOCATIONS);
+    void *memory = apn_alloc_raw(count, size);
+    prepared->allocations[prepared->allocation_count++] = memory;
+    return memory;
 }
 
 const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill)
@@ -102,9 +57,11 @@ static void pick_methods(apn_cpu_layer *prepared)
         [APN_LAYER_PAD] = &apn_method_pad,
         [APN_LAYER_LRN] = &apn_method_normalize,
         [APN_LAYER_SOFTMAX] = &apn_method_normalize,
+        [APN_LAYER_CONVERT] = &apn_method_convert,
         [APN_LAYER_SAMPLE] = &apn_method_sample,
     };
 
+    assert(prepared->layer->kind < APN_COUNT(methods) && methods[prepared->layer->kind]);
     prepared->methods[0] = methods[prepared->layer->kind];
     if (prepared->methods[0] != &apn_method_direct) {
         return;
@@ -164,16 +121,16 @@ static apunn_status prepare_methods(apn_cpu_layer *prepared)
 
 apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_layer **prepared)
 {
-    const tier *found;
+    const apn_kernels *kernels;
     *prepared = NULL;
-    APN_TRY(find_tier(isa, &found));
+    APN_TRY(find_tier(&isa, &kernels));
 
     apn_cpu_layer *made = apn_alloc(1, sizeof *made);
     if (!made) {
         return APUNN_ERROR_MEMORY;
     }
     made->layer = layer;
-    made->kernels = found->kernels;
+    made->kernels = kernels;
 
     apunn_status status = prepare_methods(made);
     if (status != APUNN_OK) {
@@ -186,8 +143,8 @@ apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_laye
 
 void apn_cpu_release(apn_cpu_layer *prepared)
 {
-    for (int i = 0; prepared && i < APN_MOST_BLOCKS; i++) {
-        apn_free(prepared->blocks[i]);
+    for (int i = 0; prepared && i < prepared->allocation_count; i++) {
+        apn_free(prepared->allocations[i]);
     }
     apn_free(prepared);
 }
@@ -246,9 +203,55 @@ static void activate_band(const apn_cpu_layer *prepared, const apn_geometry *geo
     }
 }
 
+#ifndef NDEBUG
+
+static bool is_part_of(apn_span span, int length)
+{
+    return span.begin >= 0 && span.begin <= span.end && span.end <= length;
+}
+
+static bool window_holds(const apn_rows *window, apn_span rows)
+{
+    return rows.begin >= rows.end ||
+           (rows.begin >= window->first && rows.end <= window->first + window->count);
+}
+
+/* What cpu.h asks of a band. */
+static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
+                        const apn_choice *choice, const apn_band *band)
+{
+    assert(is_part_of(band->images, geometry->output.images));
+    assert(is_part_of(band->rows, geometry->output.height));
+    assert(is_part_of(band->channels, layer->channels));
+
+    int step = choice->channel_step ? choice->channel_step : layer->channels;
+    assert(band->channels.begin % step == 0);
+    assert(band->channels.end % step == 0 || band->channels.end == layer->channels);
+    assert(!choice->scratch_bytes ||
+           (band->scratch && (uintptr_t)band->scratch % APN_ALIGNMENT == 0));
+
+    for (int input = 0; apn_reads_images(layer) && input < layer->input_count; input++) {
+        assert(
+            window_holds(&band->input[input], apn_layer_rows(layer, geometry, input, band->rows)));
+        assert(apn_same_format(band->input[input].format, layer->input_formats[input]));
+    }
+    if (layer->kind != APN_LAYER_TO_PLAIN) {
+        assert(window_holds(&band->output, band->rows));
+        assert(layer->kind == APN_LAYER_SAMPLE ||
+               apn_same_format(band->output.format, layer->format));
+    }
+}
+
+#else
+#define assert_band(...) (void)0
+#endif
+
 void apn_cpu_run(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                  const apn_choice *choice, const apn_band *band)
 {
+    assert(choice->variant < APN_MOST_METHODS && prepared->methods[choice->variant]);
+    assert_band(prepared->layer, geometry, choice, band);
+
     prepared->methods[choice->variant]->run(prepared, geometry, band);
     if (prepared->activate_after) {
         activate_band(prepared, geometry, band);

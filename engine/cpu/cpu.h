@@ -20,6 +20,7 @@ typedef struct apn_rows {
 /* `image` counts from the band's first. An input that is broadcast over images is repeated. */
 static inline void *apn_any_row(const apn_rows *rows, int image, int y)
 {
+    assert(image >= 0 && y >= rows->first && y < rows->first + rows->count);
     return rows->table[image * rows->count + (y - rows->first)];
 }
 
@@ -33,6 +34,7 @@ static inline float *apn_row(const apn_rows *rows, int image, int y)
 static inline float *const *apn_float_rows(const apn_rows *rows, int image, int y)
 {
     assert(rows->format.element == APN_FLOAT32);
+    assert(image >= 0 && y >= rows->first && y < rows->first + rows->count);
     return (float *const *)rows->table + image * rows->count + (y - rows->first);
 }
 

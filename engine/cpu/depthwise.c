@@ -1,6 +1,6 @@
 /* Convolutions that slide along rows: those whose groups are narrower than a vector, and stems. */
-#include "cpu/phase.h"
 #include "cpu/product.h"
+#include "cpu/window.h"
 
 static bool is_one_to_one(const apn_layer *layer)
 {
@@ -108,15 +108,15 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     choice->channel_step = APN_MAX_LANES;
 }
 
-static void run_phase(const apn_cpu_layer *prepared, const apn_band *band,
-                      const apn_window_phase *y, const apn_window_phase *x)
+static void run_subgrid(const apn_cpu_layer *prepared, const apn_band *band, const apn_subgrid *y,
+                        const apn_subgrid *x)
 {
     const apn_layer *layer = prepared->layer;
     int depth = prepared->depth;
     ptrdiff_t tap = (ptrdiff_t)depth * prepared->kernels->lanes;
     ptrdiff_t filter_row = tap * layer->window.size[APN_X];
     ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
-    apn_span rows = apn_phase_within(y, band->rows);
+    apn_span rows = apn_subgrid_within(y, band->rows);
 
     apn_window_row row = {.x = x->axis,
                           .input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]),
@@ -150,13 +150,13 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
 {
     const apn_layer *layer = prepared->layer;
 
-    for (int i = 0; i < apn_phase_count(layer, geometry, APN_Y); i++) {
-        apn_window_phase y;
-        apn_phase_at(&y, layer, geometry, APN_Y, i);
-        for (int j = 0; j < apn_phase_count(layer, geometry, APN_X); j++) {
-            apn_window_phase x;
-            apn_phase_at(&x, layer, geometry, APN_X, j);
-            run_phase(prepared, band, &y, &x);
+    for (int i = 0; i < apn_subgrid_count(layer, geometry, APN_Y); i++) {
+        apn_subgrid y;
+        apn_subgrid_at(&y, layer, geometry, APN_Y, i);
+        for (int j = 0; j < apn_subgrid_count(layer, geometry, APN_X); j++) {
+            apn_subgrid x;
+            apn_subgrid_at(&x, layer, geometry, APN_X, j);
+            run_subgrid(prepared, band, &y, &x);
         }
     }
 }

@@ -3,8 +3,8 @@
  * A band's pixels are listed as tiles of pointers into the input. The inside of a row is one tile
  * that repeats; what is left over, borders included, is gathered from any rows and images into
  * further tiles. Each panel of weights then passes over a whole block of tiles. */
-#include "cpu/phase.h"
 #include "cpu/product.h"
+#include "cpu/window.h"
 
 enum {
     MOST_TILES = 48,
@@ -19,10 +19,10 @@ typedef struct corner {
     int image, y, x;
 } corner;
 
-typedef struct block {
+typedef struct tile_block {
     const apn_cpu_layer *prepared;
     const apn_band *band;
-    apn_window_phase y, x;
+    apn_subgrid y, x;
     ptrdiff_t input_stride, output_stride;
     bool residual;
 
@@ -36,7 +36,7 @@ typedef struct block {
     const float *residuals[APN_TILE_PIXELS];
     int gathered_count;
     bool gathered_padding;
-} block;
+} tile_block;
 
 /* Packs the weights as [group][panel][tap][depth][channel]. A group's last panel may be narrower.
  */
@@ -128,7 +128,8 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
                             (USUAL_SEGMENTS + (size_t)tile_segments(layer)) * sizeof(apn_segment);
 }
 
-static void run_panel(const block *work, apn_product *product, int channels, const char *ahead_end)
+static void run_panel(const tile_block *work, apn_product *product, int channels,
+                      const char *ahead_end)
 {
     const apn_kernels *kernels = work->prepared->kernels;
     int vectors = apn_vectors_for(kernels, channels);
@@ -141,7 +142,7 @@ static void run_panel(const block *work, apn_product *product, int channels, con
     }
 }
 
-static void run_block(block *work)
+static void run_block(tile_block *work)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const apn_layer *layer = prepared->layer;
@@ -184,7 +185,7 @@ static void run_block(block *work)
 }
 
 /* Where the filter's taps run forwards, one segment takes a whole row of them. */
-static apn_tile *begin_tile(block *work, int height, int repeats, bool sees_padding)
+static apn_tile *begin_tile(tile_block *work, int height, int repeats, bool sees_padding)
 {
     apn_tile *tile = &work->tiles[work->tile_count++];
     tile->height = height;
@@ -194,7 +195,7 @@ static apn_tile *begin_tile(block *work, int height, int repeats, bool sees_padd
     return tile;
 }
 
-static apn_segment *add_segment(block *work, int row_tap, int column_tap)
+static apn_segment *add_segment(tile_block *work, int row_tap, int column_tap)
 {
     apn_segment *segment = &work->segments[work->segment_count++];
     int row = work->y.first_tap + row_tap * work->y.tap_step;
@@ -203,7 +204,7 @@ static apn_segment *add_segment(block *work, int row_tap, int column_tap)
     return segment;
 }
 
-static void end_tile(block *work, apn_tile *tile)
+static void end_tile(tile_block *work, apn_tile *tile)
 {
     tile->segment_count = (int)(work->segments + work->segment_count - tile->segments);
     work->pixels += tile->height * tile->repeats;
@@ -215,9 +216,9 @@ static void end_tile(block *work, apn_tile *tile)
 
 /* Where the window of a gathered pixel is padding, it reads zeros. A tap that is padding for all of
  * them is left out. */
-static void add_gathered_row(block *work, const apn_tile *tile, int row_tap)
+static void add_gathered_row(tile_block *work, const apn_tile *tile, int row_tap)
 {
-    const apn_axis *x = &work->x.axis;
+    const apn_window_axis *x = &work->x.axis;
     const float *rows[APN_TILE_PIXELS];
     bool any = false;
 
@@ -242,7 +243,7 @@ static void add_gathered_row(block *work, const apn_tile *tile, int row_tap)
     }
 }
 
-static void add_gathered(block *work)
+static void add_gathered(tile_block *work)
 {
     int count = work->gathered_count;
     apn_tile *tile =
@@ -263,7 +264,7 @@ static void add_gathered(block *work)
     end_tile(work, tile);
 }
 
-/* One row of a phase's outputs. Without a residual, the output stands in for it. */
+/* One row of a subgrid's outputs. Without a residual, the output stands in for it. */
 typedef struct output_row {
     int image, index;
     float *output;
@@ -275,10 +276,10 @@ static bool is_within(apn_span span, int index)
     return index >= span.begin && index < span.end;
 }
 
-static void gather(block *work, const output_row *row, int begin, int end)
+static void gather(tile_block *work, const output_row *row, int begin, int end)
 {
-    const apn_axis *x = &work->x.axis;
-    const apn_axis *y = &work->y.axis;
+    const apn_window_axis *x = &work->x.axis;
+    const apn_window_axis *y = &work->y.axis;
 
     for (int i = begin; i < end; i++) {
         int p = work->gathered_count++;
@@ -294,10 +295,10 @@ static void gather(block *work, const output_row *row, int begin, int end)
     }
 }
 
-static void add_repeating(block *work, const output_row *row, int first, int repeats)
+static void add_repeating(tile_block *work, const output_row *row, int first, int repeats)
 {
-    const apn_axis *x = &work->x.axis;
-    const apn_axis *y = &work->y.axis;
+    const apn_window_axis *x = &work->x.axis;
+    const apn_window_axis *y = &work->y.axis;
     int height = work->prepared->height;
     ptrdiff_t input_step = x->stride * work->input_stride;
     ptrdiff_t output_step = work->x.step * work->output_stride;
@@ -324,7 +325,7 @@ static void add_repeating(block *work, const output_row *row, int first, int rep
     end_tile(work, tile);
 }
 
-static void add_row(block *work, int image, int index)
+static void add_row(tile_block *work, int image, int index)
 {
     const apn_band *band = work->band;
     apn_span inner = work->x.axis.inner;
@@ -345,9 +346,9 @@ static void add_row(block *work, int image, int index)
     gather(work, &row, x, work->x.axis.count);
 }
 
-static void run_phase(block *work)
+static void run_subgrid(tile_block *work)
 {
-    apn_span rows = apn_phase_within(&work->y, work->band->rows);
+    apn_span rows = apn_subgrid_within(&work->y, work->band->rows);
 
     for (int image = 0; image < apn_span_length(work->band->images); image++) {
         for (int index = rows.begin; index < rows.end; index++) {
@@ -367,7 +368,7 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
     const apn_layer *layer = prepared->layer;
 
     /* Field by field: clearing the whole of it would take as long as a small call's arithmetic. */
-    block work;
+    tile_block work;
     work.prepared = prepared;
     work.band = band;
     work.input_stride = APN_PIXEL_STRIDE(layer->input_channels[0]);
@@ -381,11 +382,11 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
     int fitting = (int)(BLOCK_BYTES / sizeof(float) / (work.input_stride + work.output_stride));
     work.pixel_limit = APN_MAX(fitting, LEAST_BLOCK_PIXELS + 24);
 
-    for (int y = 0; y < apn_phase_count(layer, geometry, APN_Y); y++) {
-        apn_phase_at(&work.y, layer, geometry, APN_Y, y);
-        for (int x = 0; x < apn_phase_count(layer, geometry, APN_X); x++) {
-            apn_phase_at(&work.x, layer, geometry, APN_X, x);
-            run_phase(&work);
+    for (int y = 0; y < apn_subgrid_count(layer, geometry, APN_Y); y++) {
+        apn_subgrid_at(&work.y, layer, geometry, APN_Y, y);
+        for (int x = 0; x < apn_subgrid_count(layer, geometry, APN_X); x++) {
+            apn_subgrid_at(&work.x, layer, geometry, APN_X, x);
+            run_subgrid(&work);
         }
     }
 }

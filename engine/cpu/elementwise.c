@@ -1,4 +1,4 @@
-/* Layers that work on each pixel alone: scaling, arithmetic, LRN and softmax. */
+/* Layers that work on each pixel alone: scaling, arithmetic, LRN, softmax and conversion. */
 #include "cpu/method.h"
 
 /* A layer with neither factors nor bias is only its activation, which then needs no second pass. */
@@ -141,3 +141,51 @@ static void run_normalize(const apn_cpu_layer *prepared, const apn_geometry *geo
 }
 
 const apn_method apn_method_normalize = {NULL, choose_normalize, run_normalize};
+
+/* The side of a conversion that is not float32. */
+static apn_number_format narrow_format(const apn_layer *layer)
+{
+    assert((layer->format.element == APN_FLOAT32) !=
+           (layer->input_formats[0].element == APN_FLOAT32));
+    return layer->format.element == APN_FLOAT32 ? layer->input_formats[0] : layer->format;
+}
+
+static void choose_convert(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                           apn_choice *choice)
+{
+    enum { ELEMENT_COST = 3, DIVIDING_COST = 5 };
+    const apn_layer *layer = prepared->layer;
+    bool widens = layer->format.element == APN_FLOAT32;
+
+    choice->element = narrow_format(layer).element;
+    if (choice->element == APN_UINT8) {
+        choice->kernel = widens ? "from bytes" : "to bytes";
+    } else {
+        choice->kernel = widens ? "from halves" : "to halves";
+    }
+    choice->operations = apn_extent_pixels(&geometry->output) * APN_PIXEL_STRIDE(layer->channels) *
+                         (layer->format.element == APN_UINT8 ? DIVIDING_COST : ELEMENT_COST);
+}
+
+static void run_convert(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                        const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    const apn_kernels *kernels = prepared->kernels;
+    apn_number_format format = narrow_format(layer);
+    apn_widen_kernel *widen =
+        format.element == APN_UINT8 ? kernels->from_bytes : kernels->from_halves;
+    ptrdiff_t count = (ptrdiff_t)geometry->output.width * APN_PIXEL_STRIDE(layer->channels);
+
+    APN_EACH_ROW (band, image, y) {
+        void *to = apn_any_row(&band->output, image, y);
+        const void *from = apn_any_row(&band->input[0], image, y);
+        if (layer->format.element == APN_FLOAT32) {
+            widen(to, from, count, format);
+        } else {
+            apn_narrowing(kernels, format.element)(to, from, count, format);
+        }
+    }
+}
+
+const apn_method apn_method_convert = {NULL, choose_convert, run_convert};

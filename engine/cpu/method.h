@@ -17,15 +17,19 @@ typedef struct apn_method {
 extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
-    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_sample;
+    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert, apn_method_sample;
 
-enum { APN_MOST_METHODS = 2, APN_MOST_BLOCKS = 6 };
+enum { APN_MOST_METHODS = 2 };
+
+/* Bias and slopes, then weights and zeros for each method. */
+enum { APN_MOST_ALLOCATIONS = 2 + 2 * APN_MOST_METHODS };
 
 struct apn_cpu_layer {
     const apn_layer *layer;
     const apn_kernels *kernels;
     const apn_method *methods[APN_MOST_METHODS]; /* a choice's variant is an index into these */
-    void *blocks[APN_MOST_BLOCKS];               /* all that it has allocated */
+    void *allocations[APN_MOST_ALLOCATIONS];
+    int allocation_count;
 
     apn_finish finish;
     bool activate_after; /* the activation is too costly for `finish`, and takes its own pass */
@@ -56,6 +60,13 @@ const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t
 bool apn_dense_suits(const apn_layer *layer);
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
+
+/* The kernel that stores floats as another element. */
+static inline apn_narrow_kernel *apn_narrowing(const apn_kernels *kernels, apn_element element)
+{
+    assert(element == APN_UINT8 || element == APN_FLOAT16);
+    return element == APN_UINT8 ? kernels->to_bytes : kernels->to_halves;
+}
 
 /* The band's channels, with the lanes that pad the last one: whole quads are cheaper to store. */
 static inline apn_span apn_band_lanes(const apn_band *band, int channels)

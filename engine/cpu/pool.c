@@ -1,5 +1,5 @@
 /* Pooling, over windows and over whole images. */
-#include "cpu/phase.h"
+#include "cpu/window.h"
 
 static void choose_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                         apn_choice *choice)
@@ -16,8 +16,8 @@ static void choose_pool(const apn_cpu_layer *prepared, const apn_geometry *geome
 }
 
 /* The axis whose taps an average counts: the input's, or that with its pads. */
-static apn_axis counted_axis(const apn_layer *layer, const apn_geometry *geometry, int direction,
-                             apn_axis axis)
+static apn_window_axis counted_axis(const apn_layer *layer, const apn_geometry *geometry,
+                                    int direction, apn_window_axis axis)
 {
     if (layer->pool.count_padding) {
         axis.origin = 0;
@@ -37,14 +37,14 @@ static void run_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry
                      const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    apn_window_phase down;
-    apn_window_phase across;
-    apn_phase_at(&down, layer, geometry, APN_Y, 0);
-    apn_phase_at(&across, layer, geometry, APN_X, 0);
+    apn_subgrid down;
+    apn_subgrid across;
+    apn_subgrid_at(&down, layer, geometry, APN_Y, 0);
+    apn_subgrid_at(&across, layer, geometry, APN_X, 0);
 
     apn_window_row row = window_row(layer, band);
     row.x = across.axis;
-    apn_axis counted = counted_axis(layer, geometry, APN_Y, down.axis);
+    apn_window_axis counted = counted_axis(layer, geometry, APN_Y, down.axis);
     apn_pooling pooling = {.kind = layer->pool.kind,
                            .columns = counted_axis(layer, geometry, APN_X, row.x)};
 

@@ -24,8 +24,8 @@ static int pad_source(apn_pad_mode mode, int index, int size)
     }
 
     int period = 2 * (size - 1);
-    int phase = (index < 0 ? -index : index) % period;
-    return phase < size ? phase : period - phase;
+    int place = (index < 0 ? -index : index) % period;
+    return place < size ? place : period - place;
 }
 
 /* Fills output pixels one by one; `from` is NULL in a row of the constant. */
@@ -83,7 +83,7 @@ static void choose_resize(const apn_cpu_layer *prepared, const apn_geometry *geo
 
     choice->kernel = linear ? "linear resize" : "nearest resize";
     choice->operations = apn_output_lanes(prepared, geometry) * (linear ? 6 : 3);
-    choice->scratch_bytes = geometry->output.width * sizeof(apn_sample);
+    choice->scratch_bytes = geometry->output.width * sizeof(apn_resize_column);
 }
 
 /* Steps through an axis's samples, dividing only at the start. */
@@ -113,17 +113,17 @@ static sampler sampler_at(const apn_sampling *sampling, int index)
 }
 
 /* A sample that falls on a pixel has no second neighbour, which may be outside the window. */
-static inline apn_sample next_sample(sampler *at, int size, int stride)
+static inline apn_resize_column next_sample(sampler *at, int size, int stride)
 {
     if (at->pixels) {
         int nearest = *at->pixels++ * stride;
-        return (apn_sample){nearest, nearest, 0};
+        return (apn_resize_column){nearest, nearest, 0};
     }
 
     int first = (int)APN_CLAMP(at->whole, 0, size - 1);
     bool between = at->rest > 0 && at->whole >= 0 && at->whole < size - 1;
-    apn_sample sample = {first * stride, (first + between) * stride,
-                         between ? (float)at->rest * at->reciprocal : 0};
+    apn_resize_column sample = {first * stride, (first + between) * stride,
+                                between ? (float)at->rest * at->reciprocal : 0};
 
     at->whole += at->whole_step;
     at->rest += at->rest_step;
@@ -141,7 +141,7 @@ static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geomet
     int stride = APN_PIXEL_STRIDE(input->channels);
     int width = geometry->output.width;
 
-    apn_sample *columns = band->scratch;
+    apn_resize_column *columns = band->scratch;
     sampler across = sampler_at(&geometry->sampling[APN_X], 0);
     for (int x = 0; x < width; x++) {
         columns[x] = next_sample(&across, input->width, stride);
@@ -150,7 +150,7 @@ static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geomet
     for (int image = 0; image < apn_span_length(band->images); image++) {
         sampler down = sampler_at(&geometry->sampling[APN_Y], band->rows.begin);
         for (int y = band->rows.begin; y < band->rows.end; y++) {
-            apn_sample row = next_sample(&down, input->height, 1);
+            apn_resize_column row = next_sample(&down, input->height, 1);
             const float *first = apn_row(&band->input[0], image, row.first);
             const float *second =
                 prepared->layer->linear ? apn_row(&band->input[0], image, row.second) : NULL;

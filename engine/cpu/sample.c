@@ -16,15 +16,37 @@ static void choose_sample(const apn_cpu_layer *prepared, const apn_geometry *geo
     choice->scratch_bytes = geometry->frames->scratch_bytes;
 }
 
+/* The sampler makes floats, which pass through the level-1 cache a piece of a row at a time. */
+static void sample_narrow_row(const apn_kernels *kernels, const apn_sampler *sampler, apn_area row,
+                              char *to, const apn_band *band)
+{
+    enum { PIECE = 512, FLOATS = 4 };
+    _Alignas(APN_ALIGNMENT) float piece[PIECE * FLOATS];
+    apn_number_format format = band->output.format;
+    apn_narrow_kernel *narrow = apn_narrowing(kernels, format.element);
+
+    for (apn_area area = row; area.left < row.right; area.left = area.right) {
+        area.right = APN_MIN(area.left + PIECE, row.right);
+        apn_sampler_rows(sampler, area, (float *[]){piece}, band->scratch);
+        narrow(to, piece, (area.right - area.left) * FLOATS, format);
+        to += PIECE * FLOATS * apn_element_bytes(format.element);
+    }
+}
+
 static void run_sample(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                        const apn_band *band)
 {
-    (void)prepared;
-    apn_area area = {band->plain_column, band->rows.begin,
-                     band->plain_column + geometry->output.width, band->rows.end};
-    for (int image = 0; image < apn_span_length(band->images); image++) {
-        apn_sampler_rows(geometry->frames->samplers[band->images.begin + image], area,
-                         apn_float_rows(&band->output, image, area.top), band->scratch);
+    int left = band->plain_column;
+
+    APN_EACH_ROW (band, image, y) {
+        const apn_sampler *sampler = geometry->frames->samplers[band->images.begin + image];
+        apn_area row = {left, y, left + geometry->output.width, y + 1};
+        if (band->output.format.element == APN_FLOAT32) {
+            apn_sampler_rows(sampler, row, apn_float_rows(&band->output, image, y), band->scratch);
+        } else {
+            sample_narrow_row(prepared->kernels, sampler, row, apn_any_row(&band->output, image, y),
+                              band);
+        }
     }
 }
 

@@ -183,7 +183,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
         (plan.patches + 1) * (sizeof(apn_tile) + sizeof(apn_segment));
 }
 
-typedef struct block {
+typedef struct patch_block {
     const apn_cpu_layer *prepared;
     const apn_geometry *geometry;
     const apn_band *band;
@@ -194,11 +194,11 @@ typedef struct block {
     apn_segment *segments;
     int count;
     bool has_short; /* some patch lacks its last row or column */
-} block;
+} patch_block;
 
 /* Makes a tile of up to a full height of the patches from `*next` on that are at least so large. */
-static bool next_tile(const block *work, int *next, int least_height, int least_width, int width,
-                      apn_tile *tile, apn_segment *segment)
+static bool next_tile(const patch_block *work, int *next, int least_height, int least_width,
+                      int width, apn_tile *tile, apn_segment *segment)
 {
     int count = 0;
     for (; *next < work->count && count < work->prepared->height; ++*next) {
@@ -227,7 +227,7 @@ static bool next_tile(const block *work, int *next, int least_height, int least_
 
 /* Multiplies a slice at some positions, adding to the slices before it. A lone tile takes them all
  * in one call; several take turns at each position, while its filters are in the nearest cache. */
-static void multiply_positions(const block *work, apn_product *product, int width,
+static void multiply_positions(const patch_block *work, apn_product *product, int width,
                                apn_span positions)
 {
     const apn_kernels *kernels = work->prepared->kernels;
@@ -256,7 +256,7 @@ static void multiply_positions(const block *work, apn_product *product, int widt
     }
 }
 
-static void multiply_slice(const block *work, apn_product *product, int width)
+static void multiply_slice(const patch_block *work, apn_product *product, int width)
 {
     static const int starts[] = {0, APN_LAST_COLUMN, APN_LAST_ROW, APN_CORNER, APN_PATCH_AREA};
 
@@ -270,7 +270,7 @@ static void multiply_slice(const block *work, apn_product *product, int width)
 }
 
 /* `column` counts the packed channels before the panel. */
-static void multiply_panel(const block *work, ptrdiff_t column, int width)
+static void multiply_panel(const patch_block *work, ptrdiff_t column, int width)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const layout *plan = &work->plan;
@@ -302,7 +302,7 @@ static void multiply_panel(const block *work, ptrdiff_t column, int width)
     }
 }
 
-static void run_group(const block *work, int group, apn_span channels)
+static void run_group(const patch_block *work, int group, apn_span channels)
 {
     const apn_cpu_layer *prepared = work->prepared;
     const apn_layer *layer = prepared->layer;
@@ -330,7 +330,7 @@ static void run_group(const block *work, int group, apn_span channels)
     }
 }
 
-static void run_block(block *work)
+static void run_block(patch_block *work)
 {
     const apn_layer *layer = work->prepared->layer;
     apn_span channels = work->band->channels;
@@ -349,7 +349,7 @@ static void run_block(block *work)
 
 /* Adds the patches whose outputs start in row `top`. Input rows that only feed outputs past the
  * band are not in its window, and count as padding. */
-static void add_patches(block *work, int image, int top, int height)
+static void add_patches(patch_block *work, int image, int top, int height)
 {
     const apn_layer *layer = work->prepared->layer;
     const apn_geometry *geometry = work->geometry;
@@ -394,11 +394,11 @@ static void add_patches(block *work, int image, int top, int height)
 
 static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
 {
-    block work = {.prepared = prepared,
-                  .geometry = geometry,
-                  .band = band,
-                  .plan = layout_of(prepared, geometry),
-                  .inputs = band->scratch};
+    patch_block work = {.prepared = prepared,
+                        .geometry = geometry,
+                        .band = band,
+                        .plan = layout_of(prepared, geometry),
+                        .inputs = band->scratch};
     work.outputs = work.inputs + APN_PATCH_AREA * work.plan.input_step;
     work.filters = work.outputs + APN_PATCH_AREA * work.plan.output_step;
     work.patches = (apn_patch *)(work.filters + APN_PATCH_AREA * work.plan.filter_step);

@@ -14,29 +14,29 @@ typedef struct strip {
     size_t length;
 } strip;
 
-static inline apn_words load_group(strip source, int row, size_t offset)
+static inline word_group load_group(strip source, int row, size_t offset)
 {
-    return apn_words_load(source.bytes + (row >> source.shift) * source.stride + offset);
+    return words_load(source.bytes + (row >> source.shift) * source.stride + offset);
 }
 
-static inline apn_sixteen weighted(apn_words words, float weight)
+static inline quad_group weighted(word_group words, float weight)
 {
-    apn_sixteen group = apn_words_widen(words);
-    return (apn_sixteen){group.a * weight, group.b * weight, group.c * weight, group.d * weight};
+    quad_group group = words_widen(words);
+    return (quad_group){group.a * weight, group.b * weight, group.c * weight, group.d * weight};
 }
 
-static inline void store_group(float *floats, apn_sixteen group)
+static inline void store_group(float *floats, quad_group group)
 {
-    apn_quad_store(floats, group.a);
-    apn_quad_store(floats + 4, group.b);
-    apn_quad_store(floats + 8, group.c);
-    apn_quad_store(floats + 12, group.d);
+    quad_store(floats, group.a);
+    quad_store(floats + 4, group.b);
+    quad_store(floats + 8, group.c);
+    quad_store(floats + 12, group.d);
 }
 
 static void copy_groups(strip source, int row, float *blended)
 {
     for (size_t i = 0; i < source.length; i += GROUP) {
-        store_group(blended + i, apn_words_widen(load_group(source, row, i)));
+        store_group(blended + i, words_widen(load_group(source, row, i)));
     }
 }
 
@@ -46,10 +46,10 @@ static void average_groups(strip source, apn_blend blend, float *blended)
     float weight = blend.weights[0];
 
     for (size_t i = 0; i < source.length; i += GROUP) {
-        apn_words sum = load_group(source, blend.first, i);
+        word_group sum = load_group(source, blend.first, i);
         for (int tap = 1; tap < blend.count; tap++) {
-            apn_words next = load_group(source, blend.first + tap, i);
-            sum = (apn_words){sum.low + next.low, sum.high + next.high};
+            word_group next = load_group(source, blend.first + tap, i);
+            sum = (word_group){sum.low + next.low, sum.high + next.high};
         }
         store_group(blended + i, weighted(sum, weight));
     }
@@ -58,11 +58,11 @@ static void average_groups(strip source, apn_blend blend, float *blended)
 static void weigh_groups(strip source, apn_blend blend, float *blended)
 {
     for (size_t i = 0; i < source.length; i += GROUP) {
-        apn_sixteen sum = weighted(load_group(source, blend.first, i), blend.weights[0]);
+        quad_group sum = weighted(load_group(source, blend.first, i), blend.weights[0]);
         for (int tap = 1; tap < blend.count; tap++) {
-            apn_sixteen next =
+            quad_group next =
                 weighted(load_group(source, blend.first + tap, i), blend.weights[tap]);
-            sum = (apn_sixteen){sum.a + next.a, sum.b + next.b, sum.c + next.c, sum.d + next.d};
+            sum = (quad_group){sum.a + next.a, sum.b + next.b, sum.c + next.c, sum.d + next.d};
         }
         store_group(blended + i, sum);
     }
@@ -72,7 +72,7 @@ static void weigh_groups(strip source, apn_blend blend, float *blended)
 static float *blend_plane(const apn_sampler *sampler, int plane, const apn_blend *blend,
                           float *blended)
 {
-    const apn_format *format = sampler->format;
+    const apn_pixel_format *format = sampler->format;
     size_t start = apn_format_row_bytes(format, plane, blend->begin);
     size_t length = apn_format_row_bytes(format, plane, blend->end) - start;
     size_t readable = apn_format_row_bytes(format, plane, sampler->frame.width) - start;
@@ -85,7 +85,7 @@ static float *blend_plane(const apn_sampler *sampler, int plane, const apn_blend
 
     if (blend->count == 1) {
         copy_groups(source, blend->first, blended);
-    } else if (sampler->feed.filter == APUNN_FILTER_AREA && blend->count <= APN_MOST_SUMMED) {
+    } else if (sampler->feed.filter == APUNN_FILTER_AREA && blend->count <= MOST_SUMMED_BYTES) {
         average_groups(source, *blend, blended);
     } else {
         weigh_groups(source, *blend, blended);
@@ -99,7 +99,7 @@ static float *blend_plane(const apn_sampler *sampler, int plane, const apn_blend
         blended[i] = sum;
     }
 
-    apn_quad_store(blended + length, apn_quad_all(0));
+    quad_store(blended + length, quad_splat(0));
     return blended + APN_ROUND_UP(length + 4, GROUP);
 }
 
@@ -115,12 +115,12 @@ static void convert_yuv(const apn_sampler *sampler, float *const *planes, int co
     apn_yuv yuv = sampler->yuv;
 
     for (int x = 0; x < count; x += 2) {
-        apn_quad chroma = yuv.u * *u + yuv.v * *v + yuv.offset;
-        apn_quad left = apn_quad_saturate(yuv.y * y[0] + chroma);
-        apn_quad right = apn_quad_saturate(yuv.y * y[luma_step] + chroma);
+        quad chroma = yuv.u * *u + yuv.v * *v + yuv.offset;
+        quad left = quad_saturate(yuv.y * y[0] + chroma);
+        quad right = quad_saturate(yuv.y * y[luma_step] + chroma);
 
-        apn_quad_store(pixels, left);
-        apn_quad_store(pixels + 4, right);
+        quad_store(pixels, left);
+        quad_store(pixels + 4, right);
         pixels += 8;
         y += 2 * luma_step;
         u += chroma_step;
@@ -130,7 +130,7 @@ static void convert_yuv(const apn_sampler *sampler, float *const *planes, int co
 
 apn_line apn_blend_rows(const apn_sampler *sampler, const apn_blend *blend, float *scratch)
 {
-    const apn_format *format = sampler->format;
+    const apn_pixel_format *format = sampler->format;
     const apn_component *first = &format->component[0];
     int count = blend->end - blend->begin;
 
@@ -144,7 +144,7 @@ apn_line apn_blend_rows(const apn_sampler *sampler, const apn_blend *blend, floa
         convert_yuv(sampler, planes, count, scratch);
     } else if (first->step == 1) {
         for (int x = 0; x < count; x++) {
-            apn_quad_store(scratch + 4 * x, apn_quad_all(planes[0][x]));
+            quad_store(scratch + 4 * x, quad_splat(planes[0][x]));
         }
     } else {
         return (apn_line){planes[0], first->step, first->offset == 2};
@@ -154,7 +154,7 @@ apn_line apn_blend_rows(const apn_sampler *sampler, const apn_blend *blend, floa
 
 size_t apn_blend_floats(const apn_sampler *sampler, int pixels)
 {
-    const apn_format *format = sampler->format;
+    const apn_pixel_format *format = sampler->format;
     if (sampler->turned) {
         return 4 * (size_t)pixels;
     }

@@ -4,7 +4,7 @@
 #include "base/float_mode.h"
 #include "base/numbers.h"
 
-static const apn_format formats[] = {
+static const apn_pixel_format formats[] = {
     [APUNN_FORMAT_RGB] = {"RGB", 1, false, 0, {{0, 0, 3}, {0, 1, 3}, {0, 2, 3}}},
     [APUNN_FORMAT_BGR] = {"BGR", 1, false, 0, {{0, 2, 3}, {0, 1, 3}, {0, 0, 3}}},
     [APUNN_FORMAT_RGBA] = {"RGBA", 1, false, 0, {{0, 0, 4}, {0, 1, 4}, {0, 2, 4}}},
@@ -18,12 +18,12 @@ static const apn_format formats[] = {
     [APUNN_FORMAT_I422] = {"I422", 3, true, 0, {{0, 0, 1}, {1, 0, 1}, {2, 0, 1}}},
 };
 
-const apn_format *apn_format_of(apunn_format format)
+const apn_pixel_format *apn_pixel_format_of(apunn_format format)
 {
     return (size_t)format < APN_COUNT(formats) && formats[format].name ? &formats[format] : NULL;
 }
 
-size_t apn_format_row_bytes(const apn_format *format, int plane, int width)
+size_t apn_format_row_bytes(const apn_pixel_format *format, int plane, int width)
 {
     if (format->yuv && (plane > 0 || format->planes == 1)) {
         return ((size_t)width + 1) / 2 * (size_t)format->component[1].step;
@@ -31,7 +31,7 @@ size_t apn_format_row_bytes(const apn_format *format, int plane, int width)
     return (size_t)width * (size_t)format->component[0].step;
 }
 
-static int plane_rows(const apn_format *format, int plane, int height)
+static int plane_rows(const apn_pixel_format *format, int plane, int height)
 {
     return plane > 0 ? (height + format->chroma_shift) >> format->chroma_shift : height;
 }
@@ -60,7 +60,7 @@ apunn_status apn_check_picture_size(const char *what, double width, double heigh
 
 size_t apunn_frame_bytes(apunn_format format, int width, int height)
 {
-    const apn_format *layout = apn_format_of(format);
+    const apn_pixel_format *layout = apn_pixel_format_of(format);
     if (!layout || width < 1 || height < 1 || is_too_large(width, height)) {
         return 0;
     }
@@ -73,7 +73,7 @@ size_t apunn_frame_bytes(apunn_format format, int width, int height)
 }
 
 /* Chroma rows are padded in proportion to the luma's, as Video4Linux lays them out. */
-static void place_planes(apunn_frame *frame, const apn_format *format)
+static void place_planes(apunn_frame *frame, const apn_pixel_format *format)
 {
     if (frame->stride[0] == 0) {
         frame->stride[0] = (ptrdiff_t)apn_format_row_bytes(format, 0, frame->width);
@@ -96,14 +96,14 @@ void apunn_frame_init(apunn_frame *frame, size_t size, apunn_format format, int 
         .format = format, .width = width, .height = height, .plane = {pixels}, .stride = {stride}};
 
     if (pixels && apunn_frame_bytes(format, width, height) > 0) {
-        place_planes(&ours, apn_format_of(format));
+        place_planes(&ours, apn_pixel_format_of(format));
     }
     apn_struct_write(frame, size, &ours, sizeof ours);
 }
 
 static apunn_status check_planes(const apunn_frame *frame)
 {
-    const apn_format *format = apn_format_of(frame->format);
+    const apn_pixel_format *format = apn_pixel_format_of(frame->format);
     if (!format) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the frame's format, %d, is unknown", frame->format);
     }

@@ -13,19 +13,19 @@ typedef struct apn_component {
     int plane, offset, step;
 } apn_component;
 
-typedef struct apn_format {
+typedef struct apn_pixel_format {
     const char *name;
     int planes;
     bool yuv;                   /* if so, two neighbours in a row share their U and V */
     int chroma_shift;           /* 1 where two rows share them too */
     apn_component component[3]; /* red, green and blue, or Y, U and V */
-} apn_format;
+} apn_pixel_format;
 
 /* NULL for an unknown format. */
-const apn_format *apn_format_of(apunn_format format);
+const apn_pixel_format *apn_pixel_format_of(apunn_format format);
 
 /* The bytes of a plane's row that hold samples. */
-size_t apn_format_row_bytes(const apn_format *format, int plane, int width);
+size_t apn_format_row_bytes(const apn_pixel_format *format, int plane, int width);
 
 /* Refuses a size past `multiple` times a frame's limits, naming the limit that it passes. */
 apunn_status apn_check_picture_size(const char *what, double width, double height, int multiple);

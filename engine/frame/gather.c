@@ -23,7 +23,7 @@ static inline const uint8_t *top_of(const apn_sampler *sampler, int index, int s
 
 static inline column column_at(const apn_sampler *sampler, int x)
 {
-    const apn_format *format = sampler->format;
+    const apn_pixel_format *format = sampler->format;
     const ptrdiff_t *stride = sampler->frame.stride;
     int chroma_x = format->yuv ? x >> 1 : x;
 
@@ -35,28 +35,27 @@ static inline column column_at(const apn_sampler *sampler, int x)
         format->chroma_shift};
 }
 
-static inline apn_quad components_at(const column *source, int y)
+static inline quad components_at(const column *source, int y)
 {
     int chroma_y = y >> source->chroma_shift;
-    return apn_quad_widen(source->top[0][y * source->luma_stride] |
-                          source->top[1][chroma_y * source->u_stride] << 8 |
-                          source->top[2][chroma_y * source->v_stride] << 16);
+    return quad_from_bytes(source->top[0][y * source->luma_stride] |
+                           source->top[1][chroma_y * source->u_stride] << 8 |
+                           source->top[2][chroma_y * source->v_stride] << 16);
 }
 
-static inline apn_quad yuv_to_rgb(const apn_yuv *yuv, apn_quad pixel)
+static inline quad yuv_to_rgb(const apn_yuv *yuv, quad pixel)
 {
-    return apn_quad_saturate(yuv->y * pixel[0] +
-                             (yuv->u * pixel[1] + yuv->v * pixel[2] + yuv->offset));
+    return quad_saturate(yuv->y * pixel[0] + (yuv->u * pixel[1] + yuv->v * pixel[2] + yuv->offset));
 }
 
-static inline apn_quad four_bytes_at(const uint8_t *bytes)
+static inline quad four_bytes_at(const uint8_t *bytes)
 {
-    return apn_quad_widen(bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24);
+    return quad_from_bytes(bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24);
 }
 
 /* For pixels of three or four bytes, each read as four. */
-APN_SPECIALISED void blend_packed(const apn_sampler *sampler, const apn_blend *blend, int count,
-                                  float *pixels)
+APN_INLINE void blend_packed(const apn_sampler *sampler, const apn_blend *blend, int count,
+                             float *pixels)
 {
     ptrdiff_t step = sampler->format->component[0].step;
     ptrdiff_t stride = sampler->frame.stride[0];
@@ -66,12 +65,15 @@ APN_SPECIALISED void blend_packed(const apn_sampler *sampler, const apn_blend *b
 
     for (int y = blend->begin; y < end; y++) {
         const uint8_t *bytes = top + y * stride;
-        apn_quad sum = count > 1 ? four_bytes_at(bytes) * weights[0] : four_bytes_at(bytes);
+        quad sum = four_bytes_at(bytes);
+        if (count > 1) {
+            sum *= weights[0];
+        }
 
         for (int tap = 1; tap < count; tap++) {
             sum += four_bytes_at(bytes + tap * step) * weights[tap];
         }
-        apn_quad_store(pixels, sum);
+        quad_store(pixels, sum);
         pixels += 4;
     }
 }
@@ -80,22 +82,22 @@ static void blend_components(const apn_sampler *sampler, const apn_blend *blend,
 {
     int begin = blend->begin;
     int count = blend->end - begin;
-    memset(pixels, 0, (size_t)count * sizeof(apn_quad));
+    memset(pixels, 0, (size_t)count * sizeof(quad));
 
     for (int tap = 0; tap < blend->count; tap++) {
         column source = column_at(sampler, blend->first + tap);
         float weight = blend->weights[tap];
 
         for (int i = 0; i < count; i++) {
-            apn_quad sum = apn_quad_load(pixels + 4 * i);
-            apn_quad_store(pixels + 4 * i, sum + components_at(&source, begin + i) * weight);
+            quad sum = quad_load(pixels + 4 * i);
+            quad_store(pixels + 4 * i, sum + components_at(&source, begin + i) * weight);
         }
     }
 
     if (sampler->format->yuv) {
         apn_yuv yuv = sampler->yuv;
         for (int i = 0; i < count; i++) {
-            apn_quad_store(pixels + 4 * i, yuv_to_rgb(&yuv, apn_quad_load(pixels + 4 * i)));
+            quad_store(pixels + 4 * i, yuv_to_rgb(&yuv, quad_load(pixels + 4 * i)));
         }
     }
 }
@@ -119,7 +121,7 @@ apn_line apn_blend_columns(const apn_sampler *sampler, const apn_blend *blend, f
 }
 
 /* A stored pixel, normalised, or the fill outside the frame's region. */
-static inline apn_quad pixel_or_fill(const apn_sampler *sampler, int x, int y)
+static inline quad pixel_or_fill(const apn_sampler *sampler, int x, int y)
 {
     const apunn_frame *frame = &sampler->frame;
     if ((unsigned)(x - frame->region.x) >= (unsigned)frame->region.width ||
@@ -128,18 +130,18 @@ static inline apn_quad pixel_or_fill(const apn_sampler *sampler, int x, int y)
     }
 
     column source = column_at(sampler, x);
-    apn_quad pixel = components_at(&source, y);
+    quad pixel = components_at(&source, y);
     return apn_normalise(sampler->format->yuv ? yuv_to_rgb(&sampler->yuv, pixel) : pixel,
                          sampler->feed.order == APUNN_ORDER_BGR, sampler->gain, sampler->bias);
 }
 
-static apn_quad nearest_to(const apn_sampler *sampler, double x, double y)
+static quad nearest_to(const apn_sampler *sampler, double x, double y)
 {
     bool on_frame = x >= 0 && x < sampler->frame.width && y >= 0 && y < sampler->frame.height;
     return on_frame ? pixel_or_fill(sampler, (int)x, (int)y) : sampler->fill;
 }
 
-static apn_quad interpolated_at(const apn_sampler *sampler, double x, double y)
+static quad interpolated_at(const apn_sampler *sampler, double x, double y)
 {
     /* The pixel whose centre follows a point is the one that holds the point plus a half. */
     x += 0.5;
@@ -153,10 +155,10 @@ static apn_quad interpolated_at(const apn_sampler *sampler, double x, double y)
     float across = (float)(x - right);
     float down = (float)(y - bottom);
 
-    apn_quad upper = pixel_or_fill(sampler, right - 1, bottom - 1) * (1 - across) +
-                     pixel_or_fill(sampler, right, bottom - 1) * across;
-    apn_quad lower = pixel_or_fill(sampler, right - 1, bottom) * (1 - across) +
-                     pixel_or_fill(sampler, right, bottom) * across;
+    quad upper = pixel_or_fill(sampler, right - 1, bottom - 1) * (1 - across) +
+                 pixel_or_fill(sampler, right, bottom - 1) * across;
+    quad lower = pixel_or_fill(sampler, right - 1, bottom) * (1 - across) +
+                 pixel_or_fill(sampler, right, bottom) * across;
     return upper * (1 - down) + lower * down;
 }
 
@@ -180,7 +182,7 @@ void apn_warp_row(const apn_sampler *sampler, int y, int left, int right, float 
     bool dense = columns >= 3 && rows >= 3;
 
     for (int x = left; x < right; x++) {
-        apn_quad sum = apn_quad_all(0);
+        quad sum = quad_splat(0);
 
         for (int j = 0; j < rows; j++) {
             double input_y = y + (j + 0.5) / rows;
@@ -193,6 +195,6 @@ void apn_warp_row(const apn_sampler *sampler, int y, int left, int right, float 
                              : interpolated_at(sampler, stored_x, stored_y);
             }
         }
-        apn_quad_store(row + 4 * (x - left), sum / (float)(columns * rows));
+        quad_store(row + 4 * (x - left), sum / (float)(columns * rows));
     }
 }

@@ -4,7 +4,7 @@
 
 /* The stored pixels along a line that the input's row reads. The first is even, as pairs of pixels
  * may share their chroma. */
-static apn_blend wanted_pixels(const apn_taps *columns)
+static apn_blend wanted_pixels(const apn_tap_table *columns)
 {
     int first = columns->first[0];
     int last = columns->first[columns->end - columns->begin - 1];
@@ -12,9 +12,9 @@ static apn_blend wanted_pixels(const apn_taps *columns)
                        .end = APN_MAX(first, last) + columns->width};
 }
 
-static apn_blend blend_for_row(const apn_sampler *sampler, const apn_taps *columns, int y)
+static apn_blend blend_for_row(const apn_sampler *sampler, const apn_tap_table *columns, int y)
 {
-    const apn_taps *rows = &sampler->rows;
+    const apn_tap_table *rows = &sampler->rows;
     size_t sample = (size_t)(y - rows->begin);
 
     apn_blend blend = wanted_pixels(columns);
@@ -34,48 +34,48 @@ static apn_blend blend_for_row(const apn_sampler *sampler, const apn_taps *colum
 }
 
 /* `origin` is the stored pixel with which the line starts. */
-APN_SPECIALISED void filter_taps(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
-                                 int origin, int width, bool swap, float *pixels)
+APN_INLINE void filter_taps(const apn_sampler *sampler, const apn_tap_table *columns, apn_line line,
+                            int origin, int width, bool swap, float *pixels)
 {
     const int *first = columns->first;
     const float *weights = columns->weights;
     int samples = columns->end - columns->begin;
-    apn_quad gain = sampler->gain;
-    apn_quad bias = sampler->bias;
+    quad gain = sampler->gain;
+    quad bias = sampler->bias;
 
     for (int i = 0; i < samples; i++) {
         const float *pixel = line.pixels + (first[i] - origin) * line.step;
-        apn_quad sum = apn_quad_load(pixel) * weights[0];
+        quad sum = quad_load(pixel) * weights[0];
 
 #pragma GCC unroll 4
         for (int tap = 1; tap < width; tap++) {
-            sum += apn_quad_load(pixel + tap * line.step) * weights[tap];
+            sum += quad_load(pixel + tap * line.step) * weights[tap];
         }
 
-        apn_quad_store(pixels, apn_normalise(sum, swap, gain, bias));
+        quad_store(pixels, apn_normalise(sum, swap, gain, bias));
         pixels += 4;
         weights += width;
     }
 }
 
-APN_SPECIALISED void copy_line(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
-                               int origin, bool swap, float *pixels)
+APN_INLINE void copy_line(const apn_sampler *sampler, const apn_tap_table *columns, apn_line line,
+                          int origin, bool swap, float *pixels)
 {
     ptrdiff_t samples = columns->end - columns->begin;
     const float *first = line.pixels + (columns->first[0] - origin) * line.step;
     ptrdiff_t step = columns->direction * line.step;
-    apn_quad gain = sampler->gain;
-    apn_quad bias = sampler->bias;
+    quad gain = sampler->gain;
+    quad bias = sampler->bias;
 
 #pragma GCC unroll 4
     for (ptrdiff_t i = 0; i < samples; i++) {
-        apn_quad pixel = apn_quad_load(first + i * step);
-        apn_quad_store(pixels + 4 * i, apn_normalise(pixel, swap, gain, bias));
+        quad pixel = quad_load(first + i * step);
+        quad_store(pixels + 4 * i, apn_normalise(pixel, swap, gain, bias));
     }
 }
 
-APN_SPECIALISED void filter_line(const apn_sampler *sampler, const apn_taps *columns, apn_line line,
-                                 int origin, bool swap, float *pixels)
+APN_INLINE void filter_line(const apn_sampler *sampler, const apn_tap_table *columns, apn_line line,
+                            int origin, bool swap, float *pixels)
 {
     int width = columns->width;
 
@@ -94,17 +94,17 @@ APN_SPECIALISED void filter_line(const apn_sampler *sampler, const apn_taps *col
 
 static void fill_pixels(const apn_sampler *sampler, float *row, int begin, int end)
 {
-    apn_quad fill = sampler->fill;
+    quad fill = sampler->fill;
     for (int x = begin; x < end; x++) {
-        apn_quad_store(row + 4 * x, fill);
+        quad_store(row + 4 * x, fill);
     }
 }
 
 /* The taps of samples [left, right), which are numbered from 0 again. Some must be on the picture.
  */
-static apn_taps taps_between(const apn_taps *all, int left, int right)
+static apn_tap_table taps_between(const apn_tap_table *all, int left, int right)
 {
-    apn_taps taps = *all;
+    apn_tap_table taps = *all;
     int skipped = APN_MAX(left - all->begin, 0);
     taps.begin = all->begin + skipped - left;
     taps.end = APN_MIN(all->end, right) - left;
@@ -122,8 +122,8 @@ void apn_resample_row(const apn_sampler *sampler, int y, int left, int right, fl
         return;
     }
 
-    apn_taps taps = taps_between(&sampler->columns, left, right);
-    const apn_taps *columns = &taps;
+    apn_tap_table taps = taps_between(&sampler->columns, left, right);
+    const apn_tap_table *columns = &taps;
     fill_pixels(sampler, row, 0, columns->begin);
     fill_pixels(sampler, row, columns->end, right - left);
 

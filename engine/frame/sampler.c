@@ -1,6 +1,7 @@
 /* Checks a feed, works out where it looks in the frame, and hands its rows to the filters. */
 #include "frame/state.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Room for the largest frame with a network's padding. */
@@ -95,9 +96,9 @@ static apn_yuv yuv_of(const apunn_frame *frame)
     float chroma = full ? 2 : 2 * 255.0F / 224;
 
     apn_yuv yuv;
-    yuv.y = apn_quad_all(full ? 1 : 255.0F / 219);
-    yuv.u = (apn_quad){0, -blue / green, 1, 0} * (chroma * (1 - blue));
-    yuv.v = (apn_quad){1, -red / green, 0, 0} * (chroma * (1 - red));
+    yuv.y = quad_splat(full ? 1 : 255.0F / 219);
+    yuv.u = (quad){0, -blue / green, 1, 0} * (chroma * (1 - blue));
+    yuv.v = (quad){1, -red / green, 0, 0} * (chroma * (1 - red));
     yuv.offset = yuv.y * (full ? 0.0F : -16.0F) - (yuv.u + yuv.v) * 128.0F;
     return yuv;
 }
@@ -119,14 +120,15 @@ static void set_normalisation(apn_sampler *sampler)
 
 /* One axis of the input, stretched over the crop. `row` is that axis's row of the transform to
  * upright, which says which stored axis it runs along, and in which direction. */
-static apn_axis stretched_axis(const apn_sampler *sampler, const double *row, int samples)
+static apn_frame_axis stretched_axis(const apn_sampler *sampler, const double *row, int samples)
 {
     const apunn_frame *frame = &sampler->frame;
     apunn_box crop = sampler->feed.crop;
-    apn_axis axis = {crop.x, crop.width, 0, samples, frame->region.x, frame->region.width};
+    apn_frame_axis axis = {crop.x, crop.width, 0, samples, frame->region.x, frame->region.width};
 
     if (row[0] == 0) {
-        axis = (apn_axis){crop.y, crop.height, 0, samples, frame->region.y, frame->region.height};
+        axis = (apn_frame_axis){crop.y,  crop.height,     0,
+                                samples, frame->region.y, frame->region.height};
     }
     axis.high += axis.low;
 
@@ -137,13 +139,13 @@ static apn_axis stretched_axis(const apn_sampler *sampler, const double *row, in
     return axis;
 }
 
-static double axis_step(const apn_axis *axis)
+static double axis_step(const apn_frame_axis *axis)
 {
     return fabs(axis->length) / axis->extent;
 }
 
 /* Gives an axis `step` stored pixels a sample, by showing less or by using fewer samples. */
-static void fit_axis(apn_axis *axis, apunn_fit fit, double step)
+static void fit_axis(apn_frame_axis *axis, apunn_fit fit, double step)
 {
     if (fit == APUNN_FIT_CENTER_CROP) {
         double length = axis->length * (step / axis_step(axis));
@@ -160,8 +162,8 @@ static apunn_status build_filters(apn_region *region, apn_sampler *sampler)
 {
     const apunn_feed *feed = &sampler->feed;
     apunn_transform upright = apunn_frame_upright(&sampler->frame);
-    apn_axis axes[2] = {stretched_axis(sampler, upright.m, feed->width),
-                        stretched_axis(sampler, upright.m + 3, feed->height)};
+    apn_frame_axis axes[2] = {stretched_axis(sampler, upright.m, feed->width),
+                              stretched_axis(sampler, upright.m + 3, feed->height)};
 
     if (feed->fit != APUNN_FIT_STRETCH) {
         double steps[2] = {axis_step(&axes[0]) * pixel_length(sampler, 0),
@@ -184,13 +186,14 @@ static apunn_status build_filters(apn_region *region, apn_sampler *sampler)
 apunn_status apn_sampler_open(apn_region *region, const apunn_frame *frame, const apunn_feed *feed,
                               int width, int height, int channels, apn_sampler **sampler)
 {
+    assert(channels == 1 || channels == 3);
     apn_sampler *ours = apn_region_alloc(region, 1, sizeof *ours);
     if (!ours) {
         return APUNN_ERROR_MEMORY;
     }
 
     APN_TRY(apn_frame_read(frame, &ours->frame));
-    ours->format = apn_format_of(ours->frame.format);
+    ours->format = apn_pixel_format_of(ours->frame.format);
     ours->turned = ours->frame.rotation % 180 != 0;
     ours->yuv = yuv_of(&ours->frame);
 
@@ -228,15 +231,66 @@ size_t apn_sampler_scratch_bytes(const apn_sampler *sampler)
     return apn_resample_floats(sampler) * sizeof(float);
 }
 
+/* Whether a value is from 0 to 255 in steps of 1 / `parts`. */
+static bool is_level(float value, float parts)
+{
+    return value >= 0 && value <= 255 && value * parts == rintf(value * parts);
+}
+
+static bool is_power_of_two(float value, float least, float most)
+{
+    int exponent;
+    return value >= least && value <= most && frexpf(value, &exponent) == 0.5F;
+}
+
+/* A sample is pixel * scale - mean * scale, and a byte stands for (byte - zero point) * scale. The
+ * two round alike if there is no mean, or if nothing is rounded at all. */
+static bool fits_byte(const apunn_feed *feed, int channel)
+{
+    const float least = 0x1p-100F, most = 0x1p100F; /* far from underflow and overflow */
+    float mean = feed->mean[channel];
+    float scale = feed->scale[channel];
+
+    return mean == feed->mean[0] && scale == feed->scale[0] && is_level(mean, 1) &&
+           is_level(feed->fill[channel], 1) &&
+           (mean == 0 ? scale >= least && scale <= most : is_power_of_two(scale, least, most));
+}
+
+/* Eighths up to 255 take all of a half's 11 bits, and these scales keep them in its normal range.
+ */
+static bool fits_half(const apunn_feed *feed, int channel)
+{
+    return is_level(feed->mean[channel], 8) && is_level(feed->fill[channel], 8) &&
+           is_power_of_two(fabsf(feed->scale[channel]), 0x1p-11F, 0x1p8F);
+}
+
+apn_number_format apn_sampler_exact_format(const apn_sampler *sampler)
+{
+    const apunn_feed *feed = &sampler->feed;
+    bool one_for_one = feed->fit != APUNN_FIT_WARP && sampler->columns.width == 1 &&
+                       sampler->rows.width == 1 && !sampler->format->yuv && !sampler->luma;
+
+    if (one_for_one && fits_byte(feed, 0) && fits_byte(feed, 1) && fits_byte(feed, 2)) {
+        return (apn_number_format){APN_UINT8, feed->scale[0], (int)feed->mean[0]};
+    }
+    if (one_for_one && fits_half(feed, 0) && fits_half(feed, 1) && fits_half(feed, 2)) {
+        return (apn_number_format){.element = APN_FLOAT16};
+    }
+    return (apn_number_format){.element = APN_FLOAT32};
+}
+
 static void sum_lanes(float *row, int width)
 {
     for (float *pixel = row; pixel < row + 4 * (size_t)width; pixel += 4) {
-        apn_quad_store(pixel, (apn_quad){pixel[0] + pixel[1] + pixel[2], 0, 0, 0});
+        quad_store(pixel, (quad){pixel[0] + pixel[1] + pixel[2], 0, 0, 0});
     }
 }
 
 void apn_sampler_rows(const apn_sampler *sampler, apn_area area, float *const *rows, void *scratch)
 {
+    assert(area.left >= 0 && area.left <= area.right && area.right <= sampler->feed.width);
+    assert(area.top >= 0 && area.bottom <= sampler->feed.height);
+
     for (int y = area.top; y < area.bottom; y++) {
         float *row = rows[y - area.top];
 

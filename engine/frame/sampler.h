@@ -18,6 +18,9 @@ const apunn_feed *apn_sampler_feed(const apn_sampler *sampler);
 apunn_transform apn_sampler_to_frame(const apn_sampler *sampler);
 size_t apn_sampler_scratch_bytes(const apn_sampler *sampler);
 
+/* The narrowest format that holds every sample exactly, whatever the frame shows. */
+apn_number_format apn_sampler_exact_format(const apn_sampler *sampler);
+
 /* Columns [left, right) of rows [top, bottom). */
 typedef struct apn_area {
     int left, top, right, bottom;

@@ -3,29 +3,29 @@
 #define APN_SAMPLER_STATE_H
 
 #include "frame/format.h"
-#include "frame/quad.h"
 #include "frame/sampler.h"
 #include "frame/taps.h"
+#include "kernels/cpu/simd.h"
 
 /* Red, green and blue are Y * y + U * u + V * v + offset. */
 typedef struct apn_yuv {
-    apn_quad y, u, v, offset;
+    quad y, u, v, offset;
 } apn_yuv;
 
 struct apn_sampler {
     apunn_frame frame;
     apunn_feed feed;
-    const apn_format *format;
+    const apn_pixel_format *format;
     apunn_transform to_frame;
 
     apn_yuv yuv;
-    apn_quad gain, bias; /* normalise a pixel that is in the feed's order */
-    apn_quad fill;       /* the feed's, normalised */
-    bool luma;           /* the gains hold the luma's weights, and the lanes are to be summed */
+    quad gain, bias; /* normalise a pixel that is in the feed's order */
+    quad fill;       /* the feed's, normalised */
+    bool luma;       /* the gains hold the luma's weights, and the lanes are to be summed */
 
     /* Unless the fit is a warp: */
     bool turned; /* the input's rows run along the stored columns */
-    apn_taps columns, rows;
+    apn_tap_table columns, rows;
 };
 
 /* Neighbouring stored rows, or columns, and their weights in one line of the picture. */
@@ -42,14 +42,11 @@ typedef struct apn_line {
     bool blue_first;
 } apn_line;
 
-/* Inlined into callers that pass constants, so that each common case gets a loop of its own. */
-#define APN_SPECIALISED static inline __attribute__((always_inline))
-
 /* Swapping exchanges red and blue. */
-static inline apn_quad apn_normalise(apn_quad pixel, bool swap, apn_quad gain, apn_quad bias)
+static inline quad apn_normalise(quad pixel, bool swap, quad gain, quad bias)
 {
     if (swap) {
-        pixel = (apn_quad){pixel[2], pixel[1], pixel[0], pixel[3]};
+        pixel = (quad){pixel[2], pixel[1], pixel[0], pixel[3]};
     }
     return pixel * gain + bias;
 }

@@ -6,13 +6,13 @@
 #include <math.h>
 #include <stdbool.h>
 
-static bool is_on_picture(const apn_axis *axis, int sample)
+static bool is_on_picture(const apn_frame_axis *axis, int sample)
 {
     double centre = apn_axis_at(axis, sample + 0.5);
     return centre >= axis->low && centre <= axis->high;
 }
 
-static void find_covered(const apn_axis *axis, apn_taps *taps)
+static void find_covered(const apn_frame_axis *axis, apn_tap_table *taps)
 {
     taps->begin = axis->offset;
     taps->end = axis->offset + axis->extent;
@@ -26,7 +26,7 @@ static void find_covered(const apn_axis *axis, apn_taps *taps)
 }
 
 /* Half the width of the tent that weights the pixels; 0 for the area filter's even weights. */
-static double tent_radius(const apn_axis *axis, apunn_filter filter)
+static double tent_radius(const apn_frame_axis *axis, apunn_filter filter)
 {
     if (filter == APUNN_FILTER_AREA) {
         return 0;
@@ -35,7 +35,8 @@ static double tent_radius(const apn_axis *axis, apunn_filter filter)
 }
 
 /* The pixels [*first, *end) that have weight in a sample. There is always one. */
-static void find_support(const apn_axis *axis, double radius, int sample, int *first, int *end)
+static void find_support(const apn_frame_axis *axis, double radius, int sample, int *first,
+                         int *end)
 {
     double from;
     double to;
@@ -68,8 +69,8 @@ static void weigh(double centre, double radius, int first, int count, float *wei
     }
 }
 
-apunn_status apn_taps_build(apn_region *region, const apn_axis *axis, apunn_filter filter,
-                            apn_taps *taps)
+apunn_status apn_taps_build(apn_region *region, const apn_frame_axis *axis, apunn_filter filter,
+                            apn_tap_table *taps)
 {
     find_covered(axis, taps);
     int samples = taps->end - taps->begin;

@@ -176,6 +176,10 @@ static apunn_status survey(const apn_feeding *input, apn_frames *frames)
 
         size_t bytes = apn_sampler_scratch_bytes(sampler) + APN_SLACK;
         frames->scratch_bytes = APN_MAX(frames->scratch_bytes, bytes);
+
+        apn_number_format exact = apn_sampler_exact_format(sampler);
+        bool agree = slot == 0 || apn_same_format(exact, frames->exact);
+        frames->exact = agree ? exact : (apn_number_format){.element = APN_FLOAT32};
     }
     return APUNN_OK;
 }

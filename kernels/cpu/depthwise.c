@@ -59,13 +59,13 @@ APN_INLINE void add_taps(vec *sums, int count, bool edge, const apn_window_row *
 }
 
 /* Constants that select a version of the kernel. `taps` is 0 for any filter. */
-typedef struct shape {
+typedef struct depthwise_form {
     int taps, stride;
     bool gathers;
     bool common; /* enough to repay a second copy of the code, which never checks for padding */
-} shape;
+} depthwise_form;
 
-APN_INLINE void convolve_block(shape form, bool edge, const apn_window_row *row,
+APN_INLINE void convolve_block(depthwise_form form, bool edge, const apn_window_row *row,
                                const apn_depthwise *filter, int x)
 {
     int count = edge ? APN_MIN(BLOCK, row->x.count - x) : BLOCK;
@@ -94,7 +94,8 @@ APN_INLINE void convolve_block(shape form, bool edge, const apn_window_row *row,
     }
 }
 
-APN_INLINE void convolve_row(shape form, const apn_window_row *row, const apn_depthwise *filter)
+APN_INLINE void convolve_row(depthwise_form form, const apn_window_row *row,
+                             const apn_depthwise *filter)
 {
     for (int x = 0; x < row->x.count; x += BLOCK) {
         if (form.common && x >= row->x.inner.begin && x + BLOCK <= row->x.inner.end) {
@@ -115,18 +116,18 @@ APN_INLINE void convolve_row(shape form, const apn_window_row *row, const apn_de
 #define DEFINE(taps, stride, common)                                                               \
     static void sliding_##taps##_##stride(const apn_window_row *row, const apn_depthwise *filter)  \
     {                                                                                              \
-        convolve_row((shape){taps, stride, false, common}, row, filter);                           \
+        convolve_row((depthwise_form){taps, stride, false, common}, row, filter);                  \
     }
 SLIDING(DEFINE)
 
 static void general(const apn_window_row *row, const apn_depthwise *filter)
 {
-    convolve_row((shape){.gathers = false}, row, filter);
+    convolve_row((depthwise_form){.gathers = false}, row, filter);
 }
 
 static void gathering(const apn_window_row *row, const apn_depthwise *filter)
 {
-    convolve_row((shape){.gathers = true}, row, filter);
+    convolve_row((depthwise_form){.gathers = true}, row, filter);
 }
 
 #define ENTRY(taps, stride, common) [taps][stride] = sliding_##taps##_##stride,
@@ -134,7 +135,7 @@ static void gathering(const apn_window_row *row, const apn_depthwise *filter)
 static void in_blocks(const apn_window_row *row, const apn_depthwise *filter)
 {
     static apn_depthwise_kernel *const sliding[WIDEST + 1][3] = {SLIDING(ENTRY)};
-    const apn_axis *x = &row->x;
+    const apn_window_axis *x = &row->x;
     apn_depthwise_kernel *kernel = general;
 
     if (filter->sources) {
@@ -197,7 +198,7 @@ APN_INLINE void roll_once(roller *roll, vec *finished, vec *continued, vec *star
 }
 
 /* At most the first output and the last see a column of padding. */
-APN_INLINE void roll_along(roller *roll, const apn_axis *axis, apn_span outputs)
+APN_INLINE void roll_along(roller *roll, const apn_window_axis *axis, apn_span outputs)
 {
     vec a = vec_load(roll->bias);
     vec b = a;
@@ -274,7 +275,7 @@ __attribute__((noinline)) static void rolling(const apn_window_row *row,
 
 static bool can_roll(const apn_window_row *row, const apn_depthwise *filter)
 {
-    const apn_axis *x = &row->x;
+    const apn_window_axis *x = &row->x;
     return x->taps == 3 && x->stride == 1 && x->dilation == 1 && x->origin >= -1 && x->size > 1 &&
            x->origin + x->count < x->size && row->rows == 3 && filter->tap_step == LANES &&
            filter->row_step == 3 * LANES && !filter->sources && !filter->residual;

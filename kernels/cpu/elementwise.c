@@ -1,11 +1,6 @@
 /* Activations, and arithmetic between two images. */
 #include "kernels/cpu/functions.h"
 
-APN_INLINE vec negated(vec x)
-{
-    return vec_sub(vec_zero(), x);
-}
-
 APN_INLINE vec hard_sigmoid(vec x, vec alpha, vec beta)
 {
     return vec_clamp(vec_fma(x, alpha, beta), vec_zero(), vec_splat(1.0f));
@@ -23,24 +18,14 @@ APN_INLINE vec mish(vec x)
     return vec_mul(x, over_two_more(vec_mul(e, vec_add(e, vec_splat(2.0f)))));
 }
 
-/* The normal distribution's tail is erfc / 2, by formula 7.1.26 of Abramowitz and Stegun. */
 APN_INLINE vec gelu(vec x)
 {
-    static const float terms[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f,
-                                  0.254829592f};
-    vec one = vec_splat(1.0f);
-    vec z = vec_mul(vec_max(negated(x), x), vec_splat(0.70710678f));
-    vec t = vec_div(one, vec_fma(z, vec_splat(0.3275911f), one));
-
-    vec tail = vec_mul(vec_mul(t, vec_splat(0.5f)), vec_polynomial(t, terms, APN_COUNT(terms)));
-    tail = vec_mul(tail, vec_exp(vec_mul(z, negated(z))));
-    return vec_mul(x, vec_if_less(x, vec_zero(), tail, vec_sub(one, tail)));
+    vec tail = vec_half_erfc(vec_mul(vec_abs(x), vec_splat(0.70710678f)));
+    return vec_mul(x, vec_if_less(x, vec_zero(), tail, vec_sub(vec_splat(1.0f), tail)));
 }
 
 APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
 {
-    vec one = vec_splat(1.0f);
-
     switch (kind) {
     case APN_ACTIVATION_CLAMP:
         return vec_clamp(x, alpha, beta);
@@ -49,15 +34,15 @@ APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
     case APN_ACTIVATION_HARD_SWISH:
         return vec_mul(x, hard_sigmoid(x, alpha, beta));
     case APN_ACTIVATION_SIGMOID:
-        return vec_div(one, vec_add(one, vec_exp(negated(x))));
+        return vec_gated(vec_splat(1.0f), x);
     case APN_ACTIVATION_SILU:
-        return vec_div(x, vec_add(one, vec_exp(negated(x))));
+        return vec_gated(x, x);
     case APN_ACTIVATION_TANH:
         return over_two_more(vec_expm1(vec_add(x, x)));
     case APN_ACTIVATION_ELU:
         return vec_mul(beta, vec_if_less(x, vec_zero(), vec_mul(alpha, vec_expm1(x)), x));
     case APN_ACTIVATION_SOFTPLUS:
-        return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_min(negated(x), x))));
+        return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_negate(vec_abs(x)))));
     case APN_ACTIVATION_MISH:
         return mish(x);
     case APN_ACTIVATION_GELU:
@@ -123,24 +108,6 @@ void APN_TIER(apn_activate)(float *to, const float *from, ptrdiff_t count,
 
 enum { BLOCK = 4 };
 
-APN_INLINE vec combined(apn_binary_kind kind, vec a, vec b)
-{
-    switch (kind) {
-    case APN_BINARY_ADD:
-        return vec_add(a, b);
-    case APN_BINARY_SUBTRACT:
-        return vec_sub(a, b);
-    case APN_BINARY_MULTIPLY:
-        return vec_mul(a, b);
-    case APN_BINARY_DIVIDE:
-        return vec_div(a, b);
-    case APN_BINARY_MIN:
-        return vec_min(a, b);
-    default:
-        return vec_max(a, b);
-    }
-}
-
 APN_INLINE void load_operand(vec *values, int count, const apn_operand *operand, int x, int channel)
 {
     const float *from = operand->data + x * operand->stride;
@@ -159,7 +126,7 @@ APN_INLINE void load_operand(vec *values, int count, const apn_operand *operand,
 #define COMBINE_AS(name)                                                                           \
     case APN_BINARY_##name:                                                                        \
         UNROLLED (i, count) {                                                                      \
-            a[i] = combined(APN_BINARY_##name, a[i], b[i]);                                        \
+            a[i] = vec_binary(APN_BINARY_##name, a[i], b[i]);                                      \
         }                                                                                          \
         break
 

@@ -1,4 +1,5 @@
-/* Exponentials and logarithms of vectors, good to a few units in the last place. */
+/* Arithmetic on vectors that the layers and the plain operators share. Exponentials and logarithms
+ * are good to a few units in the last place. */
 #ifndef APN_FUNCTIONS_H
 #define APN_FUNCTIONS_H
 
@@ -6,6 +7,38 @@
 
 #define MANTISSA_STEPS 8388608.0f /* 2^23: what one adds to the exponent in a float's bits */
 #define EXPONENT_BIAS 127.0f
+
+APN_INLINE vec vec_binary(apn_binary_kind kind, vec a, vec b)
+{
+    switch (kind) {
+    case APN_BINARY_ADD:
+        return vec_add(a, b);
+    case APN_BINARY_SUBTRACT:
+        return vec_sub(a, b);
+    case APN_BINARY_MULTIPLY:
+        return vec_mul(a, b);
+    case APN_BINARY_DIVIDE:
+        return vec_div(a, b);
+    case APN_BINARY_MIN:
+        return vec_smaller(b, a);
+    default:
+        return vec_larger(b, a);
+    }
+}
+
+/* Combines the lanes with each other, in halves. */
+APN_INLINE float vec_across(apn_binary_kind kind, vec value)
+{
+    UNROLLED (round, __builtin_ctz(LANES)) {
+        value = vec_binary(kind, vec_zip_low(value, value), vec_zip_high(value, value));
+    }
+    return vec_first(value);
+}
+
+APN_INLINE vec vec_negate(vec value)
+{
+    return vec_sub(vec_zero(), value);
+}
 
 /* To the nearest integer, ties to even, for magnitudes below 2^22. */
 APN_INLINE vec vec_round(vec value)
@@ -31,33 +64,56 @@ APN_INLINE vec vec_polynomial(vec x, const float *coefficients, int count)
     return sum;
 }
 
-/* Splits exp(x) into `power` (1 + result). It saturates at zero and near the largest float. */
-APN_INLINE vec vec_exp_parts(vec x, vec *power)
+/* Splits exp(x), for x up to `highest`, into `power` (2 + `rest` result). That is half of the usual
+ * power of two, which would overflow before exp(x) does. Below 2^-125 it gives zero. */
+APN_INLINE vec vec_exp_parts(vec x, float highest, vec *power, vec *rest)
 {
-    static const float taylor[] = {1 / 720.0f, 1 / 120.0f, 1 / 24.0f, 1 / 6.0f, 1 / 2.0f, 1};
+    /* 2 (exp(r) - 1) / r within 2e-8 for |r| <= ln(2) / 2, fitted for the least largest error. */
+    static const float terms[] = {0.00277650589f, 0.0167330448f, 0.0833344012f,
+                                  0.33333087f,    0.99999994f,   2};
 
-    x = vec_clamp(x, vec_splat(-88.0f), vec_splat(88.0f));
+    x = vec_clamp(x, vec_splat(-87.5f), vec_splat(highest));
     vec exponent = vec_round(vec_mul(x, vec_splat(1.44269504f)));
-    *power = vec_power_of_two(exponent);
+    *power = vec_from_bits(vec_fma(exponent, vec_splat(MANTISSA_STEPS),
+                                   vec_splat((EXPONENT_BIAS - 1) * MANTISSA_STEPS)));
 
     /* ln 2 in two parts, of which the first has few enough bits to be multiplied exactly. */
-    vec rest = vec_fnma(exponent, vec_splat(0.6875f), x);
-    rest = vec_fnma(exponent, vec_splat(0.00564718056f), rest);
-    return vec_mul(rest, vec_polynomial(rest, taylor, APN_COUNT(taylor)));
+    *rest = vec_fnma(exponent, vec_splat(0.693359375f), x);
+    *rest = vec_fma(exponent, vec_splat(2.12194440e-4f), *rest);
+    return vec_polynomial(*rest, terms, APN_COUNT(terms));
 }
 
 APN_INLINE vec vec_exp(vec x)
 {
-    vec power;
-    vec excess = vec_exp_parts(x, &power);
-    return vec_fma(excess, power, power);
+    vec power, rest;
+    vec slope = vec_exp_parts(x, 89.0f, &power, &rest);
+    return vec_mul(vec_fma(rest, slope, vec_splat(2.0f)), power);
 }
 
+/* It saturates short of infinity, so that it can be divided by itself. */
 APN_INLINE vec vec_expm1(vec x)
 {
-    vec power;
-    vec excess = vec_exp_parts(x, &power);
-    return vec_fma(excess, power, vec_sub(power, vec_splat(1.0f)));
+    vec power, rest;
+    vec slope = vec_exp_parts(x, 88.0f, &power, &rest);
+    return vec_fma(vec_mul(rest, slope), power, vec_fma(power, vec_splat(2.0f), vec_splat(-1.0f)));
+}
+
+/* erfc(z) / 2 for z >= 0 within 1e-7, by formula 7.1.26 of Abramowitz and Stegun. */
+APN_INLINE vec vec_half_erfc(vec z)
+{
+    static const float terms[] = {1.061405429f / 2, -1.453152027f / 2, 1.421413741f / 2,
+                                  -0.284496736f / 2, 0.254829592f / 2};
+
+    vec one = vec_splat(1.0f);
+    vec t = vec_div(one, vec_fma(z, vec_splat(0.3275911f), one));
+    return vec_mul(vec_mul(t, vec_polynomial(t, terms, APN_COUNT(terms))),
+                   vec_exp(vec_mul(z, vec_negate(z))));
+}
+
+/* x / (1 + exp(-gate)) */
+APN_INLINE vec vec_gated(vec x, vec gate)
+{
+    return vec_div(x, vec_add(vec_splat(1.0f), vec_exp(vec_negate(gate))));
 }
 
 /* For x in [-1/2, 1], as 2 atanh(x / (2 + x)). */

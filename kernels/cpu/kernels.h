@@ -20,14 +20,14 @@ typedef struct apn_finish {
 
 /* One axis of a sliding window. Tap j of output i reads input origin + i stride + j dilation, which
  * is padding outside [0, size). */
-typedef struct apn_axis {
+typedef struct apn_window_axis {
     int size, count; /* of inputs, and of outputs */
     int taps, origin, stride, dilation;
     apn_span inner; /* the outputs that see no padding */
-} apn_axis;
+} apn_window_axis;
 
 /* The taps of output `index` that are not padding. */
-static inline apn_span apn_axis_taps(const apn_axis *axis, int index)
+static inline apn_span apn_axis_taps(const apn_window_axis *axis, int index)
 {
     int start = axis->origin + index * axis->stride;
     int before = start < 0 ? -start : 0;
@@ -138,7 +138,7 @@ typedef void apn_winograd_filter_kernel(float *to, ptrdiff_t position_step, cons
 typedef struct apn_window_row {
     float *const *input;
     int rows, row_step; /* row j is input[j * row_step] */
-    apn_axis x;
+    apn_window_axis x;
     ptrdiff_t input_stride, output_stride;
     apn_span channels;
     float *output;
@@ -165,11 +165,12 @@ enum { APN_STEM_SIZE = 5 };
 
 typedef void apn_depthwise_kernel(const apn_window_row *row, const apn_depthwise *filter);
 
-/* An average divides by `rows` times the taps of `columns` that are inside it. */
+/* A maximum is NaN if any element is. An average divides by `rows` times the taps of `columns` that
+ * are inside it. */
 typedef struct apn_pooling {
     apn_pool_kind kind;
     int rows;
-    apn_axis columns;
+    apn_window_axis columns;
 } apn_pooling;
 
 typedef void apn_pool_kernel(const apn_window_row *row, const apn_pooling *pooling);
@@ -185,7 +186,7 @@ typedef struct apn_operand {
     bool splat;       /* repeats the first channel */
 } apn_operand;
 
-/* finish(a `kind` b), written as whole pixels. */
+/* finish(a `kind` b), written as whole pixels. MIN and MAX are NaN if either operand is. */
 typedef struct apn_combination {
     apn_binary_kind kind;
     apn_operand a, b;
@@ -214,6 +215,15 @@ static inline size_t apn_normalize_floats(int channels, const apn_lrn *lrn)
     return (size_t)APN_SOFTMAX_PIXELS * APN_SOFTMAX_PLANES;
 }
 
+/* ---- Number formats ---- */
+
+/* Between floats and `format`, for a `count` that is a multiple of four. Both round to nearest,
+ * ties to even. A byte is x / scale rounded, plus the zero point, saturated; NaN becomes 0. */
+typedef void apn_narrow_kernel(void *to, const float *from, ptrdiff_t count,
+                               apn_number_format format);
+typedef void apn_widen_kernel(float *to, const void *from, ptrdiff_t count,
+                              apn_number_format format);
+
 /* ---- Moving data ---- */
 
 /* Planes of `count` floats, `plane_step` apart, which have no slack, and as many pixels. */
@@ -234,14 +244,14 @@ typedef void apn_move_kernel(float *to, ptrdiff_t stride, int count, int channel
                              apn_move_kind kind, const apn_operand from[2]);
 
 /* An output column: the offsets of its two neighbours in a row, and the share of the second. */
-typedef struct apn_sample {
+typedef struct apn_resize_column {
     int32_t first, second;
     float share;
-} apn_sample;
+} apn_resize_column;
 
 /* Blends two rows, or picks the first neighbours if `second` is NULL. It writes whole pixels. */
 typedef void apn_resize_kernel(float *to, const float *first, const float *second, float share,
-                               const apn_sample *columns, int count, int stride);
+                               const apn_resize_column *columns, int count, int stride);
 
 /* ---- The table, as X(type, name) beside the products ---- */
 
@@ -260,6 +270,10 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(activate, activate) \
     X(normalize, lrn) \
     X(normalize, softmax) \
+    X(narrow, to_bytes) \
+    X(narrow, to_halves) \
+    X(widen, from_bytes) \
+    X(widen, from_halves) \
     X(from_planes, from_planes) \
     X(to_planes, to_planes) \
     X(move, move) \
@@ -275,8 +289,18 @@ typedef struct apn_kernels {
 } apn_kernels;
 #undef APN_KERNEL_FIELD
 
-#define APN_KERNEL_TABLE(suffix, isa) extern const apn_kernels apn_kernels_##suffix;
-APN_TIERS(APN_KERNEL_TABLE)
-#undef APN_KERNEL_TABLE
+/* `features` has APN_FEATURE_ bits. */
+typedef void apn_table_filler(apn_kernels *kernels, unsigned features);
+
+#define APN_TABLE_FILLER(suffix, isa) apn_table_filler apn_fill_##suffix;
+APN_TIERS(APN_TABLE_FILLER)
+#undef APN_TABLE_FILLER
+
+/* NULL if this processor or build lacks the tier. APUNN_ISA_AUTO is replaced by the best. */
+const apn_kernels *apn_kernels_for(apunn_isa *isa);
+
+/* For tests, while no kernel runs: has the tables use only those of the processor's features that
+ * are in `mask`, and returns them. */
+unsigned apn_mask_features(unsigned mask);
 
 #endif

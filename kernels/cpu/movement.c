@@ -222,7 +222,7 @@ APN_INLINE vec blend(vec first, vec second, vec share)
 }
 
 void APN_TIER(apn_resize)(float *to, const float *first, const float *second, float share,
-                          const apn_sample *columns, int count, int stride)
+                          const apn_resize_column *columns, int count, int stride)
 {
     if (!second) {
         for (int x = 0; x < count; x++, to += stride) {
@@ -232,7 +232,7 @@ void APN_TIER(apn_resize)(float *to, const float *first, const float *second, fl
     }
 
     for (int x = 0; x < count; x++, to += stride) {
-        apn_sample column = columns[x];
+        apn_resize_column column = columns[x];
         vec across = vec_splat(column.share);
         for (int c = 0; c < stride; c += LANES) {
             vec top = blend(vec_load(first + column.first + c), vec_load(first + column.second + c),

@@ -12,14 +12,14 @@ APN_INLINE vec neutral(bool maximum)
 
 APN_INLINE vec merge(bool maximum, vec so_far, vec value)
 {
-    return maximum ? vec_max(so_far, value) : vec_add(so_far, value);
+    return maximum ? vec_larger(value, so_far) : vec_add(so_far, value);
 }
 
 /* Pools `count` outputs from `x` on, each over `taps` columns from its tap `first`. */
 APN_INLINE void pool_block(bool maximum, int count, int taps, const apn_window_row *row, int x,
                            int first, float scale)
 {
-    const apn_axis *axis = &row->x;
+    const apn_window_axis *axis = &row->x;
     ptrdiff_t tap_step = axis->dilation * row->input_stride;
     ptrdiff_t pixel_step = axis->stride * row->input_stride;
     ptrdiff_t start =
@@ -84,37 +84,47 @@ APN_INLINE void pool_row(bool maximum, const apn_window_row *row, const apn_pool
 /* The maximum over `size` rows at one offset in bytes. */
 APN_INLINE vec column_maximum(int size, const float *const *rows, ptrdiff_t offset)
 {
-    vec result = vec_load(bytes_on(rows[0], offset));
-    UNROLLED (y, size - 1) {
-        result = vec_max(result, vec_load(bytes_on(rows[y + 1], offset)));
-    }
-    return result;
+    vec top = vec_load(bytes_on(rows[0], offset));
+    vec second = vec_load(bytes_on(rows[1], offset));
+    return size == 3 ? vec_largest(top, second, vec_load(bytes_on(rows[2], offset)))
+                     : vec_larger(top, second);
 }
 
-/* One vector of channels. Windows of three share a column, and padding repeats its neighbour. */
+/* A window's maximum, from that of its `first` column and the offsets of the next two. It leaves
+ * the third column's in `first`, as the next window starts there. */
+APN_INLINE vec window_maximum(int size, const float *const *rows, vec *first, ptrdiff_t second,
+                              ptrdiff_t third)
+{
+    vec before = *first;
+    *first = column_maximum(size, rows, third);
+    if (size == 3) {
+        return vec_largest(before, column_maximum(size, rows, second), *first);
+    }
+    return vec_largest(before, vec_load(bytes_on(rows[0], second)),
+                       vec_load(bytes_on(rows[1], second)));
+}
+
+/* One vector of channels. Padding repeats its neighbour, and only the last window can reach it. */
 APN_INLINE void halve_vector(int size, const apn_window_row *row, const float *const *rows,
                              apn_span outputs, ptrdiff_t channel, bool whole)
 {
     ptrdiff_t step = BYTES(row->input_stride);
-    int lanes = (int)(row->channels.end - channel);
+    ptrdiff_t room = whole ? LANES : APN_MIN(row->channels.end - channel, LANES - 1);
     int start = row->x.origin + 2 * outputs.begin;
     ptrdiff_t offset = BYTES(channel) + (start + 1) * step;
     ptrdiff_t last = BYTES(channel) + (row->x.size - 1) * step;
     float *to = row->output + outputs.begin * row->input_stride + channel;
     vec first = column_maximum(size, rows, start < 0 ? offset : offset - step);
 
-    for (int left = outputs.end - outputs.begin; left > 0; left--) {
-        vec result = vec_max(first, column_maximum(size, rows, APN_MIN(offset, last)));
-        first = column_maximum(size, rows, APN_MIN(offset + step, last));
-        result = size == 3 ? vec_max(result, first) : result;
-        if (whole) {
-            vec_store(to, result);
-        } else {
-            vec_store_part(to, result, lanes);
-        }
+    for (int left = outputs.end - outputs.begin; left > 1; left--) {
+        vec_store_up_to(to, window_maximum(size, rows, &first, offset, offset + step), room);
         to = bytes_on(to, step);
         offset += 2 * step;
     }
+
+    vec result =
+        window_maximum(size, rows, &first, APN_MIN(offset, last), APN_MIN(offset + step, last));
+    vec_store_up_to(to, result, room);
 }
 
 /* Maxima of 2x2 and 3x3 with a stride of 2, which are nearly all that networks use. */
@@ -139,7 +149,7 @@ APN_INLINE void halve_row(int size, const apn_window_row *row)
 
 static bool halves(const apn_window_row *row, int size)
 {
-    const apn_axis *x = &row->x;
+    const apn_window_axis *x = &row->x;
     return x->taps == size && x->stride == 2 && x->dilation == 1 && x->origin >= -1 &&
            x->origin + 2 * (x->count - 1) < x->size && row->rows > 0 && row->rows <= size;
 }

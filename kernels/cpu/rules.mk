@@ -1,4 +1,5 @@
-# Compiles every kernels/cpu/*.c once for each tier that the compiler's target can have.
+# Compiles kernels/cpu/tiers.c once, and every other file here once for each tier that the
+# compiler's target can have.
 
 CPU_MACROS := $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null | cut -d' ' -f2)
 CPU_TIERS = scalar
@@ -19,7 +20,8 @@ CPU_FLAGS_neon = $(if $(filter __ARM_NEON,$(CPU_MACROS)),,-march=armv7-a -mfpu=n
     $(if $(filter __SOFTFP__,$(CPU_MACROS)),-mfloat-abi=softfp))
 endif
 
-CPU_SOURCES = $(wildcard kernels/cpu/*.c)
+CPU_SOURCES = $(filter-out kernels/cpu/tiers.c,$(wildcard kernels/cpu/*.c))
+LIB_OBJECTS += $(BUILD)/kernels/cpu/tiers.o
 
 # The kernels round by adding a large constant, which -ffast-math would remove.
 define CPU_TIER_RULES

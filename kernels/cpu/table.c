@@ -1,9 +1,20 @@
-/* Gathers one tier's kernels into its table. */
+/* Gathers one tier's kernels into a table. Each feature overwrites those that it improves. */
 #include "kernels/cpu/tier.h"
 
 #define ENTRY(type, name) .name = APN_TIER(apn_##name),
 
-const apn_kernels APN_TIER(apn_kernels) = {.lanes = LANES,
-                                           .vectors = PRODUCT_VECTORS,
-                                           .products = &APN_TIER(apn_products),
-                                           APN_KERNELS(ENTRY)};
+void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
+{
+    *kernels = (apn_kernels){.lanes = LANES,
+                             .vectors = PRODUCT_VECTORS,
+                             .products = &APN_TIER(apn_products),
+                             APN_KERNELS(ENTRY)};
+
+#if TIER_FEATURES & APN_FEATURE_F16C
+    if (features & APN_FEATURE_F16C) {
+        kernels->to_halves = APN_TIER(apn_to_halves_f16c);
+        kernels->from_halves = APN_TIER(apn_from_halves_f16c);
+    }
+#endif
+    (void)features;
+}

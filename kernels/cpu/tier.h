@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/plain.h"
 #include "kernels/cpu/simd.h"
 
 #define APN_DECLARE_KERNEL(type, name) apn_##type##_kernel APN_TIER(apn_##name);
@@ -11,6 +12,15 @@ APN_KERNELS(APN_DECLARE_KERNEL)
 #undef APN_DECLARE_KERNEL
 
 extern apn_product_kernels APN_TIER(apn_products);
+
+#if TIER_FEATURES & APN_FEATURE_F16C
+apn_narrow_kernel APN_TIER(apn_to_halves_f16c);
+apn_widen_kernel APN_TIER(apn_from_halves_f16c);
+#endif
+
+apn_accumulate_kernel APN_TIER(apn_accumulate);
+apn_multiply_kernel APN_TIER(apn_multiply);
+apn_transpose_kernel APN_TIER(apn_transpose);
 
 /* A loop whose bound is a constant once its function is inlined. */
 #define UNROLLED(index, count) APN_UNROLL for (int(index) = 0; (index) < (count); (index)++)

@@ -94,27 +94,27 @@ static void convolve_group(const apn_call *call, const convolution *job, const f
         memset(job->patches, 0, (size_t)(taps * points) * sizeof(float));
 
         if (job->transposed) {
-            apn_multiply(call, &(apn_product){job->taps,
-                                              (size_t)points,
-                                              job->grid_channels,
-                                              {weights, 1, taps},
-                                              {first, plane, 1},
-                                              1,
-                                              job->patches,
-                                              points,
-                                              false});
+            apn_multiply(call, &(apn_matrix_product){job->taps,
+                                                     (size_t)points,
+                                                     job->grid_channels,
+                                                     {weights, 1, taps},
+                                                     {first, plane, 1},
+                                                     1,
+                                                     job->patches,
+                                                     points,
+                                                     false});
             move_patches(job, image, rows);
         } else {
             move_patches(job, image, rows);
-            apn_multiply(call, &(apn_product){job->grid_channels,
-                                              (size_t)points,
-                                              job->taps,
-                                              {weights, taps, 1},
-                                              {job->patches, points, 1},
-                                              1,
-                                              first,
-                                              plane,
-                                              false});
+            apn_multiply(call, &(apn_matrix_product){job->grid_channels,
+                                                     (size_t)points,
+                                                     job->taps,
+                                                     {weights, taps, 1},
+                                                     {job->patches, points, 1},
+                                                     1,
+                                                     first,
+                                                     plane,
+                                                     false});
         }
     }
 }

@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 #include "graph/ops/params.h"
-#include "kernels/plain/plain.h"
+#include "kernels/cpu/plain.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -227,7 +227,7 @@ apunn_status apn_as_floats(const apn_call *call, const apn_tensor *tensor, bool 
                            apn_tensor *floats);
 
 /* The whole product, on several threads if that pays; nothing at a depth of 0 (matrix.c). */
-void apn_multiply(const apn_call *call, const apn_product *product);
+void apn_multiply(const apn_call *call, const apn_matrix_product *product);
 
 /* ---- Windows (window.c) ---------------------------------------------------------------------- */
 

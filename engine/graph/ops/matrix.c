@@ -6,14 +6,14 @@ enum { ROW_GRAIN = 24, COLUMN_GRAIN = 32 };
 
 typedef struct product_job {
     const apn_plain_kernels *floats;
-    const apn_product *product;
+    const apn_matrix_product *product;
     bool by_rows;
 } product_job;
 
 static void multiply_range(const void *argument, size_t begin, size_t end)
 {
     const product_job *job = argument;
-    apn_product part = *job->product;
+    apn_matrix_product part = *job->product;
     if (job->by_rows) {
         size_t first = begin * ROW_GRAIN;
         part.rows = APN_MIN(end * ROW_GRAIN, part.rows) - first;
@@ -34,7 +34,7 @@ static size_t product_cost(size_t other_side, size_t depth)
     return APN_DIVIDE_UP(other_side, 8) * depth;
 }
 
-void apn_multiply(const apn_call *call, const apn_product *product)
+void apn_multiply(const apn_call *call, const apn_matrix_product *product)
 {
     product_job job = {apn_floats(call), product, product->rows > 2 * product->columns};
     size_t grain = job.by_rows ? ROW_GRAIN : COLUMN_GRAIN;
@@ -152,11 +152,11 @@ static void multiply_stack(const void *argument, size_t begin, size_t end)
     float *output = apn_output(&job->call, 0)->data;
 
     for (size_t i = begin; i < end; i++) {
-        apn_multiply(&job->call, &(apn_product){rows, columns, job->left.columns,
-                                                matrix_at(&job->left, &job->stack, i),
-                                                matrix_at(&job->right, &job->stack, i), job->alpha,
-                                                output + i * rows * columns, (ptrdiff_t)columns,
-                                                job->replaces});
+        apn_multiply(&job->call, &(apn_matrix_product){rows, columns, job->left.columns,
+                                                       matrix_at(&job->left, &job->stack, i),
+                                                       matrix_at(&job->right, &job->stack, i),
+                                                       job->alpha, output + i * rows * columns,
+                                                       (ptrdiff_t)columns, job->replaces});
     }
 }
 

@@ -44,6 +44,7 @@ static taps taps_at(const apn_windowing *placed, int axis, int position)
         apn_window_inside(start, step, size, input + fit->pad_before + fit->pad_after).end};
 }
 
+/* A NaN counts as the largest, as it does for the pooling layer. */
 static float window_maximum(const pool_job *job, const float *plane, const taps *y, const taps *x,
                             int64_t *index)
 {
@@ -57,7 +58,7 @@ static float window_maximum(const pool_job *job, const float *plane, const taps 
             int64_t row = y->origin + i * y->step;
             int64_t column = x->origin + j * x->step;
             float value = plane[row * size[APN_X] + column];
-            bool better = value > best || best_row < 0;
+            bool better = value > best || best_row < 0 || (isnan(value) && !isnan(best));
             best = better ? value : best;
             best_row = better ? row : best_row;
             best_column = better ? column : best_column;

@@ -9,13 +9,7 @@ enum {
 
 const apn_plain_kernels *apn_floats(const apn_call *call)
 {
-#if defined(__x86_64__)
-    if (call->isa == APUNN_ISA_AVX2 || call->isa == APUNN_ISA_AVX512) {
-        return call->isa == APUNN_ISA_AVX2 ? &apn_plain_avx2 : &apn_plain_avx512;
-    }
-#endif
-    (void)call;
-    return &apn_plain_baseline;
+    return apn_plain_kernels_for(call->isa);
 }
 
 typedef struct range_job {

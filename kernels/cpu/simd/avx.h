@@ -2,11 +2,10 @@
 #ifndef APN_SIMD_AVX_H
 #define APN_SIMD_AVX_H
 
-#include "x86_quad.h"
-
 #include <immintrin.h>
 
 #define LANES 8
+#define TIER_FEATURES APN_FEATURE_F16C
 
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
 #define STEM_PIXELS 8
@@ -61,6 +60,26 @@ APN_INLINE void vec_store_part(float *to, vec value, int count)
         count -= 4;
     }
     quad_store_part(to, rest, count);
+}
+
+APN_INLINE vec vec_load_bytes(const uint8_t *from)
+{
+    __m128i bytes = _mm_loadu_si64(from);
+#ifdef APN_TIER_avx2
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+#else
+    __m256i low = _mm256_castsi128_si256(_mm_cvtepu8_epi32(bytes));
+    __m128i high = _mm_cvtepu8_epi32(_mm_srli_si128(bytes, 4));
+    return _mm256_cvtepi32_ps(_mm256_insertf128_si256(low, high, 1));
+#endif
+}
+
+APN_INLINE void vec_store_bytes(uint8_t *to, vec value)
+{
+    __m256i integers = _mm256_cvtps_epi32(value);
+    __m128i words =
+        _mm_packs_epi32(_mm256_castsi256_si128(integers), _mm256_extractf128_si256(integers, 1));
+    _mm_storeu_si64(to, _mm_packus_epi16(words, words));
 }
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
@@ -140,6 +159,17 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     vec less = _mm256_cmp_ps(a, b, _CMP_LT_OQ);
     return _mm256_or_ps(_mm256_and_ps(less, yes), _mm256_andnot_ps(less, no));
+}
+
+APN_INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no)
+{
+    vec equal = _mm256_cmp_ps(a, b, _CMP_EQ_OQ);
+    return _mm256_or_ps(_mm256_and_ps(equal, yes), _mm256_andnot_ps(equal, no));
+}
+
+APN_INLINE vec vec_keep_nan(vec extreme, vec a, vec b)
+{
+    return _mm256_or_ps(extreme, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 }
 
 APN_INLINE vec vec_zip_low(vec a, vec b)

@@ -2,12 +2,11 @@
 #ifndef APN_SIMD_AVX512_H
 #define APN_SIMD_AVX512_H
 
-#include "x86_quad.h"
-
 #include <immintrin.h>
 
 #define APN_TIER(name) name##_avx512
 #define LANES 16
+#define TIER_FEATURES APN_FEATURE_F16C
 
 /* Two pipes with a latency of four need eight sums, so a lone vector takes a taller tile. Each
  * pixel takes an address register, which allows ten. */
@@ -47,6 +46,17 @@ APN_INLINE vec vec_load_part(const float *from, int count)
 APN_INLINE void vec_store_part(float *to, vec value, int count)
 {
     _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), value);
+}
+
+APN_INLINE vec vec_load_bytes(const uint8_t *from)
+{
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
+}
+
+APN_INLINE void vec_store_bytes(uint8_t *to, vec value)
+{
+    /* A NaN becomes INT32_MIN, whose lowest byte is 0. */
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(value)));
 }
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
@@ -108,6 +118,16 @@ APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+APN_INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no)
+{
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), no, yes);
+}
+
+APN_INLINE vec vec_keep_nan(vec extreme, vec a, vec b)
+{
+    return _mm512_mask_add_ps(extreme, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), a, b);
 }
 
 APN_INLINE vec vec_zip_low(vec a, vec b)

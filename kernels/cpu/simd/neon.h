@@ -7,6 +7,7 @@
 
 #define APN_TIER(name) name##_neon
 #define LANES 4
+#define TIER_FEATURES 0
 
 /* Beside its sums, a tile holds four scalars for each pixel and a row of weights. */
 #ifdef __aarch64__
@@ -26,7 +27,6 @@
 #endif
 
 typedef float32x4_t vec;
-typedef float32x4_t quad;
 
 APN_INLINE vec vec_load(const float *from)
 {
@@ -65,6 +65,20 @@ APN_INLINE void vec_store_part(float *to, vec value, int count)
     if (count & 1) {
         vst1_lane_f32(to + (count & 2), rest, 0);
     }
+}
+
+APN_INLINE vec vec_load_bytes(const uint8_t *from)
+{
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return quad_from_bytes(bytes);
+}
+
+APN_INLINE void vec_store_bytes(uint8_t *to, vec value)
+{
+    uint16x4_t words = vmovn_u32(vcvtq_u32_f32(value));
+    uint32_t bytes = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(words, words))), 0);
+    memcpy(to, &bytes, sizeof bytes);
 }
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
@@ -155,6 +169,25 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return vbslq_f32(less, yes, no);
 }
 
+APN_INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no)
+{
+#ifdef __aarch64__
+    uint32x4_t equal = vceqq_f32(a, b);
+#else
+    uint32x4_t equal;
+    __asm__("vceq.f32 %q0, %q1, %q2" : "=w"(equal) : "w"(a), "w"(b));
+#endif
+    return vbslq_f32(equal, yes, no);
+}
+
+APN_INLINE vec vec_keep_nan(vec extreme, vec a, vec b)
+{
+    /* NEON's minimum and maximum pass on a NaN from either side. */
+    (void)a;
+    (void)b;
+    return extreme;
+}
+
 APN_INLINE vec vec_zip_low(vec a, vec b)
 {
     return vzipq_f32(a, b).val[0];
@@ -214,31 +247,6 @@ APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
     float32x2_t pair = vld1_f32(b + (index & 2));
     return index % 2 ? vmlaq_lane_f32(sum, a, pair, 1) : vmlaq_lane_f32(sum, a, pair, 0);
 #endif
-}
-
-APN_INLINE quad quad_load(const float *from)
-{
-    return vld1q_f32(from);
-}
-
-APN_INLINE void quad_store(float *to, quad value)
-{
-    vst1q_f32(to, value);
-}
-
-APN_INLINE quad quad_splat(float value)
-{
-    return vdupq_n_f32(value);
-}
-
-APN_INLINE quad quad_zip_low(quad a, quad b)
-{
-    return vzipq_f32(a, b).val[0];
-}
-
-APN_INLINE quad quad_zip_high(quad a, quad b)
-{
-    return vzipq_f32(a, b).val[1];
 }
 
 #endif

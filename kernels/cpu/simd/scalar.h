@@ -6,6 +6,7 @@
 
 #define APN_TIER(name) name##_scalar
 #define LANES 1
+#define TIER_FEATURES 0
 
 /* Eight sums and their operands fit in sixteen registers. */
 #define STEM_PIXELS 6
@@ -13,9 +14,6 @@
 #define PRODUCT_TILES(X) X(1, 1) X(1, 2) X(1, 3) X(1, 4) X(2, 1) X(2, 2) X(2, 3) X(2, 4)
 
 typedef float vec;
-typedef struct quad {
-    float lane[4];
-} quad;
 
 APN_INLINE vec vec_load(const float *from)
 {
@@ -42,6 +40,16 @@ APN_INLINE void vec_store_part(float *to, vec value, int count)
 {
     (void)count;
     *to = value;
+}
+
+APN_INLINE vec vec_load_bytes(const uint8_t *from)
+{
+    return *from;
+}
+
+APN_INLINE void vec_store_bytes(uint8_t *to, vec value)
+{
+    *to = isnan(value) ? 0 : (uint8_t)value;
 }
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
@@ -104,6 +112,16 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
     return a < b ? yes : no;
 }
 
+APN_INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no)
+{
+    return a == b ? yes : no;
+}
+
+APN_INLINE vec vec_keep_nan(vec extreme, vec a, vec b)
+{
+    return isunordered(a, b) ? NAN : extreme;
+}
+
 APN_INLINE vec vec_zip_low(vec a, vec b)
 {
     (void)b;
@@ -135,31 +153,6 @@ APN_INLINE vec vec_to_bits(vec value)
     int32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return (float)bits;
-}
-
-APN_INLINE quad quad_load(const float *from)
-{
-    return (quad){{from[0], from[1], from[2], from[3]}};
-}
-
-APN_INLINE void quad_store(float *to, quad value)
-{
-    memcpy(to, value.lane, sizeof value.lane);
-}
-
-APN_INLINE quad quad_splat(float value)
-{
-    return (quad){{value, value, value, value}};
-}
-
-APN_INLINE quad quad_zip_low(quad a, quad b)
-{
-    return (quad){{a.lane[0], b.lane[0], a.lane[1], b.lane[1]}};
-}
-
-APN_INLINE quad quad_zip_high(quad a, quad b)
-{
-    return (quad){{a.lane[2], b.lane[2], a.lane[3], b.lane[3]}};
 }
 
 #include "memory_scalars.h"

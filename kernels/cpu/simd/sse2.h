@@ -2,10 +2,9 @@
 #ifndef APN_SIMD_SSE2_H
 #define APN_SIMD_SSE2_H
 
-#include "x86_quad.h"
-
 #define APN_TIER(name) name##_sse2
 #define LANES 4
+#define TIER_FEATURES 0
 
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
 #define STEM_PIXELS 8
@@ -39,6 +38,21 @@ APN_INLINE vec vec_load_part(const float *from, int count)
 APN_INLINE void vec_store_part(float *to, vec value, int count)
 {
     quad_store_part(to, value, count);
+}
+
+APN_INLINE vec vec_load_bytes(const uint8_t *from)
+{
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return quad_from_bytes(bytes);
+}
+
+APN_INLINE void vec_store_bytes(uint8_t *to, vec value)
+{
+    __m128i integers = _mm_cvtps_epi32(value);
+    __m128i words = _mm_packs_epi32(integers, integers);
+    int32_t bytes = _mm_cvtsi128_si32(_mm_packus_epi16(words, words));
+    memcpy(to, &bytes, sizeof bytes);
 }
 
 APN_INLINE vec vec_gather(const float *from, const int32_t *indices)
@@ -101,6 +115,17 @@ APN_INLINE vec vec_if_less(vec a, vec b, vec yes, vec no)
 {
     vec less = _mm_cmplt_ps(a, b);
     return _mm_or_ps(_mm_and_ps(less, yes), _mm_andnot_ps(less, no));
+}
+
+APN_INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no)
+{
+    vec equal = _mm_cmpeq_ps(a, b);
+    return _mm_or_ps(_mm_and_ps(equal, yes), _mm_andnot_ps(equal, no));
+}
+
+APN_INLINE vec vec_keep_nan(vec extreme, vec a, vec b)
+{
+    return _mm_or_ps(extreme, _mm_cmpunord_ps(a, b));
 }
 
 APN_INLINE vec vec_zip_low(vec a, vec b)

@@ -28,7 +28,7 @@ static int random_in(int low, int high)
     return low + (int)((seed >> 8) % (uint32_t)(high - low + 1));
 }
 
-static void fill_plane(scene *test, const apn_format *format, int plane)
+static void fill_plane(scene *test, const apn_pixel_format *format, int plane)
 {
     apunn_frame *frame = &test->frame;
     int shift = plane > 0 ? format->chroma_shift : 0;
@@ -62,8 +62,8 @@ static void random_frame(scene *test, apunn_format format)
     frame->region.width = frame->width - frame->region.x - random_in(0, frame->width / 4);
     frame->region.height = frame->height - frame->region.y - random_in(0, frame->height / 4);
 
-    for (int plane = 0; plane < apn_format_of(format)->planes; plane++) {
-        fill_plane(test, apn_format_of(format), plane);
+    for (int plane = 0; plane < apn_pixel_format_of(format)->planes; plane++) {
+        fill_plane(test, apn_pixel_format_of(format), plane);
     }
 }
 
@@ -95,7 +95,7 @@ static void random_feed(scene *test)
 
 static double component(const apunn_frame *frame, int index, int x, int y)
 {
-    const apn_format *format = apn_format_of(frame->format);
+    const apn_pixel_format *format = apn_pixel_format_of(frame->format);
     apn_component place = format->component[index];
     if (format->yuv && index > 0) {
         x /= 2;
@@ -111,7 +111,7 @@ static void stored_pixel(const apunn_frame *frame, int x, int y, double rgb[3])
     for (int i = 0; i < 3; i++) {
         rgb[i] = component(frame, i, x, y);
     }
-    if (!apn_format_of(frame->format)->yuv) {
+    if (!apn_pixel_format_of(frame->format)->yuv) {
         return;
     }
 
@@ -130,7 +130,7 @@ static void stored_pixel(const apunn_frame *frame, int x, int y, double rgb[3])
 static void desaturate(scene *test)
 {
     const apunn_frame *frame = &test->frame;
-    const apn_format *format = apn_format_of(frame->format);
+    const apn_pixel_format *format = apn_pixel_format_of(frame->format);
 
     for (int plane = 0; format->yuv && plane < format->planes; plane++) {
         int last_row = (frame->height - 1) >> (plane > 0 ? format->chroma_shift : 0);

@@ -9,33 +9,38 @@
 /* An image tensor whose rows lie in random order, with guards between them. */
 typedef struct scattered {
     apn_extent extent;
-    float *memory;
-    size_t floats;
-    float **rows;
-    float **window; /* room for one band's table, which ends at an unreadable page */
+    apn_number_format format;
+    char *memory;
+    size_t bytes;
+    void **rows;
+    void **window; /* room for one band's table, which ends at an unreadable page */
 } scattered;
 
-typedef struct trial {
+typedef struct layer_check {
     const test_case *tested;
     const double *expected;
     double largest;
     scattered inputs[APN_LAYER_INPUTS], output;
     float *plain;
     size_t plain_floats;
-} trial;
+} layer_check;
 
 static char problem[200];
 
-static scattered scatter(apn_extent extent, int images, const float *values)
+static scattered scatter(apn_extent extent, apn_number_format format, int images,
+                         const float *values)
 {
     int count = extent.images * extent.height;
     size_t stride = APN_PIXEL_STRIDE(extent.channels);
-    size_t gap = 4 * (size_t)random_between(0, 4);
-    size_t pitch = gap + extent.width * stride;
+    size_t gap = apn_pixel_bytes(format.element, 4 * random_between(0, 4));
+    size_t pitch = gap + extent.width * apn_pixel_bytes(format.element, extent.channels);
     size_t window_rows = (size_t)images * extent.height;
-    scattered made = {extent, case_memory(count * pitch * sizeof(float), APN_SLACK),
-                      count * pitch + APN_SLACK / sizeof(float),
-                      case_memory((count + window_rows) * sizeof(float *), 0), NULL};
+    scattered made = {extent,
+                      format,
+                      case_memory(count * pitch, APN_SLACK),
+                      count * pitch + APN_SLACK,
+                      case_memory((count + window_rows) * sizeof(void *), 0),
+                      NULL};
     made.window = made.rows + count + window_rows;
 
     for (int i = 0; i < count; i++) {
@@ -43,9 +48,11 @@ static scattered scatter(apn_extent extent, int images, const float *values)
         made.rows[i] = made.rows[other];
         made.rows[other] = made.memory + i * pitch + gap;
     }
-    for (int i = 0; values && i < count * extent.width; i++) {
-        memcpy(made.rows[i / extent.width] + i % extent.width * stride,
-               values + (size_t)i * extent.channels, extent.channels * sizeof(float));
+    for (int pixel = 0; values && pixel < count * extent.width; pixel++) {
+        for (int c = 0; c < extent.channels; c++) {
+            store_number(made.rows[pixel / extent.width], pixel % extent.width * stride + c, format,
+                         *values++);
+        }
     }
     return made;
 }
@@ -53,13 +60,13 @@ static scattered scatter(apn_extent extent, int images, const float *values)
 static apn_rows window_of(const scattered *tensor, apn_span images, apn_span rows)
 {
     int count = apn_span_length(rows);
-    float **table = tensor->window - apn_span_length(images) * count;
+    void **table = tensor->window - apn_span_length(images) * count;
 
     for (int i = 0; i < apn_span_length(images) * count; i++) {
         int image = (images.begin + i / count) % tensor->extent.images;
         table[i] = tensor->rows[image * tensor->extent.height + rows.begin + i % count];
     }
-    return (apn_rows){.table = (void *const *)table, .first = rows.begin, .count = count};
+    return (apn_rows){table, tensor->format, rows.begin, count};
 }
 
 static size_t plain_index(const test_case *tested, size_t dense)
@@ -75,7 +82,7 @@ static size_t plain_index(const test_case *tested, size_t dense)
 }
 
 /* Where a sum is rounded first, quantising may fairly land one step away. */
-static bool is_close(const trial *run, double actual, double expected)
+static bool is_close(const layer_check *run, double actual, double expected)
 {
     const apn_layer *layer = &run->tested->layer;
     bool sums = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
@@ -86,28 +93,31 @@ static bool is_close(const trial *run, double actual, double expected)
         (layer->weights || layer->bias || layer->input_count > 1)) {
         error = fmin(error, fabs(error - layer->activation.alpha));
     }
-    return actual == expected || error <= tolerance;
+    return is_same_number(actual, expected) ||
+           (error <= tolerance && layer->kind != APN_LAYER_CONVERT);
 }
 
 /* Compares a row of a band, and turns what it may have written back into guards. */
-static bool take_row(const trial *run, int row, apn_span channels)
+static bool take_row(const layer_check *run, int row, apn_span channels)
 {
     const apn_extent *extent = &run->tested->geometry.output;
     bool plain = run->plain && run->plain_floats;
     int stride = APN_PIXEL_STRIDE(extent->channels);
     int end = channels.end == extent->channels && !plain ? stride : channels.end;
+    char *elements = plain ? (void *)run->plain : run->output.rows[row];
+    size_t bytes = apn_element_bytes(run->output.format.element);
 
     for (int x = 0; x < extent->width; x++) {
         for (int c = channels.begin; c < end; c++) {
             size_t dense = ((size_t)row * extent->width + x) * extent->channels + c;
-            float *actual = plain ? run->plain + plain_index(run->tested, dense)
-                                  : run->output.rows[row] + x * stride + c;
-            if (c < channels.end && !is_close(run, *actual, run->expected[dense])) {
+            size_t index = plain ? plain_index(run->tested, dense) : (size_t)x * stride + c;
+            float actual = load_number(elements, index, run->output.format);
+            if (c < channels.end && !is_close(run, actual, run->expected[dense])) {
                 snprintf(problem, sizeof problem, "row %d, column %d, channel %d is %.9g, not %.9g",
-                         row, x, c, *actual, run->expected[dense]);
+                         row, x, c, actual, run->expected[dense]);
                 return false;
             }
-            memset(actual, GUARD_BYTE, sizeof *actual);
+            memset(elements + index * bytes, GUARD_BYTE, bytes);
         }
     }
     return true;
@@ -119,8 +129,8 @@ static bool is_untouched(const void *memory, size_t bytes)
     return !bytes || (byte[0] == GUARD_BYTE && !memcmp(byte, byte + 1, bytes - 1));
 }
 
-static bool check_band(const trial *run, const apn_cpu_layer *prepared, const apn_choice *choice,
-                       apn_band *band)
+static bool check_band(const layer_check *run, const apn_cpu_layer *prepared,
+                       const apn_choice *choice, apn_band *band)
 {
     const test_case *tested = run->tested;
 
@@ -151,7 +161,7 @@ static bool next_span(apn_span *span, int length, int step, bool whole)
     return left > 0;
 }
 
-static void set_up(trial *run)
+static void set_up(layer_check *run)
 {
     const test_case *tested = run->tested;
     const apn_extent *output = &tested->geometry.output;
@@ -163,9 +173,10 @@ static void set_up(trial *run)
         run->largest = APN_MAX(run->largest, fabs(run->expected[i]));
     }
 
-    run->output = scatter(*output, output->images, NULL);
+    run->output = scatter(*output, tested->layer.format, output->images, NULL);
     for (int i = 0; i < tested->layer.input_count && kind != APN_LAYER_FROM_PLAIN; i++) {
-        run->inputs[i] = scatter(tested->geometry.input[i], output->images, tested->inputs[i]);
+        run->inputs[i] = scatter(tested->geometry.input[i], tested->layer.input_formats[i],
+                                 output->images, tested->inputs[i]);
     }
 
     if (kind == APN_LAYER_FROM_PLAIN || kind == APN_LAYER_TO_PLAIN) {
@@ -181,7 +192,7 @@ const char *check_method(const test_case *tested, const double *expected,
                          const apn_cpu_layer *prepared, const apn_choice *choice)
 {
     const apn_extent *output = &tested->geometry.output;
-    trial run = {.tested = tested, .expected = expected};
+    layer_check run = {.tested = tested, .expected = expected};
     set_up(&run);
 
     size_t scratch_bytes = APN_ROUND_UP(choice->scratch_bytes, APN_ALIGNMENT);
@@ -195,7 +206,7 @@ const char *check_method(const test_case *tested, const double *expected,
                     if (!check_band(&run, prepared, choice, &band)) {
                         return problem;
                     }
-                    if (!is_untouched(run.output.memory, run.output.floats * sizeof(float)) ||
+                    if (!is_untouched(run.output.memory, run.output.bytes) ||
                         !is_untouched(run.plain, run.plain_floats * sizeof(float))) {
                         return "it wrote outside its band";
                     }

@@ -1,6 +1,8 @@
 /* Makes the layers that the checker runs, with sizes below, at and above every tier's tiles. */
 #include "check.h"
 
+#include "base/half.h"
+
 #include <math.h>
 
 #define PICK(...)                                                                                  \
@@ -439,6 +441,70 @@ static void plain(test_case *made, int number)
     }
 }
 
+/* A few NaNs and infinities under a maximum or minimum, at any place in its window. */
+static void not_numbers(test_case *made, int number)
+{
+    if (number % 3) {
+        pooling(made, number);
+        made->layer.pool.kind = APN_POOL_MAX;
+    } else {
+        binary(made, number % 2 ? APN_BINARY_MIN : APN_BINARY_MAX);
+        set_activation(made, PICK(APN_ACTIVATION_NONE, APN_ACTIVATION_CLAMP));
+    }
+
+    for (int input = 0; input < made->layer.input_count; input++) {
+        float *values = (float *)made->inputs[input];
+        for (size_t i = 0; i < extent_count(&made->geometry.input[input]); i++) {
+            values[i] = one_in(25) ? NAN : one_in(25) ? values[i] * INFINITY : values[i];
+        }
+    }
+}
+
+/* The number that an element stands for, given its bits. */
+static float level_of(apn_number_format format, int bits)
+{
+    return format.element == APN_FLOAT16 ? apn_from_half((uint16_t)bits)
+                                         : (float)(bits - format.zero_point) * format.scale;
+}
+
+/* On, next to or between the ties of a format's rounding, or outside its range. */
+static float hard_to_round(apn_number_format format)
+{
+    static const float edges[] = {NAN,    INFINITY,   -INFINITY, 1e30f,
+                                  -1e30f, 65519.996f, 65520,     1e-30f};
+    if (one_in(16)) {
+        return edges[random_between(0, APN_COUNT(edges) - 1)];
+    }
+
+    int bits = format.element == APN_UINT8
+                   ? random_between(-3, 258)
+                   : PICK(0, 0x8000) + random_between(0, PICK(9, 0x402, 0x7bfe));
+    float low = level_of(format, bits);
+    float high = level_of(format, bits + 1);
+    float value = low + (high - low) * (one_in(4) ? fabsf(random_float()) : 0.5f);
+    return one_in(2) ? value : nextafterf(value, one_in(2) ? low : high);
+}
+
+/* The first case widens every half that there is. */
+static void conversion(test_case *made, int number)
+{
+    apn_number_format format = {.element = APN_FLOAT16};
+    if (number / 2 % 2) {
+        format = (apn_number_format){APN_UINT8, one_in(3) ? 0.25f : 0.1f + 0.09f * random_float(),
+                                     PICK(0, 128, 255, 37)};
+    }
+
+    apn_extent extent = number ? any_extent(any_channels(33)) : (apn_extent){1, 4, 256, 64};
+    float *values = begin(made, APN_LAYER_CONVERT, extent, 1);
+    bool narrows = number % 2;
+    *(narrows ? &made->layer.format : &made->layer.input_formats[0]) = format;
+
+    for (size_t i = 0; i < extent_count(&extent); i++) {
+        int bits = number ? random_between(0, format.element == APN_UINT8 ? 255 : 0xffff) : (int)i;
+        values[i] = narrows ? hard_to_round(format) : level_of(format, bits);
+    }
+}
+
 const case_family case_families[] = {
     {"pointwise", pointwise, EDGE_WIDTHS *EDGE_CHANNELS, 20},
     {"dense", dense, EDGE_WIDTHS, 10},
@@ -457,5 +523,7 @@ const case_family case_families[] = {
     {"padding", padding, 0, 24},
     {"normalization", normalization, 0, 32},
     {"plain", plain, 0, 48},
+    {"nan", not_numbers, 0, 48},
+    {"conversion", conversion, 1, 31},
 };
 const int case_family_count = APN_COUNT(case_families);

@@ -3,8 +3,10 @@
 #define CHECK_H
 
 #include "cpu/method.h"
+#include "reference.h"
 
-/* A layer at one size, with its inputs as dense [image][y][x][channel]. */
+/* A layer at one size, with its inputs as dense [image][y][x][channel]. They are floats that the
+ * layer's input formats hold exactly. */
 typedef struct test_case {
     apn_layer layer;
     apn_geometry geometry;
@@ -40,5 +42,8 @@ static inline size_t extent_count(const apn_extent *extent)
 /* Runs one of a prepared layer's methods in random bands. Returns what is wrong, or NULL. */
 const char *check_method(const test_case *tested, const double *expected,
                          const apn_cpu_layer *prepared, const apn_choice *choice);
+
+/* The same for one case of each of a tier's plain loops. */
+const char *check_plain_loops(apunn_isa isa, int number);
 
 #endif

@@ -3,10 +3,8 @@
  *     check [TIER [ROUNDS [FAMILY]]]
  *
  * TIER is "all" or one tier; ROUNDS multiplies the random cases. It prints the tier that the CPU
- * would pick, then how often each tier's kernels were checked. */
+ * would pick and the CPU's features, then how often each tier's kernels were checked. */
 #include "check.h"
-
-#include "kernels/cpu/reference/reference.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +12,7 @@
 
 static const char *const tier_names[] = {"auto", "scalar", "sse2", "avx", "avx2", "avx512", "neon"};
 
-enum { TIERS = APN_COUNT(tier_names), MOST_KERNELS = 64 };
+enum { TIERS = APN_COUNT(tier_names), MOST_KERNELS = 64, PLAIN_CASES = 60 };
 
 static struct {
     const char *kernel;
@@ -94,6 +92,26 @@ static bool check_tier(apunn_isa isa, const test_case *tested, const double *exp
     return !problem;
 }
 
+static bool is_wanted(apunn_isa isa, const char *tier)
+{
+    return (!strcmp(tier, "all") || !strcmp(tier, tier_names[isa])) &&
+           apn_cpu_resolve(&isa) == APUNN_OK;
+}
+
+/* Only conversions have other kernels where the CPU has a feature. */
+static bool check_with_and_without_features(apunn_isa isa, const test_case *tested,
+                                            const double *expected)
+{
+    if (tested->layer.kind != APN_LAYER_CONVERT) {
+        return check_tier(isa, tested, expected);
+    }
+
+    apn_mask_features(0);
+    bool good = check_tier(isa, tested, expected);
+    apn_mask_features(~0u);
+    return good && check_tier(isa, tested, expected);
+}
+
 static bool check_case(const case_family *family, int number, const char *tier)
 {
     test_case tested = {0};
@@ -103,14 +121,47 @@ static bool check_case(const case_family *family, int number, const char *tier)
     const double *expected = expected_output(&tested);
 
     for (apunn_isa isa = APUNN_ISA_SCALAR; (int)isa < TIERS; isa++) {
-        bool wanted = !strcmp(tier, "all") || !strcmp(tier, tier_names[isa]);
-        if (wanted && apn_cpu_resolve(&isa) == APUNN_OK && !check_tier(isa, &tested, expected)) {
+        if (is_wanted(isa, tier) && !check_with_and_without_features(isa, &tested, expected)) {
             printf("  case %d of %s\n", number, family->name);
             describe(&tested);
             return false;
         }
     }
     return true;
+}
+
+static bool check_plain(const char *tier, int cases)
+{
+    for (apunn_isa isa = APUNN_ISA_SCALAR; (int)isa < TIERS; isa++) {
+        for (int number = 0; number < cases && is_wanted(isa, tier); number++) {
+            seed_random((uint32_t)number);
+            tally(isa, "plain loops");
+
+            const char *problem = check_plain_loops(isa, number);
+            if (problem) {
+                printf("FAILED %s plain loops, case %d: %s\n", tier_names[isa], number, problem);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Names the CPU's features, and says whether the best tier's kernels depend on them. */
+static void print_features(apunn_isa best)
+{
+    static const char *const names[] = {"f16c", "avx_vnni", "avx512_vnni", "asimddp"};
+
+    apn_mask_features(0);
+    apn_kernels without = *apn_kernels_for(&best);
+    unsigned features = apn_mask_features(~0u);
+    bool used = without.to_halves != apn_kernels_for(&best)->to_halves;
+
+    printf("features: %s", used ? "used" : "unused");
+    for (size_t bit = 0; bit < APN_COUNT(names); bit++) {
+        printf("%s%s", features >> bit & 1 ? " " : "", features >> bit & 1 ? names[bit] : "");
+    }
+    printf("\n");
 }
 
 int main(int count, char **arguments)
@@ -128,9 +179,14 @@ int main(int count, char **arguments)
         }
     }
 
+    if (count <= 3 || !strcmp(arguments[3], "loops")) {
+        failures += !check_plain(tier, rounds * PLAIN_CASES);
+    }
+
     apunn_isa best = APUNN_ISA_AUTO;
     failures += apn_cpu_resolve(&best) != APUNN_OK;
     printf("best: %s\n", tier_names[best]);
+    print_features(best);
 
     for (int isa = 0; isa < TIERS; isa++) {
         for (int i = 0; tallies[isa][i].kernel; i++) {

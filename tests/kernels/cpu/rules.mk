@@ -1,7 +1,7 @@
 # The CPU kernel checker. It runs with the C tests, and pytest runs it under emulators.
 
 KERNEL_CHECK = $(BUILD)/tests/kernels/cpu/check
-KERNEL_CHECK_SOURCES = $(wildcard tests/kernels/cpu/*.c kernels/cpu/reference/*.c)
+KERNEL_CHECK_SOURCES = $(wildcard tests/kernels/cpu/*.c)
 
 TEST_PROGRAMS += $(KERNEL_CHECK)
 

@@ -1,6 +1,7 @@
 """Every CPU kernel of every tier against the plain version, here and on emulated processors."""
 
 import platform
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,8 @@ KERNELS = {
     ),
     *("winograd F(4,3)", "winograd F(2,5)", "max pool", "average pool", "global pool"),
     *("activation", "scale", "binary", "nearest resize", "linear resize", "channels", "pad"),
-    *("lrn", "softmax", "from plain", "to plain"),
+    *("lrn", "softmax", "from plain", "to plain", "plain loops"),
+    *("to bytes", "from bytes", "to halves", "from halves"),
 }
 
 # An instruction that the emulated processor lacks ends the checker with SIGILL.
@@ -67,6 +69,35 @@ def test_a_tier_matches_the_plain_version(checker, tier):
 def test_an_old_processor_picks_its_tier_and_runs_it(checker, tier):
     require("qemu-x86_64")
     assert check("qemu-x86_64", "-cpu", OLD_PROCESSORS[tier], checker, tier=tier, rounds=1) == tier
+
+
+def features(*command):
+    """Whether the best tier's kernels use a feature, and the features that were found."""
+    lines = dict(line.split(": ") for line in run(*command, "all", 0, "none").stdout.splitlines())
+    use, *names = lines["features"].split()
+    return use == "used", set(names)
+
+
+def test_the_features_are_those_that_linux_reports(checker):
+    known = {"f16c", "avx_vnni", "avx512_vnni"} if X86 else {"asimddp"}
+    assert features(checker)[1] == known & set(Path("/proc/cpuinfo").read_text().split())
+
+
+@pytest.mark.skipif(not X86, reason="the build is not for x86-64")
+def test_a_feature_picks_kernels_within_a_tier(checker):
+    require("qemu-x86_64")
+    jaguar = OLD_PROCESSORS["avx"]
+    without = ("qemu-x86_64", "-cpu", jaguar.replace("+f16c,", ""), checker)
+
+    assert features("qemu-x86_64", "-cpu", jaguar, checker) == (True, {"f16c"})
+    assert features(*without) == (False, set())
+    assert "to halves" in run(*without, "avx", 1, "conversion").stdout
+
+
+@pytest.mark.parametrize(("core", "found"), [("cortex-a53", set()), ("cortex-a76", {"asimddp"})])
+def test_arm_features_are_found(core, found):
+    target = TARGETS["aarch64"]
+    assert features(*target.emulator, "-cpu", core, target.make(CHECK) / CHECK)[1] == found
 
 
 @pytest.mark.parametrize("name", ["aarch64", pytest.param("armv7", marks=pytest.mark.slow)])

@@ -7,7 +7,6 @@
  * write holds NaN, padding lanes included. It prints each program that it ran. */
 #include "tests/kernels/cpu/check.h"
 
-#include "kernels/cpu/reference/reference.h"
 #include "opencl/solo.h"
 
 #include <math.h>
@@ -194,7 +193,8 @@ static bool is_wanted(const char *family, char **names, int count)
             return true;
         }
     }
-    return count == 0 && strcmp(family, "plain") != 0;
+    return count == 0 && strcmp(family, "plain") != 0 && strcmp(family, "nan") != 0 &&
+           strcmp(family, "conversion") != 0;
 }
 
 static apn_style style_for(const apn_gpu *gpu, const char *name, int choice)

@@ -2,7 +2,7 @@
 
 OPENCL_CHECK = $(BUILD)/tests/kernels/opencl/check
 OPENCL_CHECK_SOURCES = tests/kernels/opencl/check.c tests/kernels/cpu/cases.c tests/kernels/cpu/support.c \
-    $(wildcard kernels/cpu/reference/*.c)
+    tests/kernels/cpu/reference.c
 
 TEST_PROGRAMS += $(if $(filter 0,$(OPENCL)),,$(OPENCL_CHECK))
 

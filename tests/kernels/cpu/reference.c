@@ -1,9 +1,44 @@
 /* Computes one element of a layer's output, straight from its definition. */
-#include "kernels/cpu/reference/reference.h"
+#include "reference.h"
 
+#include "base/half.h"
 #include "base/numbers.h"
 
 #include <math.h>
+
+void store_number(void *elements, size_t index, apn_number_format format, float value)
+{
+    if (format.element == APN_FLOAT32) {
+        ((float *)elements)[index] = value;
+    } else if (format.element == APN_FLOAT16) {
+        ((uint16_t *)elements)[index] = apn_to_half(value);
+    } else {
+        float level = rintf(value / format.scale) + (float)format.zero_point;
+        ((uint8_t *)elements)[index] = (uint8_t)(isnan(level) ? 0 : APN_CLAMP(level, 0, 255));
+    }
+}
+
+float load_number(const void *elements, size_t index, apn_number_format format)
+{
+    if (format.element == APN_FLOAT32) {
+        return ((const float *)elements)[index];
+    }
+    if (format.element == APN_FLOAT16) {
+        return apn_from_half(((const uint16_t *)elements)[index]);
+    }
+    return (float)(((const uint8_t *)elements)[index] - format.zero_point) * format.scale;
+}
+
+/* Unlike fmin and fmax, these pass a NaN on. */
+static double smaller(double a, double b)
+{
+    return isunordered(a, b) ? NAN : fmin(a, b);
+}
+
+static double larger(double a, double b)
+{
+    return isunordered(a, b) ? NAN : fmax(a, b);
+}
 
 /* An axis of length 1 is broadcast. */
 static double input_at(const apn_reference *call, int input, int image, int y, int x, int channel)
@@ -89,7 +124,7 @@ static double pool(const apn_reference *call, apn_place at)
             int x = global ? column : tap_source(call, APN_X, at.x, column);
             if (y >= 0 && x >= 0) {
                 double value = input_at(call, 0, at.image, y, x, at.channel);
-                largest = fmax(largest, value);
+                largest = larger(largest, value);
                 sum += value;
                 count++;
             } else if (layer->pool.count_padding) {
@@ -105,9 +140,9 @@ static double binary(const apn_reference *call, apn_place at)
 {
     double a = input_at(call, 0, at.image, at.y, at.x, at.channel);
     double b = input_at(call, 1, at.image, at.y, at.x, at.channel);
-    const double results[] = {
-        [APN_BINARY_ADD] = a + b,    [APN_BINARY_SUBTRACT] = a - b, [APN_BINARY_MULTIPLY] = a * b,
-        [APN_BINARY_DIVIDE] = a / b, [APN_BINARY_MIN] = fmin(a, b), [APN_BINARY_MAX] = fmax(a, b)};
+    const double results[] = {[APN_BINARY_ADD] = a + b,         [APN_BINARY_SUBTRACT] = a - b,
+                              [APN_BINARY_MULTIPLY] = a * b,    [APN_BINARY_DIVIDE] = a / b,
+                              [APN_BINARY_MIN] = smaller(a, b), [APN_BINARY_MAX] = larger(a, b)};
     return results[call->layer->binary];
 }
 
@@ -190,12 +225,24 @@ static double softmax(const apn_reference *call, apn_place at)
     return 1 / sum;
 }
 
+static double converted(const apn_reference *call, apn_place at)
+{
+    union {
+        float whole;
+        uint16_t half;
+        uint8_t byte;
+    } element;
+    store_number(&element, 0, call->layer->format, (float)own_channel(call, at, at.channel));
+    return load_number(&element, 0, call->layer->format);
+}
+
 static double before_activation(const apn_reference *call, apn_place at)
 {
     const apn_layer *layer = call->layer;
 
     switch (layer->kind) {
     case APN_LAYER_CONVERT:
+        return converted(call, at);
     case APN_LAYER_SAMPLE:
     case APN_LAYER_FROM_PLAIN:
         return own_channel(call, at, at.channel);
@@ -242,7 +289,7 @@ double apn_reference_output(const apn_reference *call, apn_place place)
     case APN_ACTIVATION_NONE:
         return x;
     case APN_ACTIVATION_CLAMP:
-        return APN_CLAMP(x, alpha, beta);
+        return smaller(larger(x, alpha), beta);
     case APN_ACTIVATION_PRELU:
         return x < 0 ? x * activation->slopes[place.channel] : x;
     case APN_ACTIVATION_HARD_SIGMOID:

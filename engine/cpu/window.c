@@ -1,5 +1,5 @@
 /* Works out the windows of convolutions and pooling along one axis. */
-#include "cpu/phase.h"
+#include "cpu/window.h"
 
 static int length_of(const apn_extent *extent, int direction)
 {
@@ -27,34 +27,34 @@ static int common_divisor(int a, int b)
 }
 
 /* Takes the taps from last to first, so that the inputs they read ascend. */
-static apn_window_phase transposed_phase(const apn_axis *forward, int index)
+static apn_subgrid transposed_subgrid(const apn_window_axis *forward, int index)
 {
     int stride = forward->stride;
     int shared = common_divisor(stride, forward->dilation);
     int period = stride / shared;
-    apn_window_phase phase = {.axis = {.size = forward->size,
-                                       .count = steps_below(forward->count - index, stride),
-                                       .stride = 1,
-                                       .dilation = forward->dilation / shared},
-                              .first = index,
-                              .step = stride,
-                              .tap_step = -period};
+    apn_subgrid subgrid = {.axis = {.size = forward->size,
+                                    .count = steps_below(forward->count - index, stride),
+                                    .stride = 1,
+                                    .dilation = forward->dilation / shared},
+                           .first = index,
+                           .step = stride,
+                           .tap_step = -period};
 
     for (int tap = forward->taps - 1; tap >= APN_MAX(0, forward->taps - period); tap--) {
         int64_t reach = (int64_t)index - forward->origin - (int64_t)tap * forward->dilation;
         if (reach % stride == 0) {
-            phase.first_tap = tap;
-            phase.axis.taps = tap / period + 1;
-            phase.axis.origin = (int)(reach / stride);
+            subgrid.first_tap = tap;
+            subgrid.axis.taps = tap / period + 1;
+            subgrid.axis.origin = (int)(reach / stride);
         }
     }
-    return phase;
+    return subgrid;
 }
 
-void apn_phase_at(apn_window_phase *phase, const apn_layer *layer, const apn_geometry *geometry,
-                  int direction, int index)
+void apn_subgrid_at(apn_subgrid *subgrid, const apn_layer *layer, const apn_geometry *geometry,
+                    int direction, int index)
 {
-    apn_axis *axis = &phase->axis;
+    apn_window_axis *axis = &subgrid->axis;
     axis->size = length_of(&geometry->input[0], direction);
     axis->count = length_of(&geometry->output, direction);
     axis->taps = layer->window.size[direction];
@@ -62,12 +62,12 @@ void apn_phase_at(apn_window_phase *phase, const apn_layer *layer, const apn_geo
     axis->stride = layer->window.stride[direction];
     axis->dilation = layer->window.dilation[direction];
 
-    phase->first = 0;
-    phase->step = 1;
-    phase->first_tap = 0;
-    phase->tap_step = 1;
+    subgrid->first = 0;
+    subgrid->step = 1;
+    subgrid->first_tap = 0;
+    subgrid->tap_step = 1;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        *phase = transposed_phase(axis, index);
+        *subgrid = transposed_subgrid(axis, index);
     }
 
     int64_t last_tap = axis->origin + (int64_t)(axis->taps - 1) * axis->dilation;
@@ -77,14 +77,14 @@ void apn_phase_at(apn_window_phase *phase, const apn_layer *layer, const apn_geo
     axis->inner.begin = APN_MIN(begin, axis->inner.end);
 }
 
-apn_span apn_phase_within(const apn_window_phase *phase, apn_span outputs)
+apn_span apn_subgrid_within(const apn_subgrid *subgrid, apn_span outputs)
 {
-    return (apn_span){steps_below(outputs.begin - phase->first, phase->step),
-                      steps_below(outputs.end - phase->first, phase->step)};
+    return (apn_span){steps_below(outputs.begin - subgrid->first, subgrid->step),
+                      steps_below(outputs.end - subgrid->first, subgrid->step)};
 }
 
-apn_span apn_window_row_at(apn_window_row *row, const apn_rows *input, int image, const apn_axis *y,
-                           int index)
+apn_span apn_window_row_at(apn_window_row *row, const apn_rows *input, int image,
+                           const apn_window_axis *y, int index)
 {
     apn_span taps = apn_axis_taps(y, index);
 

@@ -1,9 +1,13 @@
-/* The float32 loops behind the plain-layout operators, compiled once for each vector width.
+/* The float32 loops behind the plain-layout operators, compiled once for each tier.
  *
  * They never allocate, thread or fail, touch nothing outside the stated elements, and need no
  * alignment. An output may be one of the inputs, but may not overlap one in any other way. */
 #ifndef APN_PLAIN_H
 #define APN_PLAIN_H
+
+#include "apunn.h"
+#include "kernels/cpu/tiers.h"
+#include "kernels/terms.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,12 +38,12 @@ typedef enum apn_map_kind {
 
 /* MIN and MAX pass a NaN on. */
 typedef enum apn_combine_kind {
-    APN_COMBINE_ADD,
-    APN_COMBINE_SUBTRACT,
-    APN_COMBINE_MULTIPLY,
-    APN_COMBINE_DIVIDE,
-    APN_COMBINE_MIN,
-    APN_COMBINE_MAX,
+    APN_COMBINE_ADD = APN_BINARY_ADD,
+    APN_COMBINE_SUBTRACT = APN_BINARY_SUBTRACT,
+    APN_COMBINE_MULTIPLY = APN_BINARY_MULTIPLY,
+    APN_COMBINE_DIVIDE = APN_BINARY_DIVIDE,
+    APN_COMBINE_MIN = APN_BINARY_MIN,
+    APN_COMBINE_MAX = APN_BINARY_MAX,
     APN_COMBINE_PRELU,
     APN_COMBINE_ADD_SQUARE, /* a + b b */
     APN_COMBINE_KINDS
@@ -57,14 +61,24 @@ typedef struct apn_matrix_view {
 } apn_matrix_view;
 
 /* output += alpha left right, where left is rows by depth and right is depth by columns. */
-typedef struct apn_product {
+typedef struct apn_matrix_product {
     size_t rows, columns, depth;
     apn_matrix_view left, right;
     float alpha;
     float *output;
     ptrdiff_t output_step; /* between rows */
     bool replaces;         /* the output is taken to be zero, and is not read */
-} apn_product;
+} apn_matrix_product;
+
+typedef void apn_multiply_kernel(const apn_matrix_product *product);
+
+/* output += weight input */
+typedef void apn_accumulate_kernel(float *output, const float *input, float weight, size_t count);
+
+/* target[row * target_step + column] = source[column * source_step + row], bit for bit. There are
+ * at least 4 rows and 4 columns. */
+typedef void apn_transpose_kernel(float *target, ptrdiff_t target_step, const float *source,
+                                  ptrdiff_t source_step, size_t rows, size_t columns);
 
 typedef struct apn_plain_kernels {
     void (*map)(apn_map_kind kind, float alpha, float beta, float *output, const float *input,
@@ -84,18 +98,17 @@ typedef struct apn_plain_kernels {
     /* Writes exp(input - peak), and returns the sum. */
     float (*exponentials)(float *output, const float *input, float peak, size_t count);
 
-    /* output += weight input */
-    void (*accumulate)(float *output, const float *input, float weight, size_t count);
-
-    void (*multiply)(const apn_product *product);
-
-    /* target[row * target_step + column] = source[column * source_step + row], bit for bit. There
-     * are at least 4 rows and 4 columns. */
-    void (*transpose)(float *target, ptrdiff_t target_step, const float *source,
-                      ptrdiff_t source_step, size_t rows, size_t columns);
+    apn_accumulate_kernel *accumulate;
+    apn_multiply_kernel *multiply;
+    apn_transpose_kernel *transpose;
 } apn_plain_kernels;
 
-/* The first is built with the compiler's default flags; the others exist on x86-64 only. */
-extern const apn_plain_kernels apn_plain_baseline, apn_plain_avx2, apn_plain_avx512;
+#define APN_PLAIN_TABLE(suffix, isa) extern const apn_plain_kernels apn_plain_##suffix;
+APN_TIERS(APN_PLAIN_TABLE)
+#undef APN_PLAIN_TABLE
+
+/* `isa` is a tier that this processor has. APUNN_ISA_AUTO gives the baseline, so that what is
+ * computed when a model loads is the same on every processor of one architecture. */
+const apn_plain_kernels *apn_plain_kernels_for(apunn_isa isa);
 
 #endif
