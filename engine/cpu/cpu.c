@@ -222,11 +222,11 @@ static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
 {
     assert(is_part_of(band->images, geometry->output.images));
     assert(is_part_of(band->rows, geometry->output.height));
-    assert(is_part_of(band->channels, layer->channels));
+    assert(is_part_of(band->channels, geometry->output.channels));
 
-    int step = choice->channel_step ? choice->channel_step : layer->channels;
+    int step = choice->channel_step ? choice->channel_step : geometry->output.channels;
     assert(band->channels.begin % step == 0);
-    assert(band->channels.end % step == 0 || band->channels.end == layer->channels);
+    assert(band->channels.end % step == 0 || band->channels.end == geometry->output.channels);
     assert(!choice->scratch_bytes ||
            (band->scratch && (uintptr_t)band->scratch % APN_ALIGNMENT == 0));
 

@@ -244,7 +244,7 @@ def test_a_refused_frame_leaves_its_slot_empty(context, batch):
 def test_a_much_larger_frame_for_the_same_input_is_planned_anew(context):
     runner = Runner(context, picture_mean())
     binds = []
-    for side in (16, 20, 1000, 900, 1100, 16):
+    for side in (18, 20, 1000, 900, 1100, 18):
         runner.set_frame(grey_picture(10, side))
         runner.execute()
         binds.append(runner.counters().binds)
