@@ -3,6 +3,7 @@
 
 #include "base/folders.h"
 #include "base/numbers.h"
+#include "base/quota.h"
 #include "base/thread.h"
 #include "cpu/cpu.h"
 
@@ -104,7 +105,12 @@ static apunn_status count_threads(apunn_context_options *options)
     if (cores == 0) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the option cpu_mask names no CPU of this machine");
     }
-    options->threads = options->threads ? options->threads : cores;
+
+    /* Threads beyond a quota use it up early, and then all of them stand still. */
+    if (options->threads == 0) {
+        int quota = apn_cpu_quota("");
+        options->threads = APN_MIN(cores, quota);
+    }
     return APUNN_OK;
 }
 
