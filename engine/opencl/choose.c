@@ -1,12 +1,9 @@
-/* The GPU's entry in the backend table: which of a layer's programs suits a size, and its work. */
+/* The GPU's entry in the backend table: which of a recipe's programs suits a size, and its work. */
 #include "opencl/recipe.h"
 
 #include "base/numbers.h"
 
 #include <math.h>
-
-/* What a plan assumes of a device that is not present. */
-static const apn_style absent_style = {.local = APN_WAVEFRONT};
 
 /* Allowances in operations, for what is not arithmetic. */
 enum {
@@ -41,23 +38,50 @@ static bool is_overhang_addressable(const apn_layer *layer, const apn_geometry *
     return pixels * APN_PIXEL_STRIDE(input->channels) < 1 << 30;
 }
 
-static bool fits_device(const apn_recipe *recipe, const apn_layer *layer,
-                        const apn_geometry *geometry)
+static bool is_layer_addressable(const apn_layer *layer, const apn_geometry *geometry)
 {
     for (int input = 0; input < layer->input_count; input++) {
         if (!is_addressable(&geometry->input[input])) {
             return false;
         }
     }
+    return is_addressable(&geometry->output) && is_overhang_addressable(layer, geometry);
+}
 
-    if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        const apn_pair *stride = &recipe->arguments.stride;
-        int tiles = APN_DIVIDE_UP(layer->channels, recipe->variants[APN_FORM_MAIN].channels);
-        if ((double)stride->y * stride->x * tiles > APN_GRID_LIMIT) {
+static bool is_same_extent(const apn_extent *a, const apn_extent *b)
+{
+    return a->images == b->images && a->height == b->height && a->width == b->width;
+}
+
+static bool is_padded(const apn_geometry *geometry)
+{
+    return geometry->pad_before[APN_Y] || geometry->pad_before[APN_X] ||
+           geometry->pad_after[APN_Y] || geometry->pad_after[APN_X];
+}
+
+static bool fits_size(const apn_recipe *recipe, const apn_sequence *sequence)
+{
+    for (int index = 0; index < sequence->count; index++) {
+        if (!is_layer_addressable(sequence->layers[index], sequence->geometries[index])) {
             return false;
         }
     }
-    return is_addressable(&geometry->output) && is_overhang_addressable(layer, geometry);
+
+    const apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
+    const apn_cl_pair *stride = &recipe->arguments.window.stride;
+    const apn_geometry *last = sequence->geometries[recipe->last];
+    int tiles = APN_DIVIDE_UP(last->output.channels, variant->channels);
+
+    switch (variant->source) {
+    case APN_SOURCE_TRANSPOSED:
+        return (double)stride->y * stride->x * tiles <= APN_GRID_LIMIT;
+    case APN_SOURCE_RESIZE:
+        return recipe->first == recipe->last || is_same_extent(&last->input[0], &last->input[1]);
+    case APN_SOURCE_POINTWISE_DEPTHWISE:
+        return recipe->arguments.mode != APN_CL_POOL_AVERAGE_PADDED || !is_padded(last);
+    default:
+        return true;
+    }
 }
 
 static double rounded_up(double count, int step)
@@ -65,7 +89,7 @@ static double rounded_up(double count, int step)
     return ceil(count / step) * step;
 }
 
-static apn_form step_for(const apn_recipe *recipe, const apn_geometry *geometry)
+static apn_form form_for(const apn_recipe *recipe, const apn_geometry *geometry)
 {
     const apn_extent *output = &geometry->output;
     int filled = recipe->variants[APN_FORM_MAIN].pixels * recipe->lanes;
@@ -82,13 +106,13 @@ static apn_form step_for(const apn_recipe *recipe, const apn_geometry *geometry)
     return APN_FORM_MAIN;
 }
 
-static double convolution_work(const apn_recipe *recipe, apn_form step,
+static double convolution_work(const apn_recipe *recipe, apn_form form,
                                const apn_geometry *geometry)
 {
     const apn_arguments *arguments = &recipe->arguments;
-    const apn_variant *variant = &recipe->variants[step];
+    const apn_variant *variant = &recipe->variants[form];
     const apn_extent *output = &geometry->output;
-    double taps = (double)arguments->size.y * arguments->size.x;
+    double taps = (double)arguments->window.size.y * arguments->window.size.x;
     double channels = rounded_up(output->channels, variant->channels);
     double pixels = pixels_of(output);
 
@@ -99,9 +123,9 @@ static double convolution_work(const apn_recipe *recipe, apn_form step,
     }
 
     if (variant->source == APN_SOURCE_TRANSPOSED) {
-        taps /= (double)arguments->stride.y * arguments->stride.x;
+        taps /= (double)arguments->window.stride.y * arguments->window.stride.x;
     }
-    if (step != APN_FORM_CONNECTED && !recipe->clblast) {
+    if (form != APN_FORM_CONNECTED && !recipe->clblast) {
         pixels = rounded_up(pixels, variant->pixels * recipe->lanes);
     }
     return pixels * channels * (taps * (2.0 * arguments->depth + TAP_COST) + STORE_COST);
@@ -128,11 +152,11 @@ static double element_work(const apn_layer *layer, const apn_geometry *geometry)
     }
 }
 
-static double work_of(const apn_recipe *recipe, apn_form step, const apn_layer *layer,
-                      const apn_geometry *geometry)
+static double layer_work(const apn_recipe *recipe, apn_form form, const apn_layer *layer,
+                         const apn_geometry *geometry)
 {
     if (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        return convolution_work(recipe, step, geometry);
+        return convolution_work(recipe, form, geometry);
     }
 
     double pixels = pixels_of(&geometry->output);
@@ -142,44 +166,79 @@ static double work_of(const apn_recipe *recipe, apn_form step, const apn_layer *
     return pixels * APN_PIXEL_STRIDE(layer->channels) * element_work(layer, geometry);
 }
 
-static bool choose(const void *prepared, const apn_sequence *sequence, apn_choice *choice)
+/* The depthwise layer is computed anew for each two tiles of output channels. */
+static double depthwise_pointwise_work(const apn_recipe *recipe, const apn_extent *output)
 {
-    const apn_layer *layer = sequence->layers[0];
-    const apn_geometry *geometry = sequence->geometries[0];
-    if (sequence->count > 1) {
-        return false;
+    const apn_arguments *arguments = &recipe->arguments;
+    int width = recipe->variants[APN_FORM_MAIN].channels;
+    double taps = (double)arguments->window.size.y * arguments->window.size.x;
+    double pixels = (double)output->images * output->height * rounded_up(output->width, width / 4);
+
+    double depthwise = rounded_up(arguments->depth, width) * (taps * TAP_COST + 8);
+    double pointwise = 2.0 * arguments->depth + STORE_COST;
+    return rounded_up(pixels, recipe->lanes) * (ceil(output->channels / (2.0 * width)) * depthwise +
+                                                rounded_up(output->channels, width) * pointwise);
+}
+
+/* Infinite if the sequence's windows are too large for local memory. */
+static double work_of(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence)
+{
+    const apn_variant *variant = &recipe->variants[form];
+    const apn_extent *output = &sequence->geometries[recipe->last]->output;
+    if (variant->source == APN_SOURCE_DEPTHWISE_POINTWISE) {
+        return depthwise_pointwise_work(recipe, output);
+    }
+    if (variant->source == APN_SOURCE_POINTWISE_DEPTHWISE) {
+        return apn_recipe_blocks(recipe, sequence, output->height).operations * output->images *
+               rounded_up(output->channels, variant->channels);
     }
 
-    /* A prepared layer starts with its recipe. */
+    /* Adding to a resized value is one operation more. */
+    int first = recipe->first;
+    double work = layer_work(recipe, form, sequence->layers[first], sequence->geometries[first]);
+    return work + (recipe->last - first) * pixels_of(output) * output->channels;
+}
+
+static bool choose(const void *prepared, const apn_sequence *sequence, apn_choice *choice)
+{
+    /* A prepared sequence starts with its recipe. */
     const apn_recipe *recipe = prepared;
     apn_recipe assumed;
     if (!recipe) {
-        if (!apn_recipe_make(&absent_style, layer, &assumed)) {
+        const apn_style style = apn_usual_style();
+        if (!apn_recipe_make(&style, sequence, &assumed)) {
             return false;
         }
         recipe = &assumed;
     }
-    if (!fits_device(recipe, layer, geometry)) {
+    if (!fits_size(recipe, sequence)) {
         return false;
     }
 
-    apn_form step = step_for(recipe, geometry);
+    apn_form form = form_for(recipe, sequence->geometries[recipe->last]);
+    const apn_variant *variant = &recipe->variants[form];
     *choice = (apn_choice){
         .kernel = recipe->name,
-        .variant = (int)step,
+        .variant = (int)form,
         .family = recipe->family,
-        .operations = work_of(recipe, step, layer, geometry),
+        .operations = work_of(recipe, form, sequence),
+        .reads_any_format = (variant->stem || variant->narrow) &&
+                            variant->source != APN_SOURCE_CHANNELS &&
+                            sequence->layers[0]->kind != APN_LAYER_CONVERT,
         .row_step = 1,
     };
+    for (int index = 0; index < recipe->packing_count; index++) {
+        choice->weight_bytes += recipe->packings[index].count * sizeof(float);
+    }
 
-    if (step == APN_FORM_CONNECTED) {
-        choice->kernel = apn_source_name(APN_SOURCE_CONNECTED);
+    if (form == APN_FORM_CONNECTED) {
+        choice->kernel = apn_variant_signature(variant)->name;
         choice->family = APN_FAMILY_CONNECTED;
-    } else if (step == APN_FORM_THIN) {
+    } else if (form == APN_FORM_THIN) {
         choice->kernel =
             recipe->family == APN_FAMILY_POINTWISE ? "pointwise thin" : "convolve thin";
     }
-    return true;
+    return choice->operations < INFINITY;
 }
 
 const apn_backend apn_gpu_backend = {choose};

@@ -203,12 +203,12 @@ static apunn_status mark_start(apn_gpu_queue *queue, const void *payload, cl_eve
                         "clEnqueueMarkerWithWaitList");
 }
 
-apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *layer,
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *prepared,
                                   const apn_geometry *geometry, const apn_gpu_band *band)
 {
-    const apn_arguments *fixed = &layer->recipe.arguments;
+    const apn_arguments *fixed = &prepared->recipe.arguments;
     const apn_extent *output = &geometry->output;
-    size_t taps = (size_t)fixed->size.y * (size_t)fixed->size.x;
+    size_t taps = (size_t)fixed->window.size.y * (size_t)fixed->window.size.x;
 
     product whole = {.library = *queue->gpu->clblast,
                      .columns = (size_t)output->channels,
@@ -217,8 +217,8 @@ apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *
                        taps * APN_PIXEL_STRIDE(whole.depth)};
     whole.c = (matrix){band->output.buffer, NULL, band->output.offset / sizeof(float),
                        APN_PIXEL_STRIDE(whole.columns)};
-    whole.b =
-        (matrix){NULL, layer->constants, (size_t)fixed->filter_at + whole.c.stride, whole.columns};
+    whole.b = (matrix){NULL, prepared->uploads[0]->memory,
+                       (size_t)fixed->constants.filter_at + whole.c.stride, whole.columns};
 
     if (band->tag >= 0) {
         APN_TRY(apn_queue_post(queue, mark_start, NULL, 0, band->tag, false));

@@ -2,13 +2,13 @@
 #include "opencl/device.h"
 
 /* Raised when a stored measurement changes its meaning, as when the lists of tiles do. */
-enum { SETTINGS_VERSION = 1 };
+enum { SETTINGS_VERSION = 2 };
 
 static uint64_t settings_key(const apn_gpu *gpu)
 {
     const apn_device_facts *facts = &gpu->facts;
-    int traits[] = {SETTINGS_VERSION,  facts->report.compute_units, facts->fine_svm,
-                    facts->coarse_svm, gpu->style.serial,           gpu->style.local};
+    int traits[] = {SETTINGS_VERSION, facts->report.compute_units, facts->fine_svm,
+                    facts->coarse_svm, facts->serial};
     return apn_hash(facts->identity, traits, sizeof traits);
 }
 
@@ -33,10 +33,7 @@ static apunn_status start(apn_gpu *gpu, int index, apn_tuning tuning, apunn_devi
         return apn_fail(APUNN_ERROR_DEVICE, "%s cannot be used: %s", device->name, device->verdict);
     }
 
-    gpu->style = (apn_style){.serial = gpu->facts.serial, .local = APN_WAVEFRONT};
-    while ((size_t)gpu->style.local > gpu->facts.largest_group) {
-        gpu->style.local /= 2;
-    }
+    gpu->style = apn_device_style(gpu);
 
     APN_TRY(apn_check_stop(&gpu->options));
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,

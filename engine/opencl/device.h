@@ -16,7 +16,7 @@ typedef enum apn_route {
     APN_ROUTE_COUNT
 } apn_route;
 
-/* A kernel's arguments are these, then its inputs. */
+/* A kernel's arguments are these, then its inputs and perhaps an extra buffer. */
 enum { APN_SLOT_SIZES, APN_SLOT_CONSTANTS, APN_SLOT_OUTPUT, APN_SLOT_INPUTS };
 
 typedef struct apn_clblast apn_clblast;
@@ -41,11 +41,19 @@ struct apn_gpu {
     apn_clblast *clblast;
 };
 
+/* A layer's packed constants on the device, shared by the sequences that have the layer. */
+typedef struct apn_upload {
+    struct apn_upload *earlier; /* of those prepared together, and only while they are */
+    apn_packing packing;
+    cl_mem memory;
+    int users;
+} apn_upload;
+
 struct apn_gpu_sequence {
     apn_recipe recipe; /* first, for the backend table */
     apn_gpu *gpu;
     cl_program programs[APN_FORM_COUNT]; /* the device's */
-    cl_mem constants;
+    apn_upload *uploads[2];              /* for the recipe's packings */
 };
 
 struct apn_gpu_buffer {
@@ -96,6 +104,9 @@ static inline apunn_status apn_check_alive(const apn_gpu *gpu)
 apunn_status apn_program_get(apn_gpu *gpu, const apn_variant *variant, cl_program *program);
 void apn_programs_release(apn_gpu *gpu);
 
+/* Builds programs on the device to learn their footprints. Its `user` is the device. */
+apn_examiner apn_examiner_of(apn_gpu *gpu, bool main_only);
+
 /* ---- launch.c: both are called by the queue's submitter ---- */
 
 apunn_status apn_launchers_open(apn_gpu_queue *queue, apn_gpu_sequence *const *prepared);
@@ -109,10 +120,12 @@ apunn_status apn_buffer_create(apn_gpu *gpu, cl_mem_flags flags, size_t bytes, v
 /* Called by the queue's submitter. */
 void apn_buffers_release(apn_gpu_queue *queue);
 
-/* ---- layer.c ---- */
+/* ---- sequence.c ---- */
 
-apunn_status apn_layer_prepare(apn_gpu *gpu, const apn_recipe *recipe, const apn_layer *layer,
-                               apn_gpu_sequence **prepared);
+/* As apn_gpu_prepare, on the examiner's device, and starting from any style. */
+apunn_status apn_sequences_prepare(const apn_examiner *examiner, const apn_style *style,
+                                   const apn_sequence *sequences, int count,
+                                   apn_gpu_sequence **prepared);
 
 /* ---- clblast.c ---- */
 
@@ -121,13 +134,14 @@ apunn_status apn_clblast_open(apn_gpu *gpu);
 void apn_clblast_close(apn_gpu *gpu);
 
 /* Queues the band's product, without bias, residual or activation. */
-apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *layer,
+apunn_status apn_clblast_multiply(apn_gpu_queue *queue, const apn_gpu_sequence *prepared,
                                   const apn_geometry *geometry, const apn_gpu_band *band);
 
 /* ---- routes.c and tune.c ---- */
 
 bool apn_route_offered(const apn_gpu *gpu, apn_route route);
 apunn_status apn_route_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
+apn_style apn_device_style(const apn_gpu *gpu);
 apunn_status apn_tiles_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device);
 
 /* Whether the cache holds an entry of exactly `size` bytes for this device. */

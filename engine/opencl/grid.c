@@ -3,72 +3,130 @@
 
 #include "base/numbers.h"
 
-_Static_assert(sizeof((apn_arguments *)0)->other_pixels == APN_LAYER_INPUTS * sizeof(int),
+#include <assert.h>
+
+_Static_assert(APN_COUNT(((apn_arguments *)0)->gathered) == APN_LAYER_INPUTS,
                "a gather has room for every input");
 
 /* An axis of length 1 gets no stride where the output is longer, which broadcasts it. */
-static apn_view view_of(const apn_extent *extent, const apn_extent *output,
-                        const apn_gpu_tensor *tensor, int first_image)
+static apn_cl_tensor tensor_of(const apn_extent *extent, const apn_extent *output,
+                               const apn_gpu_tensor *tensor, int first_image)
 {
-    apn_view view = {
-        .height = extent->height, .width = extent->width, .channels = extent->channels};
-    view.pixel = APN_PIXEL_STRIDE(extent->channels);
-    view.row = view.pixel * extent->width;
-    view.image = view.row * extent->height;
+    const apn_number_format *format = &tensor->format;
+    apn_cl_tensor described = {
+        .pixel = (int)(apn_pixel_bytes(format->element, extent->channels) / sizeof(float)),
+        .height = extent->height,
+        .width = extent->width,
+        .channels = extent->channels,
+        .element = (int)format->element,
+        .scale = format->scale,
+        .zero_point = (float)format->zero_point,
+    };
+    described.row = described.pixel * extent->width;
+    described.image = described.row * extent->height;
 
     if (output) {
-        view.pixel = extent->width < output->width ? 0 : view.pixel;
-        view.row = extent->height < output->height ? 0 : view.row;
-        view.image = extent->images < output->images ? 0 : view.image;
+        described.pixel = extent->width < output->width ? 0 : described.pixel;
+        described.row = extent->height < output->height ? 0 : described.row;
+        described.image = extent->images < output->images ? 0 : described.image;
     }
 
-    view.offset = (unsigned)(tensor->offset / sizeof(float)) + (unsigned)(first_image * view.image);
-    return view;
+    described.offset =
+        (unsigned)(tensor->offset / sizeof(float)) + (unsigned)(first_image * described.image);
+    return described;
 }
 
-static apn_halves halves_of(int64_t value)
+const apn_gpu_tensor *apn_recipe_input(const apn_recipe *recipe, const apn_gpu_band *band,
+                                       int input)
 {
-    return (apn_halves){(unsigned)value, (int)(value >> 32)};
+    bool real = input < recipe->arguments.input_count && !(recipe->clblast && input == 0);
+    return real ? &band->input[recipe->swapped ? 1 - input : input] : &band->output;
 }
 
-static apn_ratio ratio_of(const apn_sampling *sampling)
+static void describe_tensors(const apn_recipe *recipe, const apn_variant *variant,
+                             const apn_sequence *sequence, const apn_gpu_band *band,
+                             apn_arguments *arguments)
 {
-    const apn_slips *slips = &sampling->slips;
-    return (apn_ratio){halves_of(sampling->step),
-                       halves_of(sampling->start),
-                       halves_of(sampling->divisor),
-                       halves_of((int64_t)slips->which),
-                       slips->first,
-                       slips->period,
-                       slips->by};
-}
-
-static void describe_tensors(const apn_recipe *recipe, const apn_geometry *geometry,
-                             const apn_gpu_band *band, apn_arguments *arguments)
-{
-    apn_source source = (apn_source)recipe->variants[APN_FORM_MAIN].source;
-    const apn_extent *broadcast = source == APN_SOURCE_ELEMENTWISE ? &geometry->output : NULL;
+    const apn_geometry *first = sequence->geometries[recipe->first];
+    const apn_geometry *last = sequence->geometries[recipe->last];
+    const apn_extent *broadcast = variant->source == APN_SOURCE_ELEMENTWISE ? &last->output : NULL;
     int image = band->images.begin;
 
-    arguments->output = view_of(&geometry->output, NULL, &band->output, image);
-    arguments->input = recipe->clblast
-                           ? arguments->output
-                           : view_of(&geometry->input[0], broadcast, &band->input[0], image);
+    arguments->output = tensor_of(&last->output, NULL, &band->output, image);
+    arguments->input = tensor_of(recipe->clblast ? &last->output : &first->input[0], broadcast,
+                                 apn_recipe_input(recipe, band, 0), image);
     if (arguments->input_count > 1) {
-        arguments->second = view_of(&geometry->input[1], broadcast, &band->input[1], image);
+        arguments->second =
+            tensor_of(&last->input[1], broadcast, apn_recipe_input(recipe, band, 1), image);
+    }
+    assert(variant->narrow || !(arguments->output.element | arguments->second.element));
+    assert(variant->narrow || variant->stem || !arguments->input.element);
+
+    for (int input = 0; variant->source == APN_SOURCE_CHANNELS && input < arguments->input_count;
+         input++) {
+        apn_cl_tensor tensor = tensor_of(&first->input[input], NULL, &band->input[input], image);
+        assert(tensor.element != APN_CL_UINT8);
+        arguments->gathered[input] = (apn_cl_gathered){tensor.offset, tensor.pixel, tensor.element};
+    }
+}
+
+static apn_cl_pair pair_of(const int *values)
+{
+    return (apn_cl_pair){values[APN_Y], values[APN_X]};
+}
+
+static apn_cl_long long_of(int64_t value)
+{
+    return (apn_cl_long){(unsigned)value, (int)(value >> 32)};
+}
+
+/* Whether the table only repeats each pixel `times`, as it nearly always does. */
+static bool only_repeats(const int32_t *pixels, int length, int times)
+{
+    for (int pixel = 0, index = 0; index < length; pixel++) {
+        for (int end = APN_MIN(index + times, length); index < end; index++) {
+            if (pixels[index] != pixel) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Gives the mode that this axis needs. */
+static int describe_sampling(const apn_sampling *sampling, int input, int output,
+                             apn_cl_sampling *described)
+{
+    if (!sampling->pixels) {
+        described->step = long_of(sampling->step);
+        described->start = long_of(sampling->start);
+        described->divisor = long_of(sampling->divisor);
+        return APN_CL_LINEAR;
     }
 
-    arguments->pad = (apn_pair){geometry->pad_before[APN_Y], geometry->pad_before[APN_X]};
-    arguments->pad_after = (apn_pair){geometry->pad_after[APN_Y], geometry->pad_after[APN_X]};
+    int times = APN_DIVIDE_UP(output, input);
+    described->repeats = apn_divider_for(times);
+    return only_repeats(sampling->pixels, output, times) ? APN_CL_REPEAT : APN_CL_TABLE;
+}
 
-    if (source == APN_SOURCE_RESIZE) {
-        arguments->sampling_y = ratio_of(&geometry->sampling[APN_Y]);
-        arguments->sampling_x = ratio_of(&geometry->sampling[APN_X]);
+static void describe_windows(const apn_recipe *recipe, const apn_variant *variant,
+                             const apn_sequence *sequence, apn_arguments *arguments)
+{
+    int windowed = recipe->first + (variant->source == APN_SOURCE_POINTWISE_DEPTHWISE);
+    const apn_geometry *geometry = sequence->geometries[windowed];
+    arguments->window.pad = pair_of(geometry->pad_before);
+    arguments->pad_after = pair_of(geometry->pad_after);
+
+    if (variant->pooled) {
+        arguments->unpooled = (apn_cl_pair){geometry->output.height, geometry->output.width};
+        arguments->pooling.pad = pair_of(sequence->geometries[recipe->last]->pad_before);
     }
-    for (int input = 0; source == APN_SOURCE_CHANNELS && input < arguments->input_count; input++) {
-        apn_view view = view_of(&geometry->input[input], NULL, &band->input[input], image);
-        arguments->other_offsets[input] = view.offset;
-        arguments->other_pixels[input] = view.pixel;
+    if (variant->source == APN_SOURCE_RESIZE) {
+        int down = describe_sampling(&geometry->sampling[APN_Y], geometry->input[0].height,
+                                     geometry->output.height, &arguments->sampling_y);
+        int across = describe_sampling(&geometry->sampling[APN_X], geometry->input[0].width,
+                                       geometry->output.width, &arguments->sampling_x);
+        arguments->mode = down == across ? down : APN_CL_TABLE;
     }
 }
 
@@ -80,28 +138,44 @@ static void fold_grid(size_t groups, size_t tiles, size_t local, apn_grid *grid)
     *grid = (apn_grid){{folds * local, tiles, APN_DIVIDE_UP(groups, folds)}, {local, 1, 1}};
 }
 
-void apn_recipe_launch(const apn_recipe *recipe, apn_form step, const apn_geometry *geometry,
+void apn_recipe_launch(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence,
                        const apn_gpu_band *band, apn_arguments *arguments, apn_grid *grid)
 {
-    const apn_variant *variant = &recipe->variants[step];
+    const apn_variant *variant = &recipe->variants[form];
+    const apn_extent *output = &sequence->geometries[recipe->last]->output;
     int rows = band->rows.end - band->rows.begin;
-    int columns = geometry->output.width;
-    int tiles = APN_DIVIDE_UP(geometry->output.channels, variant->channels);
+    int columns = output->width;
+    int tiles = APN_DIVIDE_UP(output->channels, variant->channels);
     int parts = 1;
     int group_places = variant->local * variant->pixels;
 
+    assert(variant->local && rows > 0 && band->rows.end <= output->height);
     *arguments = recipe->arguments;
-    describe_tensors(recipe, geometry, band, arguments);
+    describe_tensors(recipe, variant, sequence, band, arguments);
+    describe_windows(recipe, variant, sequence, arguments);
 
     switch (variant->source) {
     case APN_SOURCE_CONVOLVE:
     case APN_SOURCE_POINTWISE:
         break;
     case APN_SOURCE_TRANSPOSED:
-        rows = APN_DIVIDE_UP(rows, arguments->stride.y);
-        columns = APN_DIVIDE_UP(columns, arguments->stride.x);
-        arguments->parts = apn_divider_for(arguments->stride.y * arguments->stride.x);
+        rows = APN_DIVIDE_UP(rows, arguments->window.stride.y);
+        columns = APN_DIVIDE_UP(columns, arguments->window.stride.x);
+        arguments->parts = apn_divider_for(arguments->window.stride.y * arguments->window.stride.x);
         tiles *= arguments->parts.divisor;
+        break;
+    case APN_SOURCE_POINTWISE_DEPTHWISE: {
+        apn_blocks blocks = apn_recipe_blocks(recipe, sequence, rows);
+        arguments->block = blocks.size;
+        rows = blocks.count.y;
+        columns = blocks.count.x;
+        group_places = 1;
+        break;
+    }
+    case APN_SOURCE_DEPTHWISE_POINTWISE:
+        columns = APN_DIVIDE_UP(columns, variant->channels / 4);
+        group_places = variant->local / (variant->channels / 4);
+        tiles = APN_DIVIDE_UP(tiles, 2);
         break;
     case APN_SOURCE_CONNECTED:
     case APN_SOURCE_GLOBAL_POOL:

@@ -1,6 +1,7 @@
 /* A queue's own kernel objects, and launching bands with them. */
 #include "opencl/device.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* A kernel object and what its arguments were last set to, so that a steady frame sets none. */
@@ -11,28 +12,41 @@ typedef struct bound_kernel {
 } bound_kernel;
 
 typedef struct apn_launcher {
-    const apn_gpu_sequence *layer;
-    bound_kernel steps[APN_FORM_COUNT];
+    const apn_gpu_sequence *prepared;
+    bound_kernel forms[APN_FORM_COUNT];
+
+    /* A resize's table: the last order that was posted for it, and the submitter's copy. */
+    apn_buffer table_order;
+    cl_mem table;
 } apn_launcher;
 
-static apunn_status create_kernels(apn_gpu *gpu, const apn_gpu_sequence *layer,
+static apunn_status set_memory(const apn_driver *cl, cl_kernel kernel, int slot, cl_mem memory)
+{
+    return apn_cl_check(cl->SetKernelArg(kernel, (cl_uint)slot, sizeof(cl_mem), &memory),
+                        "clSetKernelArg");
+}
+
+static apunn_status create_kernels(apn_gpu *gpu, const apn_gpu_sequence *prepared,
                                    apn_launcher *launcher)
 {
-    launcher->layer = layer;
+    launcher->prepared = prepared;
 
-    for (int step = 0; layer && step < APN_FORM_COUNT; step++) {
-        if (!layer->programs[step]) {
+    for (apn_form form = 0; prepared && form < APN_FORM_COUNT; form++) {
+        if (!prepared->programs[form]) {
             continue;
         }
 
         cl_int code;
-        const char *name = apn_source_name((apn_source)layer->recipe.variants[step].source);
-        cl_kernel kernel = gpu->cl.CreateKernel(layer->programs[step], name, &code);
+        const apn_signature *signature = apn_variant_signature(&prepared->recipe.variants[form]);
+        cl_kernel kernel = gpu->cl.CreateKernel(prepared->programs[form], signature->name, &code);
         APN_TRY(apn_cl_check(code, "clCreateKernel"));
 
-        launcher->steps[step].kernel = kernel;
-        code = gpu->cl.SetKernelArg(kernel, APN_SLOT_CONSTANTS, sizeof(cl_mem), &layer->constants);
-        APN_TRY(apn_cl_check(code, "clSetKernelArg"));
+        launcher->forms[form].kernel = kernel;
+        APN_TRY(set_memory(&gpu->cl, kernel, APN_SLOT_CONSTANTS, prepared->uploads[0]->memory));
+        if (signature->has_extra) {
+            APN_TRY(set_memory(&gpu->cl, kernel, APN_SLOT_INPUTS + signature->inputs,
+                               prepared->uploads[prepared->recipe.packing_count - 1]->memory));
+        }
     }
     return APUNN_OK;
 }
@@ -53,13 +67,72 @@ apunn_status apn_launchers_open(apn_gpu_queue *queue, apn_gpu_sequence *const *p
 void apn_launchers_close(apn_gpu_queue *queue)
 {
     for (int index = 0; queue->launchers && index < queue->launcher_count; index++) {
-        for (int step = 0; step < APN_FORM_COUNT; step++) {
-            if (queue->launchers[index].steps[step].kernel) {
-                queue->gpu->cl.ReleaseKernel(queue->launchers[index].steps[step].kernel);
+        apn_launcher *launcher = &queue->launchers[index];
+        for (apn_form form = 0; form < APN_FORM_COUNT; form++) {
+            if (launcher->forms[form].kernel) {
+                queue->gpu->cl.ReleaseKernel(launcher->forms[form].kernel);
             }
         }
+        if (launcher->table) {
+            queue->gpu->cl.ReleaseMemObject(launcher->table);
+        }
+        apn_buffer_free(&launcher->table_order);
     }
     apn_free(queue->launchers);
+}
+
+/* ---- A nearest resize's table, which changes only with the size ---- */
+
+typedef struct table_order {
+    apn_launcher *launcher;
+    size_t count;
+    int32_t pixels[]; /* the rows, then the columns */
+} table_order;
+
+/* The driver keeps the former table for as long as a queued launch needs it. */
+static apunn_status replace_table(apn_gpu_queue *queue, const void *payload, cl_event *event)
+{
+    (void)event;
+    const table_order *order = payload;
+    apn_launcher *launcher = order->launcher;
+    if (launcher->table) {
+        queue->gpu->cl.ReleaseMemObject(launcher->table);
+    }
+
+    APN_TRY(apn_buffer_create(queue->gpu, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
+                              order->count * sizeof *order->pixels, (void *)order->pixels,
+                              &launcher->table));
+    const apn_variant *variant = &launcher->prepared->recipe.variants[APN_FORM_MAIN];
+    return set_memory(&queue->gpu->cl, launcher->forms[APN_FORM_MAIN].kernel,
+                      APN_SLOT_INPUTS + apn_variant_signature(variant)->inputs, launcher->table);
+}
+
+static apunn_status update_table(apn_gpu_queue *queue, apn_launcher *launcher,
+                                 const apn_geometry *geometry)
+{
+    const int32_t *rows = geometry->sampling[APN_Y].pixels;
+    const int32_t *columns = geometry->sampling[APN_X].pixels;
+    size_t height = (size_t)geometry->output.height;
+    size_t width = (size_t)geometry->output.width;
+
+    table_order *order = launcher->table_order.data;
+    if (order && order->count == height + width &&
+        memcmp(order->pixels, rows, height * sizeof *rows) == 0 &&
+        memcmp(order->pixels + height, columns, width * sizeof *columns) == 0) {
+        return APUNN_OK;
+    }
+
+    size_t bytes = sizeof *order + (height + width) * sizeof *rows;
+    APN_TRY(apn_buffer_grow(&launcher->table_order, bytes, 1));
+    order = launcher->table_order.data;
+    order->launcher = launcher;
+    memcpy(order->pixels, rows, height * sizeof *rows);
+    memcpy(order->pixels + height, columns, width * sizeof *columns);
+
+    order->count = height + width;
+    apunn_status status = apn_queue_post(queue, replace_table, order, bytes, APN_UNTAGGED, false);
+    order->count = status == APUNN_OK ? order->count : 0;
+    return status;
 }
 
 /* ---- Launching ---- */
@@ -77,8 +150,7 @@ static apunn_status bind_buffer(const apn_driver *cl, bound_kernel *bound, int i
         APN_TRY(apn_cl_check(cl->SetKernelArgSVMPointer(bound->kernel, slot, buffer->svm),
                              "clSetKernelArgSVMPointer"));
     } else {
-        APN_TRY(apn_cl_check(cl->SetKernelArg(bound->kernel, slot, sizeof(cl_mem), &buffer->memory),
-                             "clSetKernelArg"));
+        APN_TRY(set_memory(cl, bound->kernel, (int)slot, buffer->memory));
     }
     bound->serials[index] = buffer->serial;
     return APUNN_OK;
@@ -121,22 +193,24 @@ apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence 
         return APUNN_OK;
     }
 
-    const apn_geometry *geometry = sequence->geometries[0];
+    assert(index >= 0 && index < queue->launcher_count && queue->launchers[index].prepared);
     apn_launcher *launcher = &queue->launchers[index];
-    const apn_recipe *recipe = &launcher->layer->recipe;
-    apn_form step = (apn_form)choice->variant;
-    if (recipe->clblast) {
-        APN_TRY(apn_clblast_multiply(queue, launcher->layer, geometry, band));
+    const apn_recipe *recipe = &launcher->prepared->recipe;
+    const apn_geometry *geometry = sequence->geometries[recipe->first];
+    apn_form form = (apn_form)choice->variant;
+    const apn_variant *variant = &recipe->variants[form];
+
+    launch_order order = {.bound = &launcher->forms[form], .buffers = {band->output.buffer}};
+    apn_recipe_launch(recipe, form, sequence, band, &order.arguments, &order.grid);
+    for (int input = 0; input < apn_variant_signature(variant)->inputs; input++) {
+        order.buffers[1 + input] = apn_recipe_input(recipe, band, input)->buffer;
     }
 
-    launch_order order = {.bound = &launcher->steps[step], .buffers = {band->output.buffer}};
-    apn_recipe_launch(recipe, step, geometry, band, &order.arguments, &order.grid);
-
-    /* An input that the layer does not have is never read, but must still be set. */
-    for (int input = 0; input < apn_source_inputs((apn_source)recipe->variants[step].source);
-         input++) {
-        bool real = input < order.arguments.input_count && !(recipe->clblast && input == 0);
-        order.buffers[1 + input] = real ? band->input[input].buffer : band->output.buffer;
+    if (recipe->clblast) {
+        APN_TRY(apn_clblast_multiply(queue, launcher->prepared, geometry, band));
+    }
+    if (variant->source == APN_SOURCE_RESIZE && order.arguments.mode == APN_CL_TABLE) {
+        APN_TRY(update_table(queue, launcher, geometry));
     }
     return apn_queue_post(queue, enqueue_launch, &order, sizeof order, band->tag, recipe->clblast);
 }

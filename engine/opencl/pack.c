@@ -1,9 +1,47 @@
-/* Packs a layer's bias, slopes and filter in the order that its kernels read them. */
+/* Lays out and packs a layer's bias, slopes and filter as its kernels read them. */
 #include "opencl/recipe.h"
 
 #include "base/numbers.h"
 
 #include <string.h>
+
+/* Kernels read whole vectors of up to so many floats, whatever the layer's channels. */
+enum { WIDEST = 16 };
+
+int apn_tile_depth(const apn_layer *layer, int width)
+{
+    int outputs = layer->channels / layer->groups;
+    int groups = APN_DIVIDE_UP(width, outputs);
+    if (width % outputs != 0 && outputs % width != 0) {
+        groups++;
+    }
+    return APN_MIN(groups, layer->groups) * (layer->input_channels[0] / layer->groups);
+}
+
+apn_packing apn_packing_for(const apn_layer *layer, apn_filter_order order, int width)
+{
+    apn_packing packing = {.layer = layer, .order = order, .width = width};
+    size_t stride = (size_t)APN_PIXEL_STRIDE(layer->channels);
+    size_t filter = stride;
+    int zeros = 0;
+
+    if (order == APN_FILTER_BY_TAPS) {
+        filter = apn_taps(layer) * stride + WIDEST;
+        zeros = layer->channels;
+    } else if (order != APN_FILTER_PER_CHANNEL) {
+        packing.depth = apn_tile_depth(layer, width);
+        filter =
+            (size_t)APN_ROUND_UP(layer->channels, width) * apn_taps(layer) * (size_t)packing.depth;
+        filter += order == APN_FILTER_MATRIX ? stride : 0;
+        zeros = layer->input_channels[0];
+    }
+
+    packing.at.slopes_at = APN_ROUND_UP(layer->channels, WIDEST);
+    packing.at.zeros_at = 2 * packing.at.slopes_at;
+    packing.at.filter_at = packing.at.zeros_at + APN_ROUND_UP(zeros, WIDEST);
+    packing.count = (size_t)packing.at.filter_at + filter;
+    return packing;
+}
 
 static void copy_channels(float *target, const float *source, int channels)
 {
@@ -19,10 +57,9 @@ static void pack_scale(float *target, const float *scale, int channels)
     }
 }
 
-/* As [tile of channels][tap][input channel of the tile][channel in the tile]. */
 static void pack_tiles(const apn_layer *layer, size_t width, int depth, float *filter)
 {
-    size_t taps = (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
+    size_t taps = apn_taps(layer);
     size_t inputs = (size_t)(layer->input_channels[0] / layer->groups);
     size_t outputs = (size_t)(layer->channels / layer->groups);
     const float *source = layer->weights;
@@ -55,10 +92,9 @@ static void pack_sources(const apn_layer *layer, float *table)
     }
 }
 
-/* As [tap][channel], with the pixel stride. */
 static void pack_depthwise(const apn_layer *layer, float *filter)
 {
-    size_t taps = (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
+    size_t taps = apn_taps(layer);
     size_t stride = (size_t)APN_PIXEL_STRIDE(layer->channels);
 
     for (size_t channel = 0; channel < (size_t)layer->channels; channel++) {
@@ -68,25 +104,25 @@ static void pack_depthwise(const apn_layer *layer, float *filter)
     }
 }
 
-void apn_recipe_pack(const apn_recipe *recipe, const apn_layer *layer, float *constants)
+void apn_pack(const apn_packing *packing, float *constants)
 {
-    const apn_arguments *arguments = &recipe->arguments;
-    const apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
-    float *filter = constants + arguments->filter_at;
+    const apn_layer *layer = packing->layer;
+    float *filter = constants + packing->at.filter_at;
 
     copy_channels(constants, layer->bias, layer->channels);
     if (layer->activation.kind == APN_ACTIVATION_PRELU) {
-        copy_channels(constants + arguments->slopes_at, layer->activation.slopes, layer->channels);
+        copy_channels(constants + packing->at.slopes_at, layer->activation.slopes, layer->channels);
     }
 
-    if (recipe->clblast) {
+    if (packing->order == APN_FILTER_MATRIX) {
         pack_scale(filter, NULL, layer->channels);
-        pack_tiles(layer, (size_t)layer->channels, arguments->depth,
-                   filter + APN_PIXEL_STRIDE(layer->channels));
-    } else if (variant->source == APN_SOURCE_DEPTHWISE) {
+        filter += APN_PIXEL_STRIDE(layer->channels);
+    }
+
+    if (packing->order == APN_FILTER_BY_TAPS) {
         pack_depthwise(layer, filter);
-    } else if (layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        pack_tiles(layer, (size_t)variant->channels, arguments->depth, filter);
+    } else if (packing->order != APN_FILTER_PER_CHANNEL) {
+        pack_tiles(layer, (size_t)packing->width, packing->depth, filter);
     } else if (layer->kind == APN_LAYER_SCALE) {
         pack_scale(filter, layer->weights, layer->channels);
     } else if (layer->kind == APN_LAYER_CHANNELS) {

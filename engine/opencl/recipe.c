@@ -1,91 +1,27 @@
-/* Turns a layer into its programs and the arguments that hold at every size. */
+/* Turns one layer into its programs and the arguments that hold at every size. */
 #include "opencl/recipe.h"
 
 #include "base/numbers.h"
 
-#include <stdio.h>
+#include <assert.h>
 
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
+SAME(APN_CL_FLOAT16, APN_FLOAT16);
+SAME(APN_CL_UINT8, APN_UINT8);
 SAME(APN_CL_NONE, APN_ACTIVATION_NONE);
 SAME(APN_CL_CLAMP, APN_ACTIVATION_CLAMP);
 SAME(APN_CL_PRELU, APN_ACTIVATION_PRELU);
-SAME(APN_CL_QUANTIZE, APN_ACTIVATION_QUANTIZE);
+SAME(APN_CL_GELU, APN_ACTIVATION_GELU);
 SAME(APN_CL_MAX, APN_BINARY_MAX);
 SAME(APN_CL_REFLECT, APN_PAD_REFLECT);
 
-#define SOURCE_ENTRY(value, name, inputs) {#name, inputs},
-static const struct {
-    const char *name;
-    int inputs;
-} sources[] = {APN_SOURCES(SOURCE_ENTRY)};
-
-#define TILE(name, pixels, channels)                                                               \
-    {                                                                                              \
-        name " " #pixels "x" #channels, pixels, channels                                           \
-    }
-
-/* Four waves fit a Kalindi SIMD at 64 registers each, which bounds a tile to about 32 sums. Wide
- * tiles come first, as each channel-last load of a wavefront touches 64 cache lines. */
-static const apn_gpu_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
-    {TILE("convolve", 2, 16), TILE("convolve", 3, 8), TILE("convolve", 2, 8)},
-    {TILE("pointwise", 2, 16), TILE("pointwise", 4, 8), TILE("pointwise", 2, 8)},
-    {TILE("stem", 2, 16), TILE("stem", 3, 8)},
-    {TILE("depthwise", 2, 4), TILE("depthwise", 1, 4)},
-    {TILE("pool", 1, 4), TILE("pool", 1, 8)},
-};
-
-/* For 32, 16 and 16 SIMD registers of 16, 8 and 4 floats. */
-static const apn_gpu_tile serial_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
-    {TILE("convolve", 6, 16), TILE("convolve", 4, 16), TILE("convolve", 4, 8)},
-    {TILE("pointwise", 6, 16), TILE("pointwise", 4, 16), TILE("pointwise", 4, 8)},
-    {TILE("stem", 4, 16), TILE("stem", 4, 8)},
-    {TILE("depthwise", 4, 16), TILE("depthwise", 4, 8)},
-    {TILE("pool", 1, 256), TILE("pool", 1, 16)},
-};
-
 /* For layers whose channels would leave most of a wide tile empty. */
-static const apn_gpu_tile narrow_convolve = TILE("convolve", 3, 4);
-static const apn_gpu_tile narrow_depthwise = TILE("depthwise", 2, 4);
-
-const char *apn_source_name(apn_source source)
-{
-    return sources[source].name;
-}
-
-int apn_source_inputs(apn_source source)
-{
-    return sources[source].inputs;
-}
-
-apn_build_options apn_variant_options(const apn_variant *variant)
-{
-    apn_build_options options;
-    snprintf(
-        options.text, sizeof options.text,
-        "-w -cl-std=CL1.2 -cl-denorms-are-zero -DSERIAL=%d -DLOCAL=%d -DPIXELS=%d -DCHANNELS=%d "
-        "-DSTEM=%d -DSLIDE=%d",
-        variant->serial, variant->local, variant->pixels, variant->channels, variant->stem,
-        variant->slide);
-    return options;
-}
-
-const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice)
-{
-    if (choice < 0 || choice >= APN_TILE_CHOICES) {
-        return NULL;
-    }
-
-    const apn_gpu_tile *tile = &(style->serial ? serial_tiles : lockstep_tiles)[tuned][choice];
-    return tile->name ? tile : NULL;
-}
-
-static const apn_gpu_tile *chosen_tile(const apn_style *style, apn_tuned tuned)
-{
-    return apn_tile_choice(style, tuned, style->tiles[tuned]);
-}
+static const apn_gpu_tile slim_convolve = {"convolve 3x4", 3, 4};
+static const apn_gpu_tile slim_depthwise = {"depthwise 2x4", 2, 4};
 
 apn_divider apn_divider_for(int divisor)
 {
+    assert(divisor > 0);
     unsigned shift = divisor > 1 ? 32 - (unsigned)__builtin_clz((unsigned)divisor - 1) : 0;
     uint64_t power = UINT64_C(1) << (31 + shift);
     return (apn_divider){(unsigned)APN_DIVIDE_UP(power, (uint64_t)divisor), shift, divisor};
@@ -104,30 +40,22 @@ static apn_variant variant_of(const apn_style *style, apn_source source, int pix
     };
 }
 
-/* The constants are the bias, the slopes, `zeros` floats that stand for padding, and the filter. */
-static void lay_out_constants(apn_recipe *recipe, int channels, int zeros, size_t filter)
-{
-    apn_arguments *arguments = &recipe->arguments;
-    arguments->slopes_at = APN_ROUND_UP(channels, 16);
-    arguments->zeros_at = 2 * arguments->slopes_at;
-    arguments->filter_at = arguments->zeros_at + APN_ROUND_UP(zeros, 16);
-    recipe->constant_count = (size_t)arguments->filter_at + filter;
-}
-
 /* ---- Layers that treat each channel alone ---- */
 
 static void plan_simple(const apn_style *style, const apn_layer *layer, apn_source source,
                         apn_family family, apn_recipe *recipe)
 {
     int stride = APN_PIXEL_STRIDE(layer->channels);
-    int part = source == APN_SOURCE_SOFTMAX ? stride : chosen_tile(style, APN_TUNED_POOL)->channels;
+    int part =
+        source == APN_SOURCE_SOFTMAX ? stride : apn_chosen_tile(style, APN_TUNED_POOL)->channels;
 
     recipe->variants[APN_FORM_MAIN] = variant_of(style, source, 1, 4);
-    recipe->name = apn_source_name(source);
+    recipe->name = apn_variant_signature(&recipe->variants[APN_FORM_MAIN])->name;
     recipe->family = family;
+    recipe->tuned = APN_TUNED_POOL;
     recipe->arguments.part_channels = part;
     recipe->arguments.parts = apn_divider_for(APN_DIVIDE_UP(stride, part));
-    lay_out_constants(recipe, layer->channels, 0, (size_t)stride);
+    recipe->packings[0] = apn_packing_for(layer, APN_FILTER_PER_CHANNEL, 0);
 }
 
 static int pool_mode(const apn_layer *layer)
@@ -140,62 +68,49 @@ static int pool_mode(const apn_layer *layer)
 
 /* ---- Convolutions ---- */
 
-static size_t taps_of(const apn_layer *layer)
+bool apn_is_pointwise(const apn_layer *layer)
 {
-    return (size_t)layer->window.size[APN_Y] * (size_t)layer->window.size[APN_X];
-}
-
-static bool is_unpadded(const apn_window *window)
-{
-    return !(window->pad_before[APN_Y] | window->pad_before[APN_X] | window->pad_after[APN_Y] |
+    const apn_window *window = &layer->window;
+    return layer->kind == APN_LAYER_CONV && apn_taps(layer) == 1 && window->stride[APN_Y] == 1 &&
+           window->stride[APN_X] == 1 &&
+           !(window->pad_before[APN_Y] | window->pad_before[APN_X] | window->pad_after[APN_Y] |
              window->pad_after[APN_X]);
 }
 
-static bool is_pointwise(const apn_layer *layer)
+bool apn_is_depthwise(const apn_layer *layer)
 {
-    const apn_window *window = &layer->window;
-    return layer->kind == APN_LAYER_CONV && taps_of(layer) == 1 && window->stride[APN_Y] == 1 &&
-           window->stride[APN_X] == 1 && is_unpadded(window);
+    return layer->kind == APN_LAYER_CONV && layer->groups > 1 && layer->groups == layer->channels &&
+           layer->groups == layer->input_channels[0];
 }
 
 static void plan_depthwise(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
     const apn_window *window = &layer->window;
     int stride = APN_PIXEL_STRIDE(layer->channels);
-    const apn_gpu_tile *tile = chosen_tile(style, APN_TUNED_DEPTHWISE);
+    const apn_gpu_tile *tile = apn_chosen_tile(style, APN_TUNED_DEPTHWISE);
     if (stride < tile->channels) {
-        tile = &narrow_depthwise;
+        tile = &slim_depthwise;
     }
 
     apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
     *variant = variant_of(style, APN_SOURCE_DEPTHWISE, tile->pixels, tile->channels);
-    if (tile != &narrow_depthwise && window->size[APN_X] == 3 && window->dilation[APN_X] == 1 &&
+    if (tile != &slim_depthwise && window->size[APN_X] == 3 && window->dilation[APN_X] == 1 &&
         window->stride[APN_X] <= 2) {
         variant->slide = window->stride[APN_X];
     }
 
     recipe->name = tile->name;
     recipe->family = APN_FAMILY_DEPTHWISE;
+    recipe->tuned = APN_TUNED_DEPTHWISE;
     recipe->arguments.part_channels = tile->channels;
     recipe->arguments.parts = apn_divider_for(APN_DIVIDE_UP(stride, tile->channels));
-    lay_out_constants(recipe, layer->channels, tile->channels, taps_of(layer) * (size_t)stride);
-}
-
-/* The input channels that a tile of `width` output channels may meet: those of all its groups. */
-static int depth_for(const apn_layer *layer, int width)
-{
-    int outputs = layer->channels / layer->groups;
-    int groups = APN_DIVIDE_UP(width, outputs);
-    if (width % outputs != 0 && outputs % width != 0) {
-        groups++;
-    }
-    return APN_MIN(groups, layer->groups) * (layer->input_channels[0] / layer->groups);
+    recipe->packings[0] = apn_packing_for(layer, APN_FILTER_BY_TAPS, 0);
 }
 
 static double work_for(const apn_layer *layer, int width)
 {
     int channels = APN_ROUND_UP(layer->channels, width);
-    return (double)channels * depth_for(layer, width);
+    return (double)channels * apn_tile_depth(layer, width);
 }
 
 static apn_family family_of(const apn_layer *layer)
@@ -204,7 +119,7 @@ static apn_family family_of(const apn_layer *layer)
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         return APN_FAMILY_GENERAL;
     }
-    if (is_pointwise(layer)) {
+    if (apn_is_pointwise(layer)) {
         return APN_FAMILY_POINTWISE;
     }
     if (layer->input_channels[0] <= 4 && layer->groups == 1) {
@@ -221,29 +136,29 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
     recipe->family = family_of(layer);
     bool pointwise = recipe->family == APN_FAMILY_POINTWISE;
     bool stem = recipe->family == APN_FAMILY_STEM;
-    const apn_gpu_tile *tile = chosen_tile(style, pointwise ? APN_TUNED_POINTWISE
-                                                  : stem    ? APN_TUNED_STEM
-                                                            : APN_TUNED_DENSE);
+    recipe->tuned = pointwise ? APN_TUNED_POINTWISE : stem ? APN_TUNED_STEM : APN_TUNED_DENSE;
+    const apn_gpu_tile *chosen = apn_chosen_tile(style, recipe->tuned);
 
-    /* A narrow tile loads more for each multiply-add, and leaves most of a SIMD register idle. */
-    double penalty = style->serial ? tile->channels / 4.0 : 1.5;
-    bool narrow =
-        work_for(layer, narrow_convolve.channels) * penalty < work_for(layer, tile->channels);
-    tile = narrow ? &narrow_convolve : tile;
+    /* A slim tile loads more for each multiply-add, and leaves most of a SIMD register idle. */
+    double penalty = style->serial ? chosen->channels / 4.0 : 1.5;
+    bool slim =
+        work_for(layer, slim_convolve.channels) * penalty < work_for(layer, chosen->channels);
+    const apn_gpu_tile *tile = slim ? &slim_convolve : chosen;
 
-    apn_source source = pointwise && !narrow ? APN_SOURCE_POINTWISE : APN_SOURCE_CONVOLVE;
+    apn_source source = pointwise && !slim ? APN_SOURCE_POINTWISE : APN_SOURCE_CONVOLVE;
     apn_variant *variants = recipe->variants;
     variants[APN_FORM_MAIN] = variant_of(style, source, tile->pixels, tile->channels);
-    variants[APN_FORM_MAIN].stem = stem && !narrow;
+    variants[APN_FORM_MAIN].stem = stem && !(slim && style->serial);
     recipe->name = tile->name;
 
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         /* Its addressing takes more registers, which leaves a GPU room for a smaller tile only. */
-        variants[APN_FORM_MAIN] = variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : 2,
-                                             APN_MIN(tile->channels, style->serial ? 16 : 8));
-        recipe->name = apn_source_name(APN_SOURCE_TRANSPOSED);
-    } else if (!narrow) {
-        if (!style->serial && !stem) {
+        variants[APN_FORM_MAIN] =
+            variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : APN_MIN(chosen->pixels, 2),
+                       APN_MIN(tile->channels, style->serial ? 16 : 8));
+        recipe->name = "transposed";
+    } else if (!slim) {
+        if (!style->serial && !stem && tile->pixels > 1) {
             variants[APN_FORM_THIN] = variant_of(style, source, 1, tile->channels);
         }
         if (layer->groups == 1 && (pointwise || layer->whole_input)) {
@@ -252,40 +167,37 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
         }
     }
 
-    int width = variants[APN_FORM_MAIN].channels;
-    apn_arguments *arguments = &recipe->arguments;
-    arguments->depth = depth_for(layer, width);
-    arguments->group_inputs = layer->input_channels[0] / layer->groups;
-    arguments->group_outputs = apn_divider_for(layer->channels / layer->groups);
-    lay_out_constants(recipe, layer->channels, arguments->depth,
-                      (size_t)APN_ROUND_UP(layer->channels, width) * taps_of(layer) *
-                          (size_t)arguments->depth);
+    apn_packing *packing = &recipe->packings[0];
+    *packing = apn_packing_for(layer, APN_FILTER_BY_TILES, variants[APN_FORM_MAIN].channels);
+    for (apn_form form = APN_FORM_MAIN; form <= APN_FORM_THIN; form++) {
+        variants[form].constant = packing->count <= style->constant_bytes / sizeof(float);
+    }
+
+    recipe->arguments.depth = packing->depth;
+    recipe->arguments.group_inputs = layer->input_channels[0] / layer->groups;
+    recipe->arguments.group_outputs = apn_divider_for(layer->channels / layer->groups);
 }
 
-/* The filter is a plain matrix, with a row of ones before it as the finishing kernel's scale. */
 static void plan_clblast(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
     plan_simple(style, layer, APN_SOURCE_ELEMENTWISE,
                 layer->whole_input ? APN_FAMILY_CONNECTED : APN_FAMILY_POINTWISE, recipe);
     recipe->name = "clblast";
     recipe->clblast = true;
+    recipe->packings[0] = apn_packing_for(layer, APN_FILTER_MATRIX, layer->channels);
     recipe->arguments.scaled = 1;
     recipe->arguments.mode = APN_CL_ADD;
     recipe->arguments.depth = layer->input_channels[0];
-    recipe->constant_count +=
-        (size_t)layer->channels * taps_of(layer) * (size_t)layer->input_channels[0];
 }
 
 static void plan_convolution(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
-    bool forward = layer->kind == APN_LAYER_CONV;
     bool clblast = layer->whole_input ? style->clblast_connected
-                                      : is_pointwise(layer) && style->clblast_pointwise;
+                                      : apn_is_pointwise(layer) && style->clblast_pointwise;
 
-    if (forward && layer->groups == 1 && clblast) {
+    if (layer->kind == APN_LAYER_CONV && layer->groups == 1 && clblast) {
         plan_clblast(style, layer, recipe);
-    } else if (forward && layer->groups > 1 && layer->groups == layer->channels &&
-               layer->groups == layer->input_channels[0]) {
+    } else if (apn_is_depthwise(layer)) {
         plan_depthwise(style, layer, recipe);
     } else {
         plan_dense(style, layer, recipe);
@@ -294,9 +206,9 @@ static void plan_convolution(const apn_style *style, const apn_layer *layer, apn
 
 /* ---- All layers ---- */
 
-static apn_pair pair_of(const int *values)
+static apn_cl_pair pair_of(const int *values)
 {
-    return (apn_pair){values[APN_Y], values[APN_X]};
+    return (apn_cl_pair){values[APN_Y], values[APN_X]};
 }
 
 static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
@@ -324,9 +236,12 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
         plan_simple(style, layer, APN_SOURCE_ELEMENTWISE, APN_FAMILY_ELEMENTWISE, recipe);
         arguments->mode = (int)layer->binary;
         return true;
+    case APN_LAYER_CONVERT:
+        plan_simple(style, layer, APN_SOURCE_ELEMENTWISE, APN_FAMILY_ELEMENTWISE, recipe);
+        recipe->name = "convert";
+        return true;
     case APN_LAYER_RESIZE:
         plan_simple(style, layer, APN_SOURCE_RESIZE, APN_FAMILY_ELEMENTWISE, recipe);
-        arguments->mode = layer->linear ? APN_CL_LINEAR : APN_CL_NEAREST;
         return true;
     case APN_LAYER_CHANNELS:
         plan_simple(style, layer, APN_SOURCE_CHANNELS, APN_FAMILY_ELEMENTWISE, recipe);
@@ -351,21 +266,25 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
     }
 }
 
-bool apn_recipe_make(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
+bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
-    *recipe = (apn_recipe){.lanes = style->serial ? 1 : style->local};
-
-    apn_arguments *arguments = &recipe->arguments;
-    arguments->input_count = layer->input_count;
-    arguments->size = pair_of(layer->window.size);
-    arguments->stride = pair_of(layer->window.stride);
-    arguments->dilation = pair_of(layer->window.dilation);
-    arguments->activation = (int)layer->activation.kind;
-    arguments->alpha = layer->activation.alpha;
-    arguments->beta = layer->activation.beta;
+    *recipe = (apn_recipe){.lanes = style->serial ? 1 : style->local, .packing_count = 1};
 
     /* Each tile of channels is a step along the grid's second dimension, and kernels index the
      * constants with an int. */
-    return layer->channels <= 4 * APN_GRID_LIMIT && plan_kind(style, layer, recipe) &&
-           recipe->constant_count < (size_t)1 << 29;
+    if (layer->channels > 4 * APN_GRID_LIMIT || !plan_kind(style, layer, recipe) ||
+        recipe->packings[0].count >= (size_t)1 << 29) {
+        return false;
+    }
+
+    const apn_activation *activation = &layer->activation;
+    apn_arguments *arguments = &recipe->arguments;
+    arguments->input_count = layer->input_count;
+    arguments->window.size = pair_of(layer->window.size);
+    arguments->window.stride = pair_of(layer->window.stride);
+    arguments->window.dilation = pair_of(layer->window.dilation);
+    arguments->constants = recipe->packings[0].at;
+    arguments->activation =
+        (apn_cl_activation){(int)activation->kind, activation->alpha, activation->beta};
+    return true;
 }

@@ -1,76 +1,12 @@
-/* Which programs serve a layer, how its constants are packed and how a band becomes a launch.
+/* Which programs serve a sequence, how its constants are packed and how a band becomes a launch.
  * Nothing here calls OpenCL, so a plan can be made for a device that is not present. */
 #ifndef APN_RECIPE_H
 #define APN_RECIPE_H
 
 #include "kernels/opencl/arguments.h"
-#include "opencl/gpu.h"
+#include "opencl/variant.h"
 
-/* Each is a file in kernels/opencl with one kernel of the same name, and its number of inputs. */
-#define APN_SOURCES(X)                                                                             \
-    X(APN_SOURCE_CONVOLVE, convolve, 2)                                                            \
-    X(APN_SOURCE_POINTWISE, pointwise, 2)                                                          \
-    X(APN_SOURCE_TRANSPOSED, transposed, 2)                                                        \
-    X(APN_SOURCE_CONNECTED, connected, 2)                                                          \
-    X(APN_SOURCE_DEPTHWISE, depthwise, 2)                                                          \
-    X(APN_SOURCE_POOL, pool, 1)                                                                    \
-    X(APN_SOURCE_GLOBAL_POOL, global_pool, 1)                                                      \
-    X(APN_SOURCE_ELEMENTWISE, elementwise, 2)                                                      \
-    X(APN_SOURCE_RESIZE, resize, 1)                                                                \
-    X(APN_SOURCE_PAD, pad, 1)                                                                      \
-    X(APN_SOURCE_CHANNELS, channels, APN_LAYER_INPUTS)                                             \
-    X(APN_SOURCE_LRN, lrn, 1)                                                                      \
-    X(APN_SOURCE_SOFTMAX, softmax, 1)
-
-#define APN_SOURCE_VALUE(value, name, inputs) value,
-typedef enum apn_source { APN_SOURCES(APN_SOURCE_VALUE) APN_SOURCE_COUNT } apn_source;
-#undef APN_SOURCE_VALUE
-
-const char *apn_source_name(apn_source source);
-int apn_source_inputs(apn_source source);
-
-/* A program: a source and its defines. It has no padding, so memcmp compares two. */
-typedef struct apn_variant {
-    int source;
-    int local; /* 0: there is no such program */
-    int pixels, channels;
-    int serial, stem, slide;
-} apn_variant;
-
-typedef struct apn_build_options {
-    char text[128];
-} apn_build_options;
-apn_build_options apn_variant_options(const apn_variant *variant);
-
-/* The kinds of layer that have a choice of tiles. */
-typedef enum apn_tuned {
-    APN_TUNED_DENSE,
-    APN_TUNED_POINTWISE,
-    APN_TUNED_STEM,
-    APN_TUNED_DEPTHWISE,
-    APN_TUNED_POOL, /* and the other layers that treat each channel alone */
-    APN_TUNED_COUNT
-} apn_tuned;
-
-enum { APN_TILE_CHOICES = 3, APN_WAVEFRONT = 64 };
-
-typedef struct apn_gpu_tile {
-    const char *name;
-    int pixels, channels;
-} apn_gpu_tile;
-
-/* All that recipes depend on in a device. */
-typedef struct apn_style {
-    int serial; /* work-items run one after another, each on SIMD registers, as on PoCL */
-    int local;  /* a power of two, up to APN_WAVEFRONT */
-    int tiles[APN_TUNED_COUNT];
-    int clblast_pointwise, clblast_connected;
-} apn_style;
-
-/* NULL past the last choice. The first is the default. */
-const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice);
-
-/* A layer's programs, of which its size picks one. This is apn_choice's `variant`. */
+/* A recipe's programs, of which the size picks one. This is apn_choice's `variant`. */
 typedef enum apn_form {
     APN_FORM_MAIN,
     APN_FORM_THIN,      /* one pixel to a tile, for maps too small to fill a wavefront otherwise */
@@ -78,25 +14,104 @@ typedef enum apn_form {
     APN_FORM_COUNT
 } apn_form;
 
+typedef enum apn_filter_order {
+    APN_FILTER_PER_CHANNEL, /* a scale or a source for each channel, if the layer has them */
+    APN_FILTER_BY_TILES,    /* [tile of channels][tap][input of the tile][channel in the tile] */
+    APN_FILTER_BY_TAPS,     /* depthwise: [tap][channel], with the pixel stride */
+    APN_FILTER_MATRIX       /* for CLBlast, after a row of ones as the finishing kernel's scale */
+} apn_filter_order;
+
+/* A layer's constants: its bias, its slopes, zeros that stand for padding, and its filter. The
+ * layer, the order and the width decide the rest, so recipes that agree in those share them. */
+typedef struct apn_packing {
+    const apn_layer *layer;
+    apn_filter_order order;
+    int width, depth; /* of a tile */
+    apn_cl_constants at;
+    size_t count; /* of floats */
+} apn_packing;
+
 typedef struct apn_recipe {
     apn_variant variants[APN_FORM_COUNT];
     const char *name;
     apn_family family;
-    int lanes;    /* work-items that run in lockstep */
-    bool clblast; /* CLBlast multiplies, and the main program finishes in place */
+    apn_tuned tuned; /* whose tile it has */
+    int lanes;       /* work-items that run in lockstep */
+    bool clblast;    /* CLBlast multiplies, and the main program finishes in place */
 
-    /* What holds at every size. */
-    apn_arguments arguments;
-    size_t constant_count;
+    /* The sequence's layers that compute. Any before or after them convert, which the loads and
+     * stores do anyway. */
+    int first, last;
+    bool swapped; /* the kernel's two inputs are the sequence's in the other order */
+
+    /* For the kernel's constants and, where two convolutions are fused, for the first one's. */
+    apn_packing packings[2];
+    int packing_count;
+
+    apn_arguments arguments; /* what holds at every size */
 } apn_recipe;
 
+/* ---- recipe.c: one layer ---- */
+
 /* False if the layer has no kernel. */
-bool apn_recipe_make(const apn_style *style, const apn_layer *layer, apn_recipe *recipe);
+bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe *recipe);
 
-/* Fills recipe->constant_count zeroed floats. */
-void apn_recipe_pack(const apn_recipe *recipe, const apn_layer *layer, float *constants);
-
+bool apn_is_pointwise(const apn_layer *layer);
+bool apn_is_depthwise(const apn_layer *layer);
 apn_divider apn_divider_for(int divisor);
+
+/* ---- fuse.c: a sequence ---- */
+
+/* False if no one kernel computes the sequence. */
+bool apn_recipe_make(const apn_style *style, const apn_sequence *sequence, apn_recipe *recipe);
+
+/* How pointwise_depthwise.cl cuts some rows of one image into work-groups. */
+typedef struct apn_blocks {
+    apn_cl_pair size, count; /* of the blocks; the count is 0 if not even one pixel fits */
+    double operations;       /* of them all, for one channel */
+} apn_blocks;
+
+apn_blocks apn_recipe_blocks(const apn_recipe *recipe, const apn_sequence *sequence, int rows);
+
+/* ---- fit.c: what the compiler allows ---- */
+
+/* What a driver reports of a program that it has built. */
+typedef struct apn_footprint {
+    size_t largest_group;
+    size_t lanes;
+    uint64_t spilled_bytes; /* of a work-item's data, in memory instead of registers */
+} apn_footprint;
+
+typedef struct apn_examiner {
+    apunn_status (*examine)(void *user, const apn_variant *variant, apn_footprint *footprint);
+    void *user;
+    bool main_only; /* spares building the programs for small maps, and leaves them out */
+} apn_examiner;
+
+typedef enum apn_fit {
+    APN_FIT_NONE,  /* the sequence has no kernel */
+    APN_FIT_TIGHT, /* even its smallest tile is short of registers */
+    APN_FIT_WELL
+} apn_fit;
+
+/* Makes a recipe, shrinking the style's tile and work-groups until the compiler is content. */
+apunn_status apn_recipe_fit(const apn_examiner *examiner, const apn_sequence *sequence,
+                            apn_style *style, apn_recipe *recipe, apn_fit *fit);
+
+/* Does that for a typical layer of each kind, so that a model's layers start from what fits. */
+apunn_status apn_style_fit(const apn_examiner *examiner, apn_style *style);
+
+/* ---- pack.c ---- */
+
+apn_packing apn_packing_for(const apn_layer *layer, apn_filter_order order, int width);
+
+/* The input channels that a tile of `width` output channels may meet: those of all its groups. */
+int apn_tile_depth(const apn_layer *layer, int width);
+
+/* Fills packing->count zeroed floats. */
+void apn_pack(const apn_packing *packing, float *constants);
+
+/* ---- grid.c ---- */
 
 /* A launch's sizes. No dimension of the grid passes APN_GRID_LIMIT, past which some GPUs refuse a
  * launch and PoCL compiles the kernel again. */
@@ -105,7 +120,11 @@ typedef struct apn_grid {
     size_t global[3], local[3];
 } apn_grid;
 
-void apn_recipe_launch(const apn_recipe *recipe, apn_form step, const apn_geometry *geometry,
+/* The band's tensor for one of the kernel's inputs. One that is never read gets the output. */
+const apn_gpu_tensor *apn_recipe_input(const apn_recipe *recipe, const apn_gpu_band *band,
+                                       int input);
+
+void apn_recipe_launch(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence,
                        const apn_gpu_band *band, apn_arguments *arguments, apn_grid *grid);
 
 #endif

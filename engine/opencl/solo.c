@@ -7,15 +7,12 @@ apunn_status apn_solo_open(apn_gpu *gpu, const apn_style *style, apn_solo *solo)
     solo->band.rows.end = solo->geometry.output.height;
     solo->band.tag = APN_UNTAGGED;
 
-    apn_recipe recipe;
-    if (!apn_recipe_make(style, solo->layer, &recipe)) {
+    const apn_examiner examiner = apn_examiner_of(gpu, solo->main_only);
+    const apn_sequence sequence = apn_lone_layer(solo->layer, &solo->geometry);
+    APN_TRY(apn_sequences_prepare(&examiner, style, &sequence, 1, &solo->prepared));
+    if (!solo->prepared) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "the layer has no GPU kernel");
     }
-    for (int step = APN_FORM_MAIN + 1; solo->main_only && step < APN_FORM_COUNT; step++) {
-        recipe.variants[step].local = 0;
-    }
-
-    APN_TRY(apn_layer_prepare(gpu, &recipe, solo->layer, &solo->prepared));
     return apn_gpu_queue_open(gpu, &solo->prepared, 1, &solo->queue);
 }
 

@@ -1,4 +1,5 @@
-/* Picks each family's tile, and CLBlast where it wins, by timing a typical layer. */
+/* Picks each family's tile, and CLBlast where it wins, by timing a typical layer with each
+ * tile that the compiler has room for. */
 #include "opencl/solo.h"
 
 #include "base/clock.h"
@@ -6,6 +7,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* A band grows until it takes ENOUGH_US. Tiles can save nothing worth having on a device that needs
  * HOPELESS_US for a single row, so it keeps the defaults. */
@@ -118,8 +120,9 @@ static apunn_status race(contest *match, apn_solo *solos)
         return APUNN_OK;
     }
 
-    double times[APN_TILE_CHOICES] = {INFINITY, INFINITY, INFINITY};
+    double times[APN_TILE_CHOICES] = {INFINITY};
     for (int index = 1; index < match->count; index++) {
+        times[index] = INFINITY;
         APN_TRY(enter(match, index, &solos[index]));
     }
 
@@ -159,17 +162,37 @@ static apunn_status decide(contest *match, const sample *shape)
     return status;
 }
 
+/* Adds the style to the contest unless its tile is short of registers. */
+static apunn_status admit(contest *match, const apn_style *style, apn_tuned tuned)
+{
+    apn_layer layer;
+    apn_geometry geometry;
+    describe(&samples[tuned], match->weights, &layer, &geometry);
+
+    const apn_examiner examiner = apn_examiner_of(match->gpu, true);
+    const apn_sequence sequence = apn_lone_layer(&layer, &geometry);
+    apn_style fitted = *style;
+    apn_recipe recipe;
+    apn_fit fit;
+    APN_TRY(apn_recipe_fit(&examiner, &sequence, &fitted, &recipe, &fit));
+
+    if (fit == APN_FIT_WELL && fitted.tiles[tuned] == style->tiles[tuned]) {
+        match->styles[match->count++] = *style;
+    }
+    return APUNN_OK;
+}
+
 static apunn_status tune_tiles(contest *match)
 {
-    for (int tuned = 0; tuned < APN_TUNED_COUNT && !match->hopeless; tuned++) {
-        const apn_style *style = &match->gpu->style;
-        for (int choice = 0; choice < APN_TILE_CHOICES && apn_tile_choice(style, tuned, choice);
-             choice++) {
-            match->styles[choice] = *style;
-            match->styles[choice].tiles[tuned] = choice;
-            match->count = choice + 1;
+    for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT && !match->hopeless; tuned++) {
+        apn_style style = match->gpu->style;
+        match->count = 0;
+        for (; apn_chosen_tile(&style, tuned); style.tiles[tuned]++) {
+            APN_TRY(admit(match, &style, tuned));
         }
-        APN_TRY(decide(match, &samples[tuned]));
+        if (match->count > 1) {
+            APN_TRY(decide(match, &samples[tuned]));
+        }
     }
     return APUNN_OK;
 }
@@ -188,12 +211,32 @@ static apunn_status tune_clblast(contest *match)
 {
     match->count = 2;
     match->styles[0] = match->styles[1] = match->gpu->style;
-    match->styles[1].clblast_pointwise = 1;
+    match->styles[1].clblast_pointwise = true;
     APN_TRY(decide(match, &samples[APN_TUNED_POINTWISE]));
 
     match->styles[0] = match->styles[1] = match->gpu->style;
-    match->styles[1].clblast_connected = 1;
+    match->styles[1].clblast_connected = true;
     return decide(match, &connected_sample);
+}
+
+/* As in the cache. */
+typedef struct stored_choice {
+    int tiles[APN_TUNED_COUNT];
+    int clblast_pointwise, clblast_connected;
+} stored_choice;
+
+/* Half precision has programs of its own. */
+static const char *kind_of_choice(const apn_gpu *gpu)
+{
+    return gpu->style.half ? "half-tiles" : "tiles";
+}
+
+static void store_choice(const apn_gpu *gpu)
+{
+    stored_choice stored = {.clblast_pointwise = gpu->style.clblast_pointwise,
+                            .clblast_connected = gpu->style.clblast_connected};
+    memcpy(stored.tiles, gpu->style.tiles, sizeof stored.tiles);
+    apn_settings_write(gpu, kind_of_choice(gpu), &stored, sizeof stored);
 }
 
 static apunn_status tune(apn_gpu *gpu, bool with_clblast)
@@ -215,39 +258,44 @@ static apunn_status tune(apn_gpu *gpu, bool with_clblast)
 
     /* A device may have seemed hopeless only because the machine was busy. */
     if (!match.hopeless) {
-        apn_settings_write(gpu, "tiles", &gpu->style, sizeof gpu->style);
+        store_choice(gpu);
     }
     return APUNN_OK;
 }
 
 static bool read_stored(apn_gpu *gpu)
 {
-    apn_style stored;
-    if (!apn_settings_read(gpu, "tiles", &stored, sizeof stored) ||
-        stored.serial != gpu->style.serial || stored.local != gpu->style.local) {
+    stored_choice stored;
+    if (!apn_settings_read(gpu, kind_of_choice(gpu), &stored, sizeof stored)) {
         return false;
     }
 
     for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
-        if (!apn_tile_choice(&stored, tuned, stored.tiles[tuned])) {
+        if (!apn_tile_choice(&gpu->style, tuned, stored.tiles[tuned])) {
             return false;
         }
     }
-    gpu->style = stored;
+
+    memcpy(gpu->style.tiles, stored.tiles, sizeof stored.tiles);
+    gpu->style.clblast_pointwise = stored.clblast_pointwise;
+    gpu->style.clblast_connected = stored.clblast_connected;
     return true;
 }
 
 static apunn_status settle_clblast(apn_gpu *gpu)
 {
     apn_style *style = &gpu->style;
-    if (gpu->options.gemm == APUNN_GEMM_CLBLAST) {
-        style->clblast_pointwise = style->clblast_connected = 1;
+    if (gpu->options.gemm == APUNN_GEMM_CLBLAST && style->half) {
+        apn_log(gpu->options.logger, APUNN_LOG_WARNING,
+                "going without CLBlast: it cannot sum tensors of halves in float32");
+    } else if (gpu->options.gemm == APUNN_GEMM_CLBLAST) {
+        style->clblast_pointwise = style->clblast_connected = true;
         return apn_clblast_open(gpu);
     }
 
     bool wins = style->clblast_pointwise || style->clblast_connected;
     if (gpu->options.gemm == APUNN_GEMM_OWN || (wins && !has_clblast(gpu))) {
-        style->clblast_pointwise = style->clblast_connected = 0;
+        style->clblast_pointwise = style->clblast_connected = false;
     }
     return apn_check_stop(&gpu->options);
 }
@@ -256,7 +304,7 @@ static void report(const apn_style *style, apunn_device *device)
 {
     const char *names[APN_TUNED_COUNT];
     for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
-        names[tuned] = apn_tile_choice(style, tuned, style->tiles[tuned])->name;
+        names[tuned] = apn_chosen_tile(style, tuned)->name;
     }
 
     snprintf(device->tiles, sizeof device->tiles, "%s, %s, %s, %s, %s%s", names[APN_TUNED_DENSE],
@@ -265,11 +313,25 @@ static void report(const apn_style *style, apunn_device *device)
              style->clblast_connected ? ", connected clblast" : "");
 }
 
+apn_style apn_device_style(const apn_gpu *gpu)
+{
+    const apn_device_facts *facts = &gpu->facts;
+    apn_style style = apn_style_within(facts->serial, facts->largest_group, facts->local_bytes,
+                                       facts->largest_constants);
+    style.half = gpu->options.precision == APUNN_PRECISION_HALF;
+    style.least_lanes = facts->intel_gpu ? APN_INTEL_LANES : 0;
+    return style;
+}
+
 apunn_status apn_tiles_settle(apn_gpu *gpu, apn_tuning tuning, apunn_device *device)
 {
     bool afresh = tuning == APN_TUNE_AFRESH;
-    if (afresh || (!read_stored(gpu) && tuning == APN_TUNE_IF_NEEDED)) {
-        APN_TRY(tune(gpu, afresh && gpu->options.gemm != APUNN_GEMM_OWN));
+    bool stored = !afresh && read_stored(gpu);
+    const apn_examiner examiner = apn_examiner_of(gpu, true);
+    APN_TRY(apn_style_fit(&examiner, &gpu->style));
+
+    if (afresh || (!stored && tuning == APN_TUNE_IF_NEEDED)) {
+        APN_TRY(tune(gpu, afresh && gpu->options.gemm != APUNN_GEMM_OWN && !gpu->style.half));
     }
 
     APN_TRY(settle_clblast(gpu));

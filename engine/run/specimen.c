@@ -3,16 +3,17 @@
 
 #include "base/numbers.h"
 
+#include <assert.h>
 #include <math.h>
 
-typedef struct recipe {
+typedef struct specimen_shape {
     apn_layer_kind kind;
     apn_extent input;
     int channels, size, stride, groups;
-} recipe;
+} specimen_shape;
 
 /* Each takes about a millisecond on a small core, and fills a GPU of a few compute units. */
-static const recipe recipes[APN_COMMON_FAMILIES] = {
+static const specimen_shape shapes[APN_FAMILY_FUSED + 1] = {
     [APN_FAMILY_GENERAL] = {APN_LAYER_CONV, {1, 48, 64, 32}, 64, 3, 2, 1},
     [APN_FAMILY_DENSE_3X3] = {APN_LAYER_CONV, {1, 32, 48, 32}, 32, 3, 1, 1},
     [APN_FAMILY_POINTWISE] = {APN_LAYER_CONV, {1, 48, 64, 64}, 64, 1, 1, 1},
@@ -22,7 +23,11 @@ static const recipe recipes[APN_COMMON_FAMILIES] = {
     [APN_FAMILY_POOL] = {APN_LAYER_POOL, {1, 64, 96, 32}, 32, 3, 2, 1},
     [APN_FAMILY_ELEMENTWISE] = {APN_LAYER_SCALE, {1, 48, 64, 32}, 32, 1, 1, 1},
     [APN_FAMILY_NORMALIZE] = {APN_LAYER_SOFTMAX, {1, 24, 32, 32}, 32, 1, 1, 1},
+    [APN_FAMILY_FUSED] = {APN_LAYER_CONV, {1, 42, 56, 64}, 64, 3, 1, 64},
 };
+
+/* What comes before the fused family's depthwise layer. */
+static const specimen_shape expansion = {APN_LAYER_CONV, {1, 42, 56, 32}, 64, 1, 1, 1};
 
 static float *random_floats(apn_region *region, size_t count)
 {
@@ -57,7 +62,7 @@ static apunn_status point_at_rows(apn_region *region, float *data, const apn_ext
     return APUNN_OK;
 }
 
-static void describe(const recipe *from, apn_specimen *specimen)
+static void describe(const specimen_shape *from, apn_specimen *specimen)
 {
     int pad = from->size / 2;
     specimen->layer = (apn_layer){
@@ -93,10 +98,10 @@ static void describe(const recipe *from, apn_specimen *specimen)
                                 .channels = {0, from->channels}};
 }
 
-apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family family,
-                               apn_specimen *specimen)
+/* Without an input, it gets a random one. */
+static apunn_status make(apn_region *region, apunn_isa isa, const specimen_shape *from,
+                         float *input, apn_specimen *specimen)
 {
-    const recipe *from = &recipes[family];
     describe(from, specimen);
 
     apn_layer *layer = &specimen->layer;
@@ -110,12 +115,48 @@ apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family fam
         }
     }
 
-    specimen->input = random_floats(region, floats_in(&from->input));
+    specimen->input = input ? input : random_floats(region, floats_in(&from->input));
     APN_TRY(point_at_rows(region, specimen->input, &from->input, &specimen->band.input[0]));
     APN_TRY(apn_cpu_prepare(isa, layer, &specimen->prepared));
     const apn_sequence sequence = apn_lone_layer(layer, &specimen->geometry);
     apn_cpu_backend.choose(specimen->prepared, &sequence, &specimen->choice);
     return apn_specimen_fork(region, specimen);
+}
+
+apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family family,
+                               apn_specimen *specimen)
+{
+    assert(family < APN_COUNT(shapes));
+    specimen->fused = family == APN_FAMILY_FUSED;
+    if (!specimen->fused) {
+        return make(region, isa, &shapes[family], NULL, specimen);
+    }
+
+    apn_specimen earlier = {0};
+    apunn_status status = make(region, isa, &expansion, NULL, &earlier);
+    if (status == APUNN_OK) {
+        apn_specimen_run(&earlier);
+        status = make(region, isa, &shapes[family], earlier.output, specimen);
+    }
+    if (earlier.prepared) {
+        apn_cpu_release(earlier.prepared);
+    }
+
+    specimen->earlier = earlier.layer;
+    specimen->earlier_geometry = earlier.geometry;
+    specimen->input = earlier.input;
+    specimen->input_bytes = earlier.input_bytes;
+    return status;
+}
+
+apn_sequence apn_specimen_sequence(const apn_specimen *specimen)
+{
+    if (!specimen->fused) {
+        return apn_lone_layer(&specimen->layer, &specimen->geometry);
+    }
+    return (apn_sequence){.count = 2,
+                          .layers = {&specimen->earlier, &specimen->layer},
+                          .geometries = {&specimen->earlier_geometry, &specimen->geometry}};
 }
 
 apunn_status apn_specimen_fork(apn_region *region, apn_specimen *copy)

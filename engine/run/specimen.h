@@ -7,6 +7,12 @@
 typedef struct apn_specimen {
     apn_layer layer;
     apn_geometry geometry;
+
+    /* The fused family's has a layer before that one. The CPU computes it once, in making it. */
+    bool fused;
+    apn_layer earlier;
+    apn_geometry earlier_geometry;
+
     apn_cpu_layer *prepared;
     apn_choice choice;
     float *input, *output; /* the output is the CPU's */
@@ -15,9 +21,13 @@ typedef struct apn_specimen {
     apn_band band;
 } apn_specimen;
 
-/* All its memory but `prepared`, which the caller releases, is in the region. */
+/* For a common family or the fused one. All its memory but `prepared`, which the caller releases,
+ * is in the region. */
 apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family family,
                                apn_specimen *specimen);
+
+/* What a GPU computes from `input`. It points into the specimen. */
+apn_sequence apn_specimen_sequence(const apn_specimen *specimen);
 
 /* Gives a copy of the specimen an output and scratch of its own, for another thread. */
 apunn_status apn_specimen_fork(apn_region *region, apn_specimen *copy);

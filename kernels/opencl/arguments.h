@@ -3,35 +3,8 @@
 #ifndef APN_ARGUMENTS_H
 #define APN_ARGUMENTS_H
 
-/* Division by a multiplication, exact below 2^31: GPUs have no divider. */
-typedef struct apn_divider {
-    unsigned multiplier, shift;
-    int divisor;
-} apn_divider;
-
-/* Where a tensor lies in its buffer, in floats. A stride is 0 along an axis that is broadcast. */
-typedef struct apn_view {
-    unsigned offset; /* of the band's first image */
-    int image, row, pixel;
-    int height, width, channels;
-} apn_view;
-
-typedef struct apn_pair {
-    int y, x;
-} apn_pair;
-
-typedef struct apn_halves {
-    unsigned low;
-    int high;
-} apn_halves;
-
-/* An apn_sampling. */
-typedef struct apn_ratio {
-    apn_halves step, start, divisor, slips;
-    int first_slip, slip_period, slip_by;
-} apn_ratio;
-
 /* The host's enumerations, as kernels know them. */
+enum { APN_CL_FLOAT32, APN_CL_FLOAT16, APN_CL_UINT8 };
 enum {
     APN_CL_NONE,
     APN_CL_CLAMP,
@@ -50,7 +23,59 @@ enum {
 enum { APN_CL_ADD, APN_CL_SUBTRACT, APN_CL_MULTIPLY, APN_CL_DIVIDE, APN_CL_MIN, APN_CL_MAX };
 enum { APN_CL_POOL_MAX, APN_CL_POOL_AVERAGE, APN_CL_POOL_AVERAGE_PADDED };
 enum { APN_CL_CONSTANT, APN_CL_EDGE, APN_CL_REFLECT };
-enum { APN_CL_NEAREST, APN_CL_LINEAR };
+enum { APN_CL_REPEAT, APN_CL_TABLE, APN_CL_LINEAR };
+
+/* Division by a multiplication, exact below 2^31: GPUs have no divider. */
+typedef struct apn_divider {
+    unsigned multiplier, shift;
+    int divisor;
+} apn_divider;
+
+/* Where a tensor lies in its buffer, and how it stores its numbers. The offset and the strides
+ * count words of four bytes, of which a pixel has a whole number in every format. A stride is 0
+ * along an axis that is broadcast. */
+typedef struct apn_cl_tensor {
+    unsigned offset; /* of the band's first image */
+    int image, row, pixel;
+    int height, width, channels;
+    int element;
+    float scale, zero_point; /* of bytes */
+} apn_cl_tensor;
+
+typedef struct apn_cl_pair {
+    int y, x;
+} apn_cl_pair;
+
+typedef struct apn_cl_window {
+    apn_cl_pair size, stride, dilation, pad;
+} apn_cl_window;
+
+/* A layer's constants start with its bias. These say where the rest lies, in floats. */
+typedef struct apn_cl_constants {
+    int slopes_at, zeros_at, filter_at;
+} apn_cl_constants;
+
+typedef struct apn_cl_activation {
+    int kind;
+    float alpha, beta;
+} apn_cl_activation;
+
+typedef struct apn_cl_long {
+    unsigned low;
+    int high;
+} apn_cl_long;
+
+/* One axis of a resize. */
+typedef struct apn_cl_sampling {
+    apn_cl_long step, start, divisor; /* APN_CL_LINEAR: as in apn_sampling */
+    apn_divider repeats;              /* APN_CL_REPEAT: of each input pixel */
+} apn_cl_sampling;
+
+/* An input of a channel gather, which holds floats or halves. */
+typedef struct apn_cl_gathered {
+    unsigned offset;
+    int pixel, element;
+} apn_cl_gathered;
 
 typedef struct apn_arguments {
     /* A band is `count` places, numbered by image, row, column and part of a pixel's channels. */
@@ -60,14 +85,10 @@ typedef struct apn_arguments {
     int part_channels;
 
     int input_count;
-    apn_view output, input, second;
-    apn_pair size, stride, dilation, pad;
-
-    /* Offsets, in floats, into the layer's constants, which start with the bias. */
-    int slopes_at, zeros_at, filter_at;
-
-    int activation;
-    float alpha, beta;
+    apn_cl_tensor output, input, second;
+    apn_cl_window window;
+    apn_cl_constants constants;
+    apn_cl_activation activation;
     int mode;   /* the kind of pooling, padding, resizing or arithmetic */
     int scaled; /* elementwise: the constants hold a scale and a bias */
 
@@ -75,12 +96,19 @@ typedef struct apn_arguments {
     int depth, group_inputs;
     apn_divider group_outputs;
 
-    apn_pair pad_after;
+    /* Of two fused convolutions, `window` is the depthwise one's and `depth` the pointwise one's.
+     * The constants and the activation above are the second's, and these the first's. */
+    apn_cl_constants first_constants;
+    apn_cl_activation first_activation;
+    apn_cl_window pooling;
+    apn_cl_pair unpooled; /* the height and width before the pooling */
+    apn_cl_pair block;    /* the output pixels of one work-group */
+
+    apn_cl_pair pad_after;
     float pad_value;
     float lrn_scale, lrn_bias, lrn_power;
-    apn_ratio sampling_y, sampling_x;
-    unsigned other_offsets[8]; /* of every input of a channel gather */
-    int other_pixels[8];
+    apn_cl_sampling sampling_y, sampling_x;
+    apn_cl_gathered gathered[8];
 } apn_arguments;
 
 #endif

@@ -3,28 +3,36 @@
  * 15 gives zero. */
 #include "common.cl"
 
-/* Replaces the lanes that come from input `index`. */
-INLINE float4 gather(const apn_arguments *a, float4 value, int4 sources, int pixel,
-                     global const float *input, int index)
+INLINE float load_channel(apn_cl_gathered from, global const float *pixel, int channel)
 {
-    if (index >= a->input_count) {
-        return value;
-    }
+    bool halves = NARROW && from.element == APN_CL_FLOAT16;
+    return halves ? vload_half(channel, (global const half *)pixel) : pixel[channel];
+}
 
+/* Replaces the lanes that come from input `index`. */
+INLINE float4 gather(float4 value, int4 sources, int pixel, global const float *input,
+                     apn_cl_gathered from, int index)
+{
     int4 which = sources & 15;
     int4 channel = sources >> 4;
-    input += a->other_offsets[index] + (uint)(pixel * a->other_pixels[index]);
+    input += from.offset + (uint)(pixel * from.pixel);
 
     if (which.s0 == index && all(sources == sources.s0 + (int4)(0, 16, 32, 48))) {
-        return vload4(0, input + channel.s0);
+        bool halves = NARROW && from.element == APN_CL_FLOAT16;
+        return halves ? vload_half4(0, (global const half *)input + channel.s0)
+                      : vload4(0, input + channel.s0);
     }
 
-    value.s0 = which.s0 == index ? input[channel.s0] : value.s0;
-    value.s1 = which.s1 == index ? input[channel.s1] : value.s1;
-    value.s2 = which.s2 == index ? input[channel.s2] : value.s2;
-    value.s3 = which.s3 == index ? input[channel.s3] : value.s3;
+    value.s0 = which.s0 == index ? load_channel(from, input, channel.s0) : value.s0;
+    value.s1 = which.s1 == index ? load_channel(from, input, channel.s1) : value.s1;
+    value.s2 = which.s2 == index ? load_channel(from, input, channel.s2) : value.s2;
+    value.s3 = which.s3 == index ? load_channel(from, input, channel.s3) : value.s3;
     return value;
 }
+
+#define GATHER(input, index)                                                                       \
+    ((index) < a.input_count ? gather(value, sources, pixel, input, a.gathered[index], index)      \
+                             : value)
 
 KERNEL channels(const apn_arguments a, global const int *restrict constants,
                 global float *restrict output, global const float *input0,
@@ -38,22 +46,22 @@ KERNEL channels(const apn_arguments a, global const int *restrict constants,
     }
 
     place at = locate(&a, number);
-    int pixel = (at.image * a.output.height + at.y) * a.output.width + at.x;
+    int pixel = pixel_number(a.output, at.image, at.y, at.x);
     output += address_of(a.output, at.image, at.y, at.x);
 
 #pragma unroll 1
     for (int c = at.channel; c < at.end_channel; c += 4) {
-        int4 sources = *(global const int4 *)(constants + a.filter_at + c);
+        int4 sources = *(global const int4 *)(constants + a.constants.filter_at + c);
         float4 value = 0;
 
-        value = gather(&a, value, sources, pixel, input0, 0);
-        value = gather(&a, value, sources, pixel, input1, 1);
-        value = gather(&a, value, sources, pixel, input2, 2);
-        value = gather(&a, value, sources, pixel, input3, 3);
-        value = gather(&a, value, sources, pixel, input4, 4);
-        value = gather(&a, value, sources, pixel, input5, 5);
-        value = gather(&a, value, sources, pixel, input6, 6);
-        value = gather(&a, value, sources, pixel, input7, 7);
-        store_quad(value, output + c);
+        value = GATHER(input0, 0);
+        value = GATHER(input1, 1);
+        value = GATHER(input2, 2);
+        value = GATHER(input3, 3);
+        value = GATHER(input4, 4);
+        value = GATHER(input5, 5);
+        value = GATHER(input6, 6);
+        value = GATHER(input7, 7);
+        store_quad(value, a.output, output, c);
     }
 }

@@ -1,14 +1,38 @@
-/* What every kernel shares: finding a work-item's place in the band, and the activations.
+/* What every kernel shares: finding a work-item's place in the band, and reading and writing
+ * tensors in their number formats.
  *
  * Each program has one kernel, and is specialised by these defines:
  *   SERIAL    1 where work-items run in turn on a CPU's SIMD registers, 0 on a GPU
  *   LOCAL     work-items in a group
  *   PIXELS    pixels in a work-item's tile
- *   CHANNELS  channels in that tile: 4, 8 or 16 */
+ *   CHANNELS  channels in that tile: 4, 8 or 16
+ *   CONSTANT  1 to read the weights from constant memory
+ *   NARROW    1 if a tensor may hold halves or bytes */
 #include "arguments.h"
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void
+
+/* A GPU's compiler inlines unasked. Asked, Mesa's and Adreno's copy the arguments to scratch
+ * memory in every work-item. */
+#if SERIAL || defined(OCLGRIND)
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
+/* Mesa loads into scalar registers only from constant memory. */
+#if CONSTANT
+#define WEIGHTS constant
+#else
+#define WEIGHTS global const
+#endif
+
+/* Unlike clamp() and fmax(), these pass a NaN on. They are macros so that they serve every vector
+ * width. */
+#define LIMIT(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+#define LARGER(so_far, x) ((x) > (so_far) || (x) != (x) ? (x) : (so_far))
+
+/* ---- Places ---- */
 
 typedef struct place {
     int image, y, x;
@@ -31,13 +55,24 @@ INLINE int divide(int number, apn_divider by)
     return (int)((uint)((ulong)(uint)number * by.multiplier >> 31) >> by.shift);
 }
 
+INLINE bool inside(int index, int size)
+{
+    return (uint)index < (uint)size;
+}
+
+/* A pixel's channels and the padding lanes after them. */
+INLINE int lanes_of(apn_cl_tensor tensor)
+{
+    return (tensor.channels + 3) & ~3;
+}
+
 /* For kernels whose places are whole pixels. */
 INLINE place locate_pixel(const apn_arguments *a, int number)
 {
     int row = divide(number, a->columns);
     int image = divide(row, a->rows);
     place at = {image, a->first_row + row - image * a->rows.divisor,
-                number - row * a->columns.divisor, 0, a->output.pixel};
+                number - row * a->columns.divisor, 0, lanes_of(a->output)};
     return at;
 }
 
@@ -46,91 +81,99 @@ INLINE place locate(const apn_arguments *a, int number)
     int pixel = divide(number, a->parts);
     place at = locate_pixel(a, pixel);
     at.channel = (number - pixel * a->parts.divisor) * a->part_channels;
-    at.end_channel = min(at.channel + a->part_channels, a->output.pixel);
+    at.end_channel = min(at.channel + a->part_channels, at.end_channel);
     return at;
 }
 
-/* The offset of a pixel from the band's first image. */
-INLINE int offset_of(apn_view view, int image, int y, int x)
+/* These count from the band's first image: in pixels, and in words. */
+INLINE int pixel_number(apn_cl_tensor tensor, int image, int y, int x)
 {
-    return image * view.image + y * view.row + x * view.pixel;
+    return (image * tensor.height + y) * tensor.width + x;
 }
 
-INLINE uint address_of(apn_view view, int image, int y, int x)
+INLINE int offset_of(apn_cl_tensor tensor, int image, int y, int x)
 {
-    return view.offset + (uint)offset_of(view, image, y, x);
+    return image * tensor.image + y * tensor.row + x * tensor.pixel;
 }
 
-INLINE bool inside(int index, int size)
+INLINE uint address_of(apn_cl_tensor tensor, int image, int y, int x)
 {
-    return (uint)index < (uint)size;
+    return tensor.offset + (uint)offset_of(tensor, image, y, x);
 }
 
-/* Four channels, aligned to 16 bytes. */
-INLINE float4 load_quad(global const float *source)
+/* ---- Number formats. A pointer to floats stands for a pixel in any format. ---- */
+
+INLINE int element_of(apn_cl_tensor tensor)
 {
-    return *(global const float4 *)source;
+    return NARROW ? tensor.element : APN_CL_FLOAT32;
 }
 
-INLINE void store_quad(float4 value, global float *target)
+/* Runs a statement in which `element` is a constant, to keep the choice out of its loops. */
+#define WITH_ELEMENT(which, statement)                                                             \
+    if ((which) == APN_CL_FLOAT32) {                                                               \
+        const int element = APN_CL_FLOAT32;                                                        \
+        statement;                                                                                 \
+    } else if ((which) == APN_CL_FLOAT16) {                                                        \
+        const int element = APN_CL_FLOAT16;                                                        \
+        statement;                                                                                 \
+    } else {                                                                                       \
+        const int element = APN_CL_UINT8;                                                          \
+        statement;                                                                                 \
+    }
+
+INLINE float load_one_as(int element, apn_cl_tensor tensor, global const float *pixel,
+                         size_t channel)
 {
-    *(global float4 *)target = value;
+    if (element == APN_CL_FLOAT32) {
+        return pixel[channel];
+    }
+    if (element == APN_CL_FLOAT16) {
+        return vload_half(channel, (global const half *)pixel);
+    }
+    return (((global const uchar *)pixel)[channel] - tensor.zero_point) * tensor.scale;
 }
 
-/* Unlike clamp(), this keeps a NaN. It is a macro so that it serves every vector width. */
-#define LIMIT(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
-
-/* The activations that need an exponential share one, to keep every program quick to build. */
-INLINE float4 activate_smoothly(const apn_arguments *a, float4 x)
+/* Four channels, from a multiple of four. */
+INLINE float4 load_quad_as(int element, apn_cl_tensor tensor, global const float *pixel,
+                           size_t channel)
 {
-    int kind = a->activation;
-    float4 size = fabs(x);
-    float4 e = exp(kind == APN_CL_GELU ? -0.5f * x * x : kind == APN_CL_TANH ? -2 * size : -size);
+    if (element == APN_CL_FLOAT32) {
+        return *(global const float4 *)(pixel + channel);
+    }
+    if (element == APN_CL_FLOAT16) {
+        return vloada_half4(0, (global const half *)pixel + channel);
+    }
 
-    switch (kind) {
-    case APN_CL_SIGMOID:
-    case APN_CL_SILU:
-        return (kind == APN_CL_SILU ? x : 1.0f) * (x < 0 ? e : 1.0f) / (1 + e);
-    case APN_CL_TANH: {
-        float4 series = x * mad(x * x, mad(x * x, 2.0f / 15, -1.0f / 3), 1.0f);
-        return size < 0.1f ? series : (x < 0 ? e - 1 : 1 - e) / (1 + e);
-    }
-    case APN_CL_ELU: {
-        float4 series = x * mad(x, mad(x, 1.0f / 6, 0.5f), 1.0f);
-        return a->beta * (x < 0 ? a->alpha * (size < 0.01f ? series : e - 1) : x);
-    }
-    case APN_CL_SOFTPLUS: {
-        /* log(1 + e) is 2 atanh(s), with s at most a third. */
-        float4 s = e / (2 + e);
-        float4 square = s * s;
-        float4 series = mad(square, mad(square, 1.0f / 11, 1.0f / 9), 1.0f / 7);
-        series = mad(square, mad(square, mad(square, series, 1.0f / 5), 1.0f / 3), 1.0f);
-        return mad(2 * s, series, x > 0 ? x : 0.0f);
-    }
-    case APN_CL_MISH: {
-        float4 above = x < 0 ? e * (e + 2) : 1 + 2 * e;
-        return x * above / (above + (x < 0 ? 2.0f : 2 * e * e));
-    }
-    default: {
-        /* Gelu, with erfc from Abramowitz and Stegun 7.1.26: within 1.5e-7. */
-        float4 t = 1 / mad(size, 0.3275911f * M_SQRT1_2_F, 1.0f);
-        float4 series = mad(t, mad(t, 1.061405429f, -1.453152027f), 1.421413741f);
-        float4 tail = 0.5f * e * t * mad(t, mad(t, series, -0.284496736f), 0.254829592f);
-        return x * (x < 0 ? tail : 1 - tail);
-    }
+    uchar4 bytes = *(global const uchar4 *)((global const uchar *)pixel + channel);
+    return (convert_float4(bytes) - tensor.zero_point) * tensor.scale;
+}
+
+INLINE float load_one(apn_cl_tensor tensor, global const float *pixel, int channel)
+{
+    return load_one_as(element_of(tensor), tensor, pixel, channel);
+}
+
+INLINE float4 load_quad(apn_cl_tensor tensor, global const float *pixel, int channel)
+{
+    return load_quad_as(element_of(tensor), tensor, pixel, channel);
+}
+
+INLINE void store_quad(float4 value, apn_cl_tensor tensor, global float *pixel, int channel)
+{
+    if (element_of(tensor) == APN_CL_FLOAT32) {
+        *(global float4 *)(pixel + channel) = value;
+    } else if (element_of(tensor) == APN_CL_FLOAT16) {
+        vstorea_half4(value, 0, (global half *)pixel + channel);
+    } else {
+        float4 level = rint(value / tensor.scale) + tensor.zero_point;
+        *(global uchar4 *)((global uchar *)pixel + channel) =
+            convert_uchar4(fmin(fmax(level, 0.0f), 255.0f));
     }
 }
 
-/* The activations after PRelu, which are too long to repeat for each register of a tile. */
-INLINE float4 activate_long(const apn_arguments *a, float4 x)
+/* In place of padding, kernels read a pixel of zeros from among their constants. That is quicker
+ * than choosing after each load, but a zero byte need not stand for zero. */
+INLINE bool is_false_zero(int element, global const float *pixel, global const float *zeros)
 {
-    if (a->activation <= APN_CL_HARD_SWISH) {
-        float4 line = mad(x, a->alpha, a->beta);
-        return (a->activation == APN_CL_HARD_SWISH ? x : 1.0f) * LIMIT(line, 0.0f, 1.0f);
-    }
-    if (a->activation == APN_CL_QUANTIZE) {
-        float4 level = rint(x / a->alpha);
-        return a->alpha * LIMIT(level, a->beta, a->beta + 255);
-    }
-    return activate_smoothly(a, x);
+    return element == APN_CL_UINT8 && pixel == zeros;
 }

@@ -9,14 +9,14 @@ KERNEL connected(const apn_arguments a, global const float *restrict constants,
     local vector shared[LOCAL];
     int image = max(min(group_number(), a.count - 1), 0);
     int channel = (int)get_group_id(1) * CHANNELS;
-    int taps = a.size.y * a.size.x;
+    int taps = a.window.size.y * a.window.size.x;
     global const vector *filter =
-        (global const vector *)(constants + a.filter_at + channel * taps * a.depth);
+        (global const vector *)(constants + a.constants.filter_at + channel * taps * a.depth);
     input += address_of(a.input, image, 0, 0);
 
     /* Without padding lanes, the whole input is one run. */
-    int runs = a.depth == a.input.pixel ? 1 : taps;
-    int length = a.depth == a.input.pixel ? taps * a.depth : a.depth;
+    int runs = a.depth % 4 == 0 ? 1 : taps;
+    int length = a.depth % 4 == 0 ? taps * a.depth : a.depth;
     vector sum = 0;
 
     for (int run = 0; run < runs; run++) {
@@ -24,10 +24,11 @@ KERNEL connected(const apn_arguments a, global const float *restrict constants,
 
 #pragma unroll 1
         for (; c + LOCAL < length; c += 2 * LOCAL) {
-            sum += mad(input[c], filter[c], input[c + LOCAL] * filter[c + LOCAL]);
+            sum += mad(load_one(a.input, input, c), filter[c],
+                       load_one(a.input, input, c + LOCAL) * filter[c + LOCAL]);
         }
         if (c < length) {
-            sum = mad(input[c], filter[c], sum);
+            sum = mad(load_one(a.input, input, c), filter[c], sum);
         }
 
         input += a.input.pixel;

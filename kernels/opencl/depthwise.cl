@@ -3,23 +3,31 @@
  * column is loaded once for all the pixels that see it. */
 #include "tile.cl"
 
-/* Loads from `zeros` in place of padding. */
-INLINE vector load_column(const apn_arguments *a, global const float *row, int x,
-                          global const float *zeros)
+INLINE vector load_column(int element, const apn_arguments *a, global const float *row, int x,
+                          int channel, global const float *zeros)
 {
-    return load_vector(inside(x, a->input.width) ? row + x * a->input.pixel : zeros);
+    global const float *pixel = inside(x, a->input.width) ? row + x * a->input.pixel : zeros;
+    vector value = load_lanes_as(element, a->input, pixel, channel, CHANNELS);
+    return is_false_zero(element, pixel, zeros) ? 0.0f : value;
 }
 
-INLINE void accumulate_row(const apn_arguments *a, vector *sums, global const float *row, int left,
+INLINE void accumulate_row(int element, const apn_arguments *a, vector *sums,
+                           global const float *row, int left, int channel,
                            global const float *filter, global const float *zeros)
 {
+    int step = lanes_of(a->input);
+
 #if SLIDE
-    vector taps[3] = {load_vector(filter), load_vector(filter + a->input.pixel),
-                      load_vector(filter + 2 * a->input.pixel)};
+    vector taps[3];
+
+#pragma unroll
+    for (int tap = 0; tap < 3; tap++) {
+        taps[tap] = load_vector(filter + tap * step);
+    }
 
 #pragma unroll
     for (int column = 0; column < (PIXELS - 1) * SLIDE + 3; column++) {
-        vector x = load_column(a, row, left + column, zeros);
+        vector x = load_column(element, a, row, left + column, channel, zeros);
 
 #pragma unroll
         for (int tap = 0; tap < 3; tap++) {
@@ -31,16 +39,33 @@ INLINE void accumulate_row(const apn_arguments *a, vector *sums, global const fl
     }
 #else
 #pragma unroll 1
-    for (int tap = 0; tap < a->size.x; tap++) {
-        vector weight = load_vector(filter + tap * a->input.pixel);
+    for (int tap = 0; tap < a->window.size.x; tap++) {
+        vector weight = load_vector(filter + tap * step);
 
 #pragma unroll
         for (int p = 0; p < PIXELS; p++) {
-            int x = left + p * a->stride.x + tap * a->dilation.x;
-            sums[p] = mad(load_column(a, row, x, zeros), weight, sums[p]);
+            int x = left + p * a->window.stride.x + tap * a->window.dilation.x;
+            sums[p] = mad(load_column(element, a, row, x, channel, zeros), weight, sums[p]);
         }
     }
 #endif
+}
+
+INLINE void accumulate_rows(int element, const apn_arguments *a, vector *sums, place at,
+                            int channel, global const float *constants, global const float *input)
+{
+    global const float *filter = constants + a->constants.filter_at + channel;
+
+#pragma unroll 1
+    for (int tap = 0; tap < a->window.size.y; tap++) {
+        int y = at.y * a->window.stride.y - a->window.pad.y + tap * a->window.dilation.y;
+        if (inside(y, a->input.height)) {
+            accumulate_row(element, a, sums, input + address_of(a->input, at.image, y, 0),
+                           at.x * a->window.stride.x - a->window.pad.x, channel,
+                           filter + tap * a->window.size.x * lanes_of(a->input),
+                           constants + a->constants.zeros_at);
+        }
+    }
 }
 
 KERNEL depthwise(const apn_arguments a, global const float *restrict constants,
@@ -54,31 +79,22 @@ KERNEL depthwise(const apn_arguments a, global const float *restrict constants,
 
     /* A pixel's last vector is moved back to end with the pixel, and stores only its new lanes. */
     place at = locate(&a, number);
-    int channel = min(at.channel, a.output.pixel - CHANNELS);
+    int channel = min(at.channel, lanes_of(a.output) - CHANNELS);
     lanes used = {at.channel - channel, CHANNELS};
     at.x *= PIXELS;
 
     vector sums[PIXELS];
     start_tile(sums, constants + channel);
+    WITH_ELEMENT(element_of(a.input),
+                 accumulate_rows(element, &a, sums, at, channel, constants, input))
 
-#pragma unroll 1
-    for (int tap = 0; tap < a.size.y; tap++) {
-        int y = at.y * a.stride.y - a.pad.y + tap * a.dilation.y;
-        if (inside(y, a.input.height)) {
-            accumulate_row(&a, sums, input + address_of(a.input, at.image, y, 0) + channel,
-                           at.x * a.stride.x - a.pad.x,
-                           constants + a.filter_at + tap * a.size.x * a.input.pixel + channel,
-                           constants + a.zeros_at);
-        }
-    }
-
-    int offsets[PIXELS];
+    int pixels[PIXELS];
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
-        offsets[p] =
-            at.x + p < a.output.width ? offset_of(a.output, at.image, at.y, at.x + p) : NOWHERE;
+        pixels[p] =
+            at.x + p < a.output.width ? pixel_number(a.output, at.image, at.y, at.x + p) : NOWHERE;
     }
 
-    store_tile(&a, sums, offsets, channel, used, constants, output, residual);
+    store_tile(&a, sums, pixels, channel, used, constants, output, residual);
 }

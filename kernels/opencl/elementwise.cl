@@ -1,10 +1,12 @@
 /* Per-channel scale and bias, then arithmetic with a second input, if any, then the activation.
- * It also finishes CLBlast's products in place, so its tensors are not `restrict`. */
-#include "common.cl"
+ * With none of them it converts between number formats. It also finishes CLBlast's products in
+ * place, so its tensors are not `restrict`. */
+#include "activation.cl"
 
-INLINE float4 load_broadcast(apn_view view, global const float *pixel, int channel)
+INLINE float4 load_broadcast(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    return view.channels == 1 ? (float4)pixel[0] : load_quad(pixel + channel);
+    return tensor.channels == 1 ? (float4)load_one(tensor, pixel, 0)
+                                : load_quad(tensor, pixel, channel);
 }
 
 INLINE float4 calculate(int mode, float4 left, float4 right)
@@ -19,9 +21,9 @@ INLINE float4 calculate(int mode, float4 left, float4 right)
     case APN_CL_DIVIDE:
         return left / right;
     case APN_CL_MIN:
-        return right < left ? right : left;
+        return -LARGER(-left, -right);
     default:
-        return right > left ? right : left;
+        return LARGER(left, right);
     }
 }
 
@@ -42,19 +44,14 @@ KERNEL elementwise(const apn_arguments a, global const float *restrict constants
     for (int c = at.channel; c < at.end_channel; c += 4) {
         float4 x = load_broadcast(a.input, input, c);
         if (a.scaled) {
-            x = mad(x, load_quad(constants + a.filter_at + c), load_quad(constants + c));
+            x = mad(x, load_constants(constants + a.constants.filter_at + c),
+                    load_constants(constants + c));
         }
         if (a.input_count > 1) {
             x = calculate(a.mode, x, load_broadcast(a.second, second, c));
         }
 
-        if (a.activation == APN_CL_CLAMP) {
-            x = LIMIT(x, a.alpha, a.beta);
-        } else if (a.activation == APN_CL_PRELU) {
-            x = x < 0 ? x * load_quad(constants + a.slopes_at + c) : x;
-        } else if (a.activation != APN_CL_NONE) {
-            x = activate_long(&a, x);
-        }
-        store_quad(x, output + c);
+        activate(a.activation, &x, constants + a.constants.slopes_at + c);
+        store_quad(x, a.output, output, c);
     }
 }

@@ -14,19 +14,20 @@ KERNEL global_pool(const apn_arguments a, global const float *restrict constants
     bool largest = a.mode == APN_CL_POOL_MAX;
     vector empty = largest ? -INFINITY : 0.0f;
     vector total = empty;
-    input += address_of(a.input, image, 0, 0) + channel;
+    input += address_of(a.input, image, 0, 0);
 
     for (int start = (int)get_local_id(0); start < pixels; start += STRETCH * LOCAL) {
         vector part = empty;
         for (int pixel = start; pixel < min(pixels, start + STRETCH * LOCAL); pixel += LOCAL) {
-            part = combine(part, load_vector(input + pixel * a.input.pixel), largest);
+            part =
+                combine(part, load_quad(a.input, input + pixel * a.input.pixel, channel), largest);
         }
         total = combine(total, part, largest);
     }
 
     total = reduce_group(total, shared, largest);
     if (get_local_id(0) == 0 && group_number() < a.count) {
-        store_vector(largest ? total : total / pixels,
-                     output + address_of(a.output, image, 0, 0) + channel);
+        store_quad(largest ? total : total / pixels, a.output,
+                   output + address_of(a.output, image, 0, 0), channel);
     }
 }

@@ -1,16 +1,20 @@
 /* Local response normalisation across channels. */
 #include "common.cl"
 
-/* Channels `first` to `first` + 3, with zeros for those that do not exist. */
-INLINE float4 load_clipped(global const float *pixel, int first, int channels)
+/* Zero for a channel that does not exist. */
+INLINE float load_channel(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    if (first >= 0 && first + 4 <= channels) {
+    return inside(channel, tensor.channels) ? load_one(tensor, pixel, channel) : 0.0f;
+}
+
+/* Channels `first` to `first` + 3. */
+INLINE float4 load_clipped(apn_cl_tensor tensor, global const float *pixel, int first)
+{
+    if (element_of(tensor) == APN_CL_FLOAT32 && first >= 0 && first + 4 <= tensor.channels) {
         return vload4(0, pixel + first);
     }
-    return (float4)(inside(first, channels) ? pixel[first] : 0.0f,
-                    inside(first + 1, channels) ? pixel[first + 1] : 0.0f,
-                    inside(first + 2, channels) ? pixel[first + 2] : 0.0f,
-                    inside(first + 3, channels) ? pixel[first + 3] : 0.0f);
+    return (float4)(load_channel(tensor, pixel, first), load_channel(tensor, pixel, first + 1),
+                    load_channel(tensor, pixel, first + 2), load_channel(tensor, pixel, first + 3));
 }
 
 KERNEL lrn(const apn_arguments a, global const float *restrict constants,
@@ -28,7 +32,7 @@ KERNEL lrn(const apn_arguments a, global const float *restrict constants,
     for (int c = at.channel; c < at.end_channel; c += 4) {
         float4 squares = 0;
         for (int tap = 0; tap < a.depth; tap++) {
-            float4 x = load_clipped(input, c - (a.depth - 1) / 2 + tap, a.input.channels);
+            float4 x = load_clipped(a.input, input, c - (a.depth - 1) / 2 + tap);
             squares = mad(x, x, squares);
         }
 
@@ -36,6 +40,6 @@ KERNEL lrn(const apn_arguments a, global const float *restrict constants,
         float4 base = mad(squares, a.lrn_scale, a.lrn_bias);
         float4 factor =
             a.lrn_power == 0.75f ? rsqrt(base * sqrt(base)) : exp(-a.lrn_power * log(base));
-        store_quad(factor * load_quad(input + c), output + c);
+        store_quad(factor * load_quad(a.input, input, c), a.output, output, c);
     }
 }

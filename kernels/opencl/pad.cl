@@ -25,13 +25,14 @@ KERNEL pad(const apn_arguments a, global const float *restrict constants,
     }
 
     place at = locate(&a, number);
-    int y = source_of(a.mode, at.y - a.pad.y, a.input.height);
-    int x = source_of(a.mode, at.x - a.pad.x, a.input.width);
+    int y = source_of(a.mode, at.y - a.window.pad.y, a.input.height);
+    int x = source_of(a.mode, at.x - a.window.pad.x, a.input.width);
     bool real = inside(y, a.input.height) && inside(x, a.input.width);
     output += address_of(a.output, at.image, at.y, at.x);
 
     for (int c = at.channel; c < at.end_channel; c += 4) {
-        store_quad(real ? load_quad(input + address_of(a.input, at.image, y, x) + c) : a.pad_value,
-                   output + c);
+        float4 value =
+            real ? load_quad(a.input, input + address_of(a.input, at.image, y, x), c) : a.pad_value;
+        store_quad(value, a.output, output, c);
     }
 }

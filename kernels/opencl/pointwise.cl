@@ -1,7 +1,7 @@
 /* Convolution with a 1x1 filter, a stride of 1 and no padding: a matrix product. */
 #include "tile.cl"
 
-KERNEL pointwise(const apn_arguments a, global const float *restrict constants,
+KERNEL pointwise(const apn_arguments a, WEIGHTS float *restrict constants,
                  global float *restrict output, global const float *restrict input,
                  global const float *restrict residual)
 {
@@ -11,20 +11,17 @@ KERNEL pointwise(const apn_arguments a, global const float *restrict constants,
     }
 
     int channel = (int)get_group_id(1) * CHANNELS;
-    int gap = a.input.image - a.rows.divisor * a.input.row;
     global const float *sources[PIXELS];
-    input += address_of(a.input, 0, a.first_row, 0) + first_input(&a, channel);
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
-        int pixel = min(first + p, a.count - 1);
-        int image = divide(divide(pixel, a.columns), a.rows);
-        sources[p] = input + (pixel * a.input.pixel + image * gap);
+        int pixel = pixel_in_output(&a, min(first + p, a.count - 1));
+        sources[p] = input + a.input.offset + pixel * a.input.pixel;
     }
 
     vector sums[PIXELS];
     start_tile(sums, constants + channel);
-    accumulate(sums, sources, 0,
-               (global const vector *)(constants + a.filter_at + channel * a.depth), a.depth);
+    accumulate(&a, sums, sources, 0, first_input(&a, channel),
+               (WEIGHTS vector *)(constants + a.constants.filter_at + channel * a.depth), 0);
     store_run(&a, sums, first, channel, constants, output, residual);
 }

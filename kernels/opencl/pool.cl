@@ -23,20 +23,20 @@ INLINE taps clip_window(int start, int size, int dilation, int low, int high)
     return kept;
 }
 
-INLINE float4 pool_window(const apn_arguments *a, global const float *corner, int height, int width,
-                          bool largest)
+INLINE float4 pool_window(const apn_arguments *a, global const float *corner, int channel,
+                          int height, int width, bool largest)
 {
     float4 result = largest ? -INFINITY : 0.0f;
 
 #pragma unroll 1
     for (int y = 0; y < height; y++) {
-        global const float *source = corner + y * a->dilation.y * a->input.row;
+        global const float *source = corner + y * a->window.dilation.y * a->input.row;
 
 #pragma unroll 1
         for (int x = 0; x < width; x++) {
-            float4 value = load_quad(source);
-            result = largest ? (value > result ? value : result) : result + value;
-            source += a->dilation.x * a->input.pixel;
+            float4 value = load_quad(a->input, source, channel);
+            result = largest ? LARGER(result, value) : result + value;
+            source += a->window.dilation.x * a->input.pixel;
         }
     }
     return result;
@@ -53,13 +53,13 @@ INLINE void take_square_maxima(const apn_arguments *a, place at, global const fl
 #pragma unroll
         for (int tap = 0; tap < 9; tap++) {
             if (tap / 3 < side && tap % 3 < side) {
-                int offset =
-                    offset_of(a->input, 0, tap / 3 * a->dilation.y, tap % 3 * a->dilation.x);
-                float4 value = load_quad(corner + offset + c);
-                result = value > result ? value : result;
+                int offset = offset_of(a->input, 0, tap / 3 * a->window.dilation.y,
+                                       tap % 3 * a->window.dilation.x);
+                float4 value = load_quad(a->input, corner + offset, c);
+                result = LARGER(result, value);
             }
         }
-        store_quad(result, output + c);
+        store_quad(result, a->output, output, c);
     }
 }
 
@@ -72,10 +72,10 @@ KERNEL pool(const apn_arguments a, global const float *restrict constants,
     }
 
     place at = locate(&a, number);
-    int top = at.y * a.stride.y - a.pad.y;
-    int left = at.x * a.stride.x - a.pad.x;
-    taps rows = clip_window(top, a.size.y, a.dilation.y, 0, a.input.height);
-    taps columns = clip_window(left, a.size.x, a.dilation.x, 0, a.input.width);
+    int top = at.y * a.window.stride.y - a.window.pad.y;
+    int left = at.x * a.window.stride.x - a.window.pad.x;
+    taps rows = clip_window(top, a.window.size.y, a.window.dilation.y, 0, a.input.height);
+    taps columns = clip_window(left, a.window.size.x, a.window.dilation.x, 0, a.input.width);
 
     input += address_of(a.input, at.image, rows.first, columns.first);
     output += address_of(a.output, at.image, at.y, at.x);
@@ -91,21 +91,25 @@ KERNEL pool(const apn_arguments a, global const float *restrict constants,
     }
     if (a.mode == APN_CL_POOL_MAX) {
         for (int c = at.channel; c < at.end_channel; c += 4) {
-            store_quad(pool_window(&a, input + c, rows.count, columns.count, true), output + c);
+            store_quad(pool_window(&a, input, c, rows.count, columns.count, true), a.output, output,
+                       c);
         }
         return;
     }
 
     int count = rows.count * columns.count;
     if (a.mode == APN_CL_POOL_AVERAGE_PADDED) {
-        count =
-            clip_window(top, a.size.y, a.dilation.y, top, a.input.height + a.pad_after.y).count *
-            clip_window(left, a.size.x, a.dilation.x, left, a.input.width + a.pad_after.x).count;
+        count = clip_window(top, a.window.size.y, a.window.dilation.y, top,
+                            a.input.height + a.pad_after.y)
+                    .count *
+                clip_window(left, a.window.size.x, a.window.dilation.x, left,
+                            a.input.width + a.pad_after.x)
+                    .count;
     }
 
     float share = 1.0f / max(count, 1);
     for (int c = at.channel; c < at.end_channel; c += 4) {
-        store_quad(share * pool_window(&a, input + c, rows.count, columns.count, false),
-                   output + c);
+        store_quad(share * pool_window(&a, input, c, rows.count, columns.count, false), a.output,
+                   output, c);
     }
 }

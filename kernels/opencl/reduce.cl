@@ -3,7 +3,7 @@
 
 INLINE vector combine(vector left, vector right, bool largest)
 {
-    return largest ? (right > left ? right : left) : left + right;
+    return largest ? LARGER(left, right) : left + right;
 }
 
 /* Only the first work-item gets the result. `shared` holds LOCAL vectors. Groups past the band's

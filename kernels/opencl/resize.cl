@@ -1,35 +1,22 @@
-/* Nearest and linear resizing. */
-#include "common.cl"
+/* Nearest and linear resizing, then adding a second input, if any, and its activation. */
+#include "activation.cl"
 
-typedef struct sample {
+typedef struct neighbours {
     int before, after;
     float share; /* of `after` */
-} sample;
+} neighbours;
 
-INLINE long whole(apn_halves halves)
+INLINE long whole(apn_cl_long halves)
 {
     return (long)((ulong)halves.high << 32 | halves.low);
 }
 
-/* As apn_slip_at. */
-INLINE int slip_at(apn_ratio ratio, uint index)
-{
-    ulong which = whole(ratio.slips);
-    if (!which) {
-        return 0;
-    }
-
-    uint tie = index / ratio.slip_period;
-    bool is_tie = index == tie * ratio.slip_period + ratio.first_slip;
-    return is_tie && tie < 64 && (which >> tie & 1) ? ratio.slip_by : 0;
-}
-
-/* Exact, so that the CPU picks the same pixel. The quotient is a float's guess, then corrected,
+/* Exact, so that the CPU picks the same pixels. The quotient is a float's guess, then corrected,
  * which is far shorter than a 64-bit division on a GPU. */
-INLINE sample sample_at(apn_ratio ratio, int index, int size)
+INLINE neighbours interpolate(apn_cl_sampling sampling, int index, int size)
 {
-    long divisor = whole(ratio.divisor);
-    long position = index * whole(ratio.step) + whole(ratio.start);
+    long divisor = whole(sampling.divisor);
+    long position = index * whole(sampling.step) + whole(sampling.start);
     float unit = 1.0f / (float)divisor;
     float guess = (float)position * unit;
 
@@ -42,9 +29,21 @@ INLINE sample sample_at(apn_ratio ratio, int index, int size)
         rest -= divisor;
     }
 
-    before = min(before, size - 1) + slip_at(ratio, index);
+    before = min(before, size - 1);
     bool between = rest > 0 && before < size - 1;
-    sample found = {before, before + between, between ? (float)rest * unit : 0.0f};
+    neighbours found = {before, before + between, between ? (float)rest * unit : 0.0f};
+    return found;
+}
+
+INLINE neighbours neighbours_of(int mode, apn_cl_sampling sampling, global const int *table,
+                                int index, int size)
+{
+    if (mode == APN_CL_LINEAR) {
+        return interpolate(sampling, index, size);
+    }
+
+    int nearest = mode == APN_CL_TABLE ? table[index] : divide(index, sampling.repeats);
+    neighbours found = {nearest, nearest, 0.0f};
     return found;
 }
 
@@ -53,8 +52,10 @@ INLINE float4 blend(float4 before, float4 after, float share)
     return mad(after - before, share, before);
 }
 
+/* The table has the input row of each output row, and then the same for the columns. */
 KERNEL resize(const apn_arguments a, global const float *restrict constants,
-              global float *restrict output, global const float *restrict input)
+              global float *restrict output, global const float *restrict input,
+              global const float *restrict second, global const int *restrict table)
 {
     int number = item_number();
     if (number >= a.count) {
@@ -62,22 +63,29 @@ KERNEL resize(const apn_arguments a, global const float *restrict constants,
     }
 
     place at = locate(&a, number);
-    sample y = sample_at(a.sampling_y, at.y, a.input.height);
-    sample x = sample_at(a.sampling_x, at.x, a.input.width);
+    neighbours y = neighbours_of(a.mode, a.sampling_y, table, at.y, a.input.height);
+    neighbours x =
+        neighbours_of(a.mode, a.sampling_x, table + a.output.height, at.x, a.input.width);
     input += address_of(a.input, at.image, y.before, x.before);
+    second += address_of(a.second, at.image, at.y, at.x);
     output += address_of(a.output, at.image, at.y, at.x);
 
     int right = (x.after - x.before) * a.input.pixel;
     int down = (y.after - y.before) * a.input.row;
 
+#pragma unroll 1
     for (int c = at.channel; c < at.end_channel; c += 4) {
-        float4 value = load_quad(input + c);
+        float4 value = load_quad(a.input, input, c);
         if (a.mode == APN_CL_LINEAR) {
-            float4 upper = blend(value, load_quad(input + c + right), x.share);
-            float4 lower =
-                blend(load_quad(input + c + down), load_quad(input + c + down + right), x.share);
+            float4 upper = blend(value, load_quad(a.input, input + right, c), x.share);
+            float4 lower = blend(load_quad(a.input, input + down, c),
+                                 load_quad(a.input, input + down + right, c), x.share);
             value = blend(upper, lower, y.share);
         }
-        store_quad(value, output + c);
+        if (a.input_count > 1) {
+            value += load_quad(a.second, second, c);
+            activate(a.activation, &value, constants + a.constants.slopes_at + c);
+        }
+        store_quad(value, a.output, output, c);
     }
 }

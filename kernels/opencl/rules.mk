@@ -2,7 +2,7 @@
 
 # Even without OpenCL, the planner can work out what a GPU would do.
 ifeq ($(OPENCL),0)
-OPENCL_HOST = $(addprefix engine/opencl/,absent.c choose.c recipe.c)
+OPENCL_HOST = $(addprefix engine/opencl/,absent.c choose.c fuse.c pack.c recipe.c variant.c)
 else
 OPENCL_HOST = $(filter-out %/absent.c,$(wildcard engine/opencl/*.c))
 endif

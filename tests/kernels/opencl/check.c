@@ -2,12 +2,14 @@
  *
  *     check STYLE CHOICE EVERY [FAMILY...]
  *
- * STYLE is "serial", "lockstep" or "clblast", CHOICE picks each family's tile, and one case in
- * EVERY is run. The cases take the device's memory routes in turn. All that a band must not read or
- * write holds NaN, padding lanes included. It prints each program that it ran. */
-#include "tests/kernels/cpu/check.h"
+ * STYLE is "serial", "lockstep" or "clblast". With "+narrow" added, tensors are at random floats,
+ * halves or converted bytes; with "+global", no weights fit constant memory. CHOICE picks each
+ * family's tile, and one case in EVERY is run. The cases take the device's memory routes in turn.
+ * All that a band must not read or write holds NaN, padding lanes included. It prints each program
+ * that it ran. */
+#include "sequences.h"
 
-#include "opencl/solo.h"
+#include "opencl/device.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -15,16 +17,41 @@
 #include <string.h>
 
 /* Each tensor lies between two guards. */
-enum { GUARD_BYTES = 256, GUARD_FLOATS = GUARD_BYTES / sizeof(float) };
+enum { GUARD_BYTES = 256 };
 
-static size_t floats_of(const apn_extent *extent)
+typedef struct checker {
+    apn_gpu *gpu;
+    apn_style style;
+
+    sequence_case tested;
+    apn_sequence sequence;
+    const double *expected;
+    apn_gpu_sequence *prepared;
+    apn_gpu_queue *queue;
+    apn_gpu_band band;
+
+    /* Which stage's input each of the sequence's own is. */
+    struct {
+        int stage, input;
+    } inputs[APN_LAYER_INPUTS];
+    int input_count;
+} checker;
+
+static size_t elements_of(const apn_extent *extent)
 {
     return extent_count(extent) / extent->channels * APN_PIXEL_STRIDE(extent->channels);
 }
 
-static size_t bytes_of(const apn_extent *extent)
+static size_t bytes_of(const apn_gpu_tensor *tensor, const apn_extent *extent)
 {
-    return (floats_of(extent) + 2 * (size_t)GUARD_FLOATS) * sizeof(float);
+    return elements_of(extent) * apn_element_bytes(tensor->format.element) +
+           2 * (size_t)GUARD_BYTES;
+}
+
+static size_t without_padding(const apn_extent *extent, size_t index)
+{
+    size_t stride = (size_t)APN_PIXEL_STRIDE(extent->channels);
+    return index / stride * (size_t)extent->channels + index % stride;
 }
 
 static bool holds(apn_span span, int index)
@@ -44,59 +71,79 @@ static apn_place place_of(const apn_extent *extent, size_t index)
 static apunn_status fill(apn_gpu_queue *queue, apn_gpu_tensor *tensor, const apn_extent *extent,
                          const float *values, apn_span rows, apn_access access)
 {
+    size_t bytes = bytes_of(tensor, extent);
     tensor->offset = GUARD_BYTES;
-    APN_TRY(apn_gpu_reserve(queue, &tensor->buffer, bytes_of(extent), true));
-    APN_TRY(apn_gpu_hand_over(queue, tensor->buffer, bytes_of(extent), APN_ACCESS_OVERWRITE));
+    APN_TRY(apn_gpu_reserve(queue, &tensor->buffer, bytes, true));
+    APN_TRY(apn_gpu_hand_over(queue, tensor->buffer, bytes, APN_ACCESS_OVERWRITE));
     APN_TRY(apn_gpu_wait(queue, queue->gpu->options.timeout_ms));
 
-    float *memory = memset(apn_gpu_address(tensor->buffer), GUARD_BYTE, bytes_of(extent));
-    for (size_t index = 0; values && index < floats_of(extent); index++) {
+    char *memory = memset(apn_gpu_address(tensor->buffer), GUARD_BYTE, bytes);
+    for (size_t index = 0; values && index < elements_of(extent); index++) {
         apn_place at = place_of(extent, index);
         if (at.channel < extent->channels && holds(rows, at.y)) {
-            memory[GUARD_FLOATS + index] =
-                values[index / APN_PIXEL_STRIDE(extent->channels) * extent->channels + at.channel];
+            store_number(memory + GUARD_BYTES, index, tensor->format,
+                         values[without_padding(extent, index)]);
         }
     }
-    return apn_gpu_hand_over(queue, tensor->buffer, bytes_of(extent), access);
+    return apn_gpu_hand_over(queue, tensor->buffer, bytes, access);
 }
 
-/* Where a value is rounded first, quantising may fairly land one step away. */
-static bool is_close(const apn_layer *layer, double actual, double expected)
+static bool is_close(const checker *c, double actual, double expected)
 {
-    double error = fabs(actual - expected);
-    if (layer->activation.kind == APN_ACTIVATION_QUANTIZE &&
-        (layer->weights || layer->bias || layer->input_count > 1)) {
-        error = fmin(error, fabs(error - layer->activation.alpha));
+    const apn_recipe *recipe = &c->prepared->recipe;
+    const apn_layer *layer = c->sequence.layers[recipe->first];
+    const apn_number_format *format = &c->band.output.format;
+    bool sums = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
+    double allowed = 1e-5 * fabs(expected) + (sums ? 1e-5 : 5e-7);
+
+    /* OpenCL's division need not be exact, but by a power of two it is. */
+    int exponent;
+    if (layer->kind == APN_LAYER_CONVERT && frexpf(format->scale, &exponent) == 0.5F) {
+        return actual == nearest_in(*format, (float)expected);
     }
 
-    bool sums = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
-    return actual == expected || error <= 1e-5 * fabs(expected) + (sums ? 1e-5 : 5e-7);
+    if (format->element == APN_UINT8) {
+        expected = fmin(fmax(expected / format->scale, -format->zero_point),
+                        UINT8_MAX - format->zero_point) *
+                   format->scale;
+        allowed = fmin(allowed, 1e-3) + format->scale / 2;
+    } else if (format->element == APN_FLOAT16 && fabs(expected) > 65504) {
+        return actual * copysign(1, expected) >= 65504;
+    } else if (format->element == APN_FLOAT16) {
+        allowed += fabs(expected) < 0x1p-14 ? 0x1p-14 : 0x1p-11 * fabs(expected);
+    }
+
+    /* Where a value is rounded first, quantising may fairly land one step away. */
+    double error = fabs(actual - expected);
+    if (layer->activation.kind == APN_ACTIVATION_QUANTIZE) {
+        error = fmin(error, fabs(error - layer->activation.alpha));
+    }
+    return is_same_number(actual, expected) || error <= allowed;
 }
 
-static apunn_status compare(const test_case *tested, const apn_gpu_band *band)
+static apunn_status compare(const checker *c, const apn_extent *extent)
 {
-    const apn_extent *extent = &tested->geometry.output;
-    apn_reference call = {.layer = &tested->layer, .geometry = &tested->geometry};
-    memcpy(call.inputs, tested->inputs, sizeof call.inputs);
-    const float *memory = apn_gpu_address(band->output.buffer);
+    const apn_gpu_band *band = &c->band;
+    const unsigned char *memory = apn_gpu_address(band->output.buffer);
+    size_t size = apn_element_bytes(band->output.format.element);
 
-    for (size_t index = 0; index < bytes_of(extent) / sizeof(float); index++) {
-        bool in_tensor = index >= GUARD_FLOATS && index - GUARD_FLOATS < floats_of(extent);
-        apn_place at = place_of(extent, in_tensor ? index - GUARD_FLOATS : 0);
-        uint32_t bits;
-        memcpy(&bits, &memory[index], sizeof bits);
+    for (size_t byte = 0; byte < bytes_of(&band->output, extent); byte++) {
+        size_t index = (byte - GUARD_BYTES) / size;
+        bool in_tensor = byte >= GUARD_BYTES && index < elements_of(extent);
+        apn_place at = place_of(extent, in_tensor ? index : 0);
 
         if (!in_tensor || !holds(band->images, at.image) || !holds(band->rows, at.y)) {
-            if (bits != UINT32_MAX) {
-                return apn_fail(APUNN_ERROR_DEVICE, "float %zu, outside the band, was written",
-                                index);
+            if (memory[byte] != GUARD_BYTE) {
+                return apn_fail(APUNN_ERROR_DEVICE, "byte %zu, outside the band, was written",
+                                byte);
             }
-        } else if (at.channel < extent->channels) {
-            double expected = apn_reference_output(&call, at);
-            if (!is_close(&tested->layer, memory[index], expected)) {
+        } else if (byte % size == 0 && at.channel < extent->channels) {
+            double actual = load_number(memory + GUARD_BYTES, index, band->output.format);
+            double expected = c->expected[without_padding(extent, index)];
+            if (!is_close(c, actual, expected)) {
                 return apn_fail(APUNN_ERROR_DEVICE,
                                 "image %d, row %d, column %d, channel %d is %.9g, not %.9g",
-                                at.image, at.y, at.x, at.channel, memory[index], expected);
+                                at.image, at.y, at.x, at.channel, actual, expected);
             }
         }
     }
@@ -109,53 +156,136 @@ static apn_span any_span(int length)
     return (apn_span){begin, random_between(begin + 1, length)};
 }
 
-static apunn_status check_band(const test_case *tested, apn_solo *solo, apn_form step)
+/* The rows of a stage's input that the band needs, through all the later stages. */
+static apn_span rows_needed(const checker *c, int stage, int input)
 {
-    const apn_geometry *geometry = &tested->geometry;
-    apn_gpu_band *band = &solo->band;
-
-    for (int input = 0; input < tested->layer.input_count; input++) {
-        APN_TRY(fill(solo->queue, &band->input[input], &geometry->input[input],
-                     tested->inputs[input],
-                     apn_layer_rows(&tested->layer, geometry, input, band->rows),
-                     input % 2 ? APN_ACCESS_READ : APN_ACCESS_DEVICE));
+    apn_span rows = c->band.rows;
+    for (int index = c->sequence.count - 1; index >= stage && rows.begin < rows.end; index--) {
+        rows = apn_layer_rows(c->sequence.layers[index], c->sequence.geometries[index],
+                              index > stage ? c->sequence.carried[index] : input, rows);
     }
-    APN_TRY(
-        fill(solo->queue, &band->output, &geometry->output, NULL, band->rows, APN_ACCESS_DEVICE));
+    return rows;
+}
 
-    apn_choice choice = {.variant = (int)step};
-    const apn_sequence sequence = apn_lone_layer(&tested->layer, geometry);
-    APN_TRY(apn_gpu_launch(solo->queue, 0, &sequence, &choice, band));
-    APN_TRY(apn_gpu_hand_over(solo->queue, band->output.buffer, bytes_of(&geometry->output),
+static apunn_status check_band(checker *c, const apn_extent *output, apn_form form)
+{
+    apn_gpu_band *band = &c->band;
+    for (int index = 0; index < c->input_count; index++) {
+        const test_case *stage = &c->tested.stages[c->inputs[index].stage];
+        int input = c->inputs[index].input;
+        APN_TRY(fill(c->queue, &band->input[index], &stage->geometry.input[input],
+                     stage->inputs[input], rows_needed(c, c->inputs[index].stage, input),
+                     index % 2 ? APN_ACCESS_READ : APN_ACCESS_DEVICE));
+    }
+    APN_TRY(fill(c->queue, &band->output, output, NULL, band->rows, APN_ACCESS_DEVICE));
+
+    apn_choice choice = {.variant = (int)form};
+    APN_TRY(apn_gpu_launch(c->queue, 0, &c->sequence, &choice, band));
+    APN_TRY(apn_gpu_hand_over(c->queue, band->output.buffer, bytes_of(&band->output, output),
                               APN_ACCESS_READ));
-    APN_TRY(apn_solo_wait(solo));
-    return compare(tested, band);
+    APN_TRY(apn_gpu_wait(c->queue, c->gpu->options.timeout_ms));
+    return compare(c, output);
 }
 
 /* Every program that can compute this size, whether or not the backend would choose it. */
-static apunn_status check_steps(const test_case *tested, apn_solo *solo)
+static apunn_status check_forms(checker *c)
 {
-    const apn_extent *output = &tested->geometry.output;
+    const apn_recipe *recipe = &c->prepared->recipe;
+    const apn_extent *output = &c->sequence.geometries[c->sequence.count - 1]->output;
 
-    for (apn_form step = 0; step < APN_FORM_COUNT; step++) {
-        const apn_variant *variant = &solo->prepared->recipe.variants[step];
-        if (!variant->local || (step == APN_FORM_CONNECTED && output->height * output->width > 1)) {
+    for (apn_form form = 0; form < APN_FORM_COUNT; form++) {
+        const apn_variant *variant = &recipe->variants[form];
+        bool suits = output->height * output->width == 1 &&
+                     (variant->narrow || c->band.input[0].format.element == APN_FLOAT32);
+        if (!variant->local || (form == APN_FORM_CONNECTED && !suits)) {
             continue;
         }
-        printf("%s %s\n",
-               solo->prepared->recipe.clblast ? "clblast"
-                                              : apn_source_name((apn_source)variant->source),
+        printf("%s %s\n", recipe->clblast ? "clblast" : apn_variant_signature(variant)->name,
                apn_variant_options(variant).text);
 
-        solo->band.images = (apn_span){0, output->images};
-        solo->band.rows = (apn_span){0, output->height};
-        APN_TRY(check_band(tested, solo, step));
+        c->band.images = (apn_span){0, output->images};
+        c->band.rows = (apn_span){0, output->height};
+        APN_TRY(check_band(c, output, form));
 
-        solo->band.images = any_span(output->images);
-        solo->band.rows = any_span(output->height);
-        APN_TRY(check_band(tested, solo, step));
+        c->band.images = any_span(output->images);
+        c->band.rows = any_span(output->height);
+        APN_TRY(check_band(c, output, form));
     }
     return APUNN_OK;
+}
+
+/* ---- Number formats ---- */
+
+static void add_conversions(sequence_case *tested)
+{
+    const apn_layer *layer = &tested->stages[0].layer;
+    if (layer->kind == APN_LAYER_CONVERT) {
+        return;
+    }
+
+    if (tested->count < APN_LONGEST_SEQUENCE && layer->kind != APN_LAYER_CHANNELS &&
+        random_between(0, 2) == 0) {
+        convert_input(tested, random_between(0, layer->input_count - 1));
+    }
+    if (tested->count < APN_LONGEST_SEQUENCE && random_between(0, 2) == 0) {
+        convert_output(tested);
+    }
+}
+
+/* Any format that a plan may give a tensor whose layer names `own`. */
+static apn_number_format any_format(const checker *c, apn_number_format own, bool free_choice)
+{
+    int most = free_choice ? APN_UINT8 : c->style.half ? APN_FLOAT16 : APN_FLOAT32;
+    apn_element element = random_between(APN_FLOAT32, most);
+    if (own.element != APN_FLOAT32) {
+        return own;
+    }
+    return element == APN_UINT8 ? any_bytes() : (apn_number_format){.element = element};
+}
+
+static void choose_formats(checker *c, const apn_choice *choice)
+{
+    for (int stage = 0; stage < c->tested.count; stage++) {
+        test_case *reader = &c->tested.stages[stage];
+        for (int input = 0; input < reader->layer.input_count; input++) {
+            if (!reader->inputs[input]) {
+                continue;
+            }
+
+            int index = c->input_count++;
+            apn_number_format *format = &c->band.input[index].format;
+            *format = any_format(c, reader->layer.input_formats[input],
+                                 index == 0 && choice->reads_any_format);
+            round_input(reader, input, *format);
+            c->inputs[index].stage = stage;
+            c->inputs[index].input = input;
+        }
+    }
+    c->band.output.format = any_format(c, c->sequence.layers[c->tested.count - 1]->format, false);
+}
+
+/* ---- Cases ---- */
+
+/* Fused convolutions are not offered in every style, nor for every window. */
+static apunn_status check_sequence(checker *c)
+{
+    bool may_be_refused = c->tested.count > 1 && c->tested.stages[0].layer.kind == APN_LAYER_CONV;
+    if (c->style.half) {
+        add_conversions(&c->tested);
+    }
+    c->sequence = sequence_of(&c->tested);
+
+    apn_choice choice;
+    const apn_examiner examiner = apn_examiner_of(c->gpu, false);
+    APN_TRY(apn_sequences_prepare(&examiner, &c->style, &c->sequence, 1, &c->prepared));
+    if (!c->prepared || !apn_gpu_backend.choose(c->prepared, &c->sequence, &choice)) {
+        return may_be_refused ? APUNN_OK : apn_fail(APUNN_ERROR_UNSUPPORTED, "it has no kernel");
+    }
+
+    choose_formats(c, &choice);
+    c->expected = work_out(&c->tested);
+    APN_TRY(apn_gpu_queue_open(c->gpu, &c->prepared, 1, &c->queue));
+    return check_forms(c);
 }
 
 static void take_next_route(apn_gpu *gpu)
@@ -165,24 +295,30 @@ static void take_next_route(apn_gpu *gpu)
     } while (!apn_route_offered(gpu, gpu->route));
 }
 
-static bool check_case(apn_gpu *gpu, const apn_style *style, const case_family *family, int number)
+/* A family has a maker of sequences, or else one of lone layers. */
+static bool check_family(const checker *blank, const sequence_family *family,
+                         const case_family *lone, int every)
 {
-    test_case tested = {0};
-    seed_random((uint32_t)number);
-    release_memory(0);
-    family->make(&tested, number);
-    take_next_route(gpu);
+    apunn_status status = APUNN_OK;
+    for (int number = 0; number < family->count && status == APUNN_OK; number += every) {
+        checker c = *blank;
+        seed_random((uint32_t)number);
+        release_memory(0);
+        take_next_route(c.gpu);
+        if (lone) {
+            lone->make(&c.tested.stages[c.tested.count++], number);
+        } else {
+            family->make(&c.tested, number);
+        }
 
-    apn_solo solo = {.layer = &tested.layer, .geometry = tested.geometry};
-    apunn_status status = apn_solo_open(gpu, style, &solo);
-    if (status == APUNN_OK) {
-        status = check_steps(&tested, &solo);
+        status = check_sequence(&c);
+        if (status != APUNN_OK) {
+            fprintf(stderr, "case %d of %s, by route %d: %s\n", number, family->name, c.gpu->route,
+                    apunn_last_error());
+        }
+        apn_gpu_queue_close(c.queue);
+        apn_gpu_release(c.prepared);
     }
-    if (status != APUNN_OK) {
-        fprintf(stderr, "case %d of %s, by route %d: %s\n", number, family->name, gpu->route,
-                apunn_last_error());
-    }
-    apn_solo_close(&solo);
     return status == APUNN_OK;
 }
 
@@ -193,13 +329,15 @@ static bool is_wanted(const char *family, char **names, int count)
             return true;
         }
     }
-    return count == 0 && strcmp(family, "plain") != 0 && strcmp(family, "nan") != 0 &&
-           strcmp(family, "conversion") != 0;
+    return count == 0 && strcmp(family, "plain") != 0;
 }
 
 static apn_style style_for(const apn_gpu *gpu, const char *name, int choice)
 {
-    apn_style style = {.serial = strcmp(name, "lockstep") != 0, .local = gpu->style.local};
+    bool serial = strstr(name, "lockstep") == NULL;
+    apn_style style = apn_style_within(serial, gpu->facts.largest_group, gpu->facts.local_bytes,
+                                       strstr(name, "+global") ? 0 : gpu->facts.largest_constants);
+    style.half = strstr(name, "+narrow") != NULL;
     style.clblast_pointwise = style.clblast_connected = strcmp(name, "clblast") == 0;
 
     for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
@@ -217,7 +355,7 @@ static void print_message(void *user, apunn_log_level level, const char *message
 int main(int count, char **arguments)
 {
     if (count < 4) {
-        fprintf(stderr, "usage: check serial|lockstep|clblast CHOICE EVERY [FAMILY...]\n");
+        fprintf(stderr, "usage: check STYLE CHOICE EVERY [FAMILY...]\n");
         return 2;
     }
 
@@ -231,16 +369,20 @@ int main(int count, char **arguments)
         return 1;
     }
 
-    apn_style style = style_for(gpu, arguments[1], (int)strtol(arguments[2], NULL, 10));
+    const checker blank = {.gpu = gpu,
+                           .style =
+                               style_for(gpu, arguments[1], (int)strtol(arguments[2], NULL, 10)),
+                           .band.tag = APN_UNTAGGED};
     int every = (int)strtol(arguments[3], NULL, 10);
     int failures = 0;
 
-    for (const case_family *family = case_families; family < case_families + case_family_count;
-         family++) {
-        bool going = is_wanted(family->name, arguments + 4, count - 4);
-        for (int number = 0; going && number < family->swept + family->random; number += every) {
-            going = check_case(gpu, &style, family, number);
-            failures += !going;
+    for (int index = 0; index < case_family_count + fused_family_count; index++) {
+        const case_family *lone = index < case_family_count ? &case_families[index] : NULL;
+        const sequence_family family =
+            lone ? (sequence_family){lone->name, NULL, lone->swept + lone->random}
+                 : fused_families[index - case_family_count];
+        if (is_wanted(family.name, arguments + 4, count - 4)) {
+            failures += !check_family(&blank, &family, lone, every);
         }
     }
 

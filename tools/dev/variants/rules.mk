@@ -4,5 +4,5 @@ OPENCL_VARIANTS = $(BUILD)/tools/dev/variants/variants
 
 TEST_PROGRAMS += $(OPENCL_VARIANTS)
 
-$(OPENCL_VARIANTS): $(OPENCL_VARIANTS).o $(BUILD)/engine/opencl/recipe.o
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+$(OPENCL_VARIANTS): $(OPENCL_VARIANTS).o $(patsubst %,$(BUILD)/engine/opencl/%.o,fit fuse pack recipe variant)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIB_LIBS) -o $@

@@ -1,0 +1,119 @@
+/* The activations, applied to vectors in registers. */
+#include "vector.cl"
+
+/* The activations after PRelu are too long to repeat for each register of a tile, so a loop takes
+ * one piece at a time. A piece is small on a GPU, to leave registers for the rest of the tile. */
+#if SERIAL || CHANNELS == 4
+typedef vector piece;
+#define PIECES 1
+#define first_piece(v) (v)
+#define shift_in(v, last) (last)
+#else
+typedef float4 piece;
+#define PIECES QUADS
+#define first_piece(v) (v).s0123
+#if CHANNELS == 16
+#define shift_in(v, last) (vector)((v).s4567, (v).hi, last)
+#else
+#define shift_in(v, last) (vector)((v).hi, last)
+#endif
+#endif
+
+/* The activations that need an exponential share one, to keep every program quick to build. */
+INLINE piece activate_smoothly(apn_cl_activation f, piece x)
+{
+    piece size = fabs(x);
+    piece e = exp(f.kind == APN_CL_GELU   ? -0.5f * x * x
+                  : f.kind == APN_CL_TANH ? -2 * size
+                                          : -size);
+
+    switch (f.kind) {
+    case APN_CL_SIGMOID:
+    case APN_CL_SILU:
+        return (f.kind == APN_CL_SILU ? x : 1.0f) * (x < 0 ? e : 1.0f) / (1 + e);
+    case APN_CL_TANH: {
+        piece series = x * mad(x * x, mad(x * x, 2.0f / 15, -1.0f / 3), 1.0f);
+        return size < 0.1f ? series : (x < 0 ? e - 1 : 1 - e) / (1 + e);
+    }
+    case APN_CL_ELU: {
+        piece series = x * mad(x, mad(x, 1.0f / 6, 0.5f), 1.0f);
+        return f.beta * (x < 0 ? f.alpha * (size < 0.01f ? series : e - 1) : x);
+    }
+    case APN_CL_SOFTPLUS: {
+        /* log(1 + e) is 2 atanh(s), with s at most a third. */
+        piece s = e / (2 + e);
+        piece square = s * s;
+        piece series = mad(square, mad(square, 1.0f / 11, 1.0f / 9), 1.0f / 7);
+        series = mad(square, mad(square, mad(square, series, 1.0f / 5), 1.0f / 3), 1.0f);
+        return mad(2 * s, series, x > 0 ? x : 0.0f);
+    }
+    case APN_CL_MISH: {
+        piece above = x < 0 ? e * (e + 2) : 1 + 2 * e;
+        return x * above / (above + (x < 0 ? 2.0f : 2 * e * e));
+    }
+    default: {
+        /* Gelu, with erfc from Abramowitz and Stegun 7.1.26: within 1.5e-7. */
+        piece t = 1 / mad(size, 0.3275911f * M_SQRT1_2_F, 1.0f);
+        piece series = mad(t, mad(t, 1.061405429f, -1.453152027f), 1.421413741f);
+        piece tail = 0.5f * e * t * mad(t, mad(t, series, -0.284496736f), 0.254829592f);
+        return x * (x < 0 ? tail : 1 - tail);
+    }
+    }
+}
+
+INLINE piece activate_long(apn_cl_activation f, piece x)
+{
+    if (f.kind <= APN_CL_HARD_SWISH) {
+        piece line = mad(x, f.alpha, f.beta);
+        return (f.kind == APN_CL_HARD_SWISH ? x : 1.0f) * LIMIT(line, 0.0f, 1.0f);
+    }
+    if (f.kind == APN_CL_QUANTIZE) {
+        piece level = rint(x / f.alpha);
+        return f.alpha * LIMIT(level, f.beta, f.beta + 255);
+    }
+    return activate_smoothly(f, x);
+}
+
+/* Applies any activation but PRelu to PIXELS vectors. */
+INLINE void activate_without_slopes(apn_cl_activation f, vector *values)
+{
+    if (f.kind == APN_CL_CLAMP) {
+#pragma unroll
+        for (int p = 0; p < PIXELS; p++) {
+            values[p] = values[p] < f.alpha ? f.alpha : values[p];
+            values[p] = values[p] > f.beta ? f.beta : values[p];
+        }
+    }
+
+    /* The pieces are rotated rather than indexed, so that they can stay in registers. The number
+     * of turns is no constant, since Mesa 26 would unroll the loop whatever the pragma says. */
+    int turns = f.kind > APN_CL_PRELU ? PIXELS * PIECES : 0;
+
+#pragma unroll 1
+    for (int turn = 0; turn < turns; turn++) {
+        piece done = activate_long(f, first_piece(values[0]));
+
+#pragma unroll
+        for (int p = 0; p + 1 < PIXELS; p++) {
+            values[p] = shift_in(values[p], first_piece(values[p + 1]));
+        }
+        values[PIXELS - 1] = shift_in(values[PIXELS - 1], done);
+    }
+}
+
+INLINE vector apply_slopes(vector x, vector slopes)
+{
+    return x < 0 ? x * slopes : x;
+}
+
+/* The vectors are the same channels of PIXELS pixels. */
+INLINE void activate(apn_cl_activation f, vector *values, WEIGHTS float *slopes)
+{
+    if (f.kind == APN_CL_PRELU) {
+#pragma unroll
+        for (int p = 0; p < PIXELS; p++) {
+            values[p] = apply_slopes(values[p], load_constants(slopes));
+        }
+    }
+    activate_without_slopes(f, values);
+}
