@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,8 +100,28 @@ void apn_buffer_free(apn_buffer *buffer)
     *buffer = (apn_buffer){0};
 }
 
-/* First fit in the order of creation, so that the same requests land in the same places again. */
-static struct apn_chunk *chunk_with_room(apn_region *region, size_t bytes)
+static void free_chunks(struct apn_chunk **link)
+{
+    while (*link) {
+        struct apn_chunk *next = (*link)->next;
+        apn_free(*link);
+        *link = next;
+    }
+}
+
+/* Puts a new chunk at `link`. */
+static struct apn_chunk *add_chunk(struct apn_chunk **link, size_t capacity, size_t used)
+{
+    struct apn_chunk *chunk = apn_alloc_raw(APN_ALIGNMENT + capacity, 1);
+    if (chunk) {
+        *chunk = (struct apn_chunk){*link, capacity, used};
+        *link = chunk;
+    }
+    return chunk;
+}
+
+/* For a region that only grows: first fit, in the order of creation. */
+static struct apn_chunk *first_with_room(apn_region *region, size_t bytes)
 {
     size_t held = 0;
     struct apn_chunk **link = &region->chunks;
@@ -114,12 +133,26 @@ static struct apn_chunk *chunk_with_room(apn_region *region, size_t bytes)
     }
 
     size_t usual = APN_MAX(APN_CLAMP(held, SMALLEST_CHUNK, LARGEST_CHUNK_STEP), held / 8);
-    size_t capacity = APN_MAX(bytes, usual);
-    *link = apn_alloc_raw(APN_ALIGNMENT + capacity, 1);
-    if (*link) {
-        **link = (struct apn_chunk){.capacity = capacity};
+    return add_chunk(link, APN_MAX(bytes, usual), 0);
+}
+
+/* For a region that is reused: the first chunk has room for all that has been handed out, though
+ * what came before the chunk leaves its place untouched. So a reset needs no other chunk, and no
+ * round of requests that has been served once allocates again. */
+static struct apn_chunk *one_for_all(apn_region *region, size_t bytes)
+{
+    size_t capacity = region->chunks ? region->chunks->capacity : 0;
+    size_t needed = region->used + bytes;
+    if (region->chunks && needed <= capacity) {
+        return region->chunks;
     }
-    return *link;
+
+    if (region->used == 0) {
+        free_chunks(&region->chunks);
+    }
+    size_t usual = APN_MAX(capacity + capacity / 2, SMALLEST_CHUNK);
+    usual = region->limit ? APN_MIN(usual, region->limit) : usual;
+    return add_chunk(&region->chunks, APN_MAX(needed, usual), region->used);
 }
 
 void *apn_region_alloc_raw(apn_region *region, size_t count, size_t size)
@@ -135,7 +168,8 @@ void *apn_region_alloc_raw(apn_region *region, size_t count, size_t size)
         return NULL;
     }
 
-    struct apn_chunk *chunk = chunk_with_room(region, bytes);
+    struct apn_chunk *chunk =
+        region->is_reused ? one_for_all(region, bytes) : first_with_room(region, bytes);
     if (!chunk) {
         return NULL;
     }
@@ -160,18 +194,16 @@ char *apn_region_text(apn_region *region, const char *text, size_t length)
 
 void apn_region_reset(apn_region *region)
 {
-    for (struct apn_chunk *chunk = region->chunks; chunk; chunk = chunk->next) {
-        chunk->used = 0;
+    if (region->chunks) {
+        free_chunks(&region->chunks->next);
+        region->chunks->used = 0;
     }
     region->used = 0;
+    region->is_reused = true;
 }
 
 void apn_region_free(apn_region *region)
 {
-    while (region->chunks) {
-        struct apn_chunk *next = region->chunks->next;
-        apn_free(region->chunks);
-        region->chunks = next;
-    }
+    free_chunks(&region->chunks);
     region->used = 0;
 }

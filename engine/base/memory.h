@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 
+#include <stdbool.h>
+
 /* All memory is aligned to APN_ALIGNMENT and may be read for APN_SLACK bytes past its end. */
 enum { APN_ALIGNMENT = 64, APN_SLACK = 64 };
 
@@ -26,15 +28,17 @@ void apn_buffer_free(apn_buffer *buffer);
 /* Many allocations that are freed together. All zeros is an empty one. */
 typedef struct apn_region {
     struct apn_chunk *chunks;
-    size_t used;  /* bytes handed out since the last reset */
-    size_t limit; /* on `used`; 0: none */
+    size_t used;    /* bytes handed out since the last reset */
+    size_t limit;   /* on `used`; 0: none */
+    bool is_reused; /* it has been reset */
 } apn_region;
 
 void *apn_region_alloc(apn_region *region, size_t count, size_t size); /* zeroed */
 void *apn_region_alloc_raw(apn_region *region, size_t count, size_t size);
 char *apn_region_text(apn_region *region, const char *text, size_t length);
 
-/* Forgets the contents but keeps the memory: the same requests again allocate nothing. */
+/* Forgets the contents, and keeps one block. A region that is reset before its first use too
+ * allocates only when it hands out more than ever before. */
 void apn_region_reset(apn_region *region);
 void apn_region_free(apn_region *region);
 

@@ -44,6 +44,14 @@ static void a_region_gives_the_same_memory_after_a_reset(void **state)
 {
     (void)state;
     apn_region region = {0};
+    apn_region_reset(&region);
+    for (size_t i = 0; i < 20; i++) {
+        assert_non_null(apn_region_alloc(&region, i * i, 1001));
+    }
+
+    /* One block is left, and it holds all of that. */
+    apn_region_reset(&region);
+    const void *block = region.chunks;
     void *first_time[20];
     for (size_t i = 0; i < 20; i++) {
         first_time[i] = apn_region_alloc(&region, i * i, 1001);
@@ -54,6 +62,8 @@ static void a_region_gives_the_same_memory_after_a_reset(void **state)
     for (size_t i = 0; i < 20; i++) {
         assert_ptr_equal(apn_region_alloc(&region, i * i, 1001), first_time[i]);
     }
+
+    assert_ptr_equal(region.chunks, block);
 
     assert_null(apn_region_alloc(&region, SIZE_MAX / 2, 3));
     region.limit = region.used + 100;
