@@ -11,13 +11,13 @@
 
 enum { ALIGNMENT = 64, MOST_BLOCKS = 1500 };
 
-static void check_packing(int count, unsigned seed)
+static void check_packing(int count, int longest_life, unsigned seed)
 {
     static apn_tenant tenants[MOST_BLOCKS];
     static uint64_t offsets[MOST_BLOCKS];
     for (int i = 0; i < count; i++) {
         uint64_t bytes = 1 + (uint64_t)rand_r(&seed) % (1U << rand_r(&seed) % 20);
-        tenants[i] = (apn_tenant){bytes, i, i + rand_r(&seed) % 6, &offsets[i], NULL};
+        tenants[i] = (apn_tenant){bytes, i, i + rand_r(&seed) % longest_life, &offsets[i], NULL};
     }
 
     uint64_t size = apn_arena_pack(tenants, count, ALIGNMENT);
@@ -43,20 +43,27 @@ static void live_blocks_never_overlap_and_dead_ones_are_reused(void **state)
 {
     (void)state;
     for (unsigned seed = 0; seed < 100; seed++) {
-        check_packing((int)seed, seed);
+        check_packing((int)seed, 6, seed);
     }
 }
 
 static void more_blocks_than_are_sorted_pack_as_well(void **state)
 {
     (void)state;
-    check_packing(MOST_BLOCKS, 1);
+    check_packing(MOST_BLOCKS, 6, 1);
+}
+
+static void more_live_blocks_than_are_remembered_never_overlap(void **state)
+{
+    (void)state;
+    check_packing(MOST_BLOCKS, 2 * MOST_BLOCKS, 1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_blocks_never_overlap_and_dead_ones_are_reused),
+        cmocka_unit_test(more_live_blocks_than_are_remembered_never_overlap),
         cmocka_unit_test(more_blocks_than_are_sorted_pack_as_well),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
