@@ -244,12 +244,30 @@ typedef struct apunn_tensor {
     int zero_point;
 } apunn_tensor;
 
-/* Reads an ONNX file. External data must lie inside the file's folder. */
+/* Reads an ONNX file. External data must lie inside the file's folder or, if the file is a link,
+ * inside that of its target. */
 APUNN_API apunn_status apunn_model_load(const char *path, apunn_model **model);
 
 /* The same from memory, which is not needed after the call. `name` is for messages, or NULL. */
 APUNN_API apunn_status apunn_model_load_memory(const void *bytes, size_t size, const char *name,
                                                apunn_model **model);
+
+typedef struct apunn_model_options {
+    size_t size;
+    const void *bytes; /* unless NULL, the model is read from here, and `path` only names it */
+    size_t byte_count;
+
+    /* Names of optional inputs for which the caller will give values. They follow the model's other
+     * inputs in this order, and like those must be set for every run. */
+    const char *const *overrides;
+    size_t override_count;
+} apunn_model_options;
+
+APUNN_API void apunn_model_defaults(apunn_model_options *options, size_t size);
+
+/* Either of the above, with options, which may be NULL and are not needed after the call. */
+APUNN_API apunn_status apunn_model_load_with(const char *path, const apunn_model_options *options,
+                                             apunn_model **model);
 APUNN_API void apunn_model_close(apunn_model *model);
 
 /* Declarations last as long as the model; an index out of range gives NULL. A declared height,
@@ -258,6 +276,11 @@ APUNN_API size_t apunn_model_input_count(const apunn_model *model);
 APUNN_API size_t apunn_model_output_count(const apunn_model *model);
 APUNN_API const apunn_tensor *apunn_model_input(const apunn_model *model, size_t index);
 APUNN_API const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index);
+
+/* An optional input has a default in the file: an initializer of the same name. It is a constant,
+ * and is not among the inputs above, unless the model was loaded with it in `overrides`. */
+APUNN_API size_t apunn_model_optional_input_count(const apunn_model *model);
+APUNN_API const apunn_tensor *apunn_model_optional_input(const apunn_model *model, size_t index);
 
 /* The first thing that a graph does to a picture: (value - mean) * scale, for each of the input's
  * channels in turn. A grey picture's one channel is given three times. */

@@ -26,7 +26,7 @@ typedef struct apn_value {
     int last_reader; /* a node, node_count for a graph output, or APN_ABSENT; likewise */
 } apn_value;
 
-/* An ONNX attribute. A single number is a list of one. */
+/* An operator's attribute. A single number is a list of one. */
 typedef struct apn_attribute {
     const char *name;
     size_t count; /* of `ints` or `floats`, whichever is not NULL */
@@ -55,9 +55,14 @@ typedef struct apn_graph {
     void *file;        /* but for the constants that were left in these bytes; may be NULL */
     apn_value *values;
     apn_node *nodes;
-    int *inputs; /* without the initializers that a file lists as inputs */
+    int *inputs;
     int *outputs;
     int value_count, node_count, input_count, output_count;
+
+    /* The declarations of the inputs that have a default, which is a constant unless overridden. */
+    apn_value *optional_inputs;
+    int optional_input_count;
+
     apn_buffer value_storage, node_storage;
 } apn_graph;
 

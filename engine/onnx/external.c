@@ -48,7 +48,16 @@ static apunn_status fail_with_errno(void)
     return apn_fail(errno == ENOMEM ? APUNN_ERROR_MEMORY : APUNN_ERROR_FILE, "%s", strerror(errno));
 }
 
-/* Follows every link and "..", and only then looks at where the file is. */
+/* Whether `path` lies in the folder of `file`, or below it. Both are absolute, and free of links.
+ */
+static bool is_beside(const char *path, const char *file)
+{
+    size_t folder_length = (size_t)(strrchr(file, '/') - file) + 1;
+    return strncmp(path, file, folder_length) == 0;
+}
+
+/* Follows every link and "..", and only then looks at where the file is. A model that is a link has
+ * two folders: a Hugging Face cache links both it and its data into a second one. */
 static apunn_status resolve(const char *model, const char *location, char path[PATH_MAX])
 {
     char joined[PATH_MAX], folder[PATH_MAX];
@@ -59,18 +68,18 @@ static apunn_status resolve(const char *model, const char *location, char path[P
         return fail_with_errno();
     }
 
-    if (snprintf(joined, sizeof joined, "%s/%s", folder, location) >= (int)sizeof joined) {
+    const char *prefix = folder[1] ? folder : "";
+    if (snprintf(joined, sizeof joined, "%s/%s", prefix, location) >= (int)sizeof joined) {
         return apn_fail(APUNN_ERROR_FILE, "the path is too long");
     }
     if (location[0] != '/' && !realpath(joined, path)) {
         return fail_with_errno();
     }
 
-    size_t common = folder[1] ? strlen(folder) : 0;
-    if (location[0] == '/' || strncmp(path, folder, common) != 0 || path[common] != '/') {
-        return apn_fail(APUNN_ERROR_FILE, "it is not inside the model's folder");
-    }
-    return APUNN_OK;
+    joined[strlen(prefix) + 1] = '\0';
+    bool is_inside = location[0] != '/' && (is_beside(path, joined) ||
+                                            (realpath(model, folder) && is_beside(path, folder)));
+    return is_inside ? APUNN_OK : apn_fail(APUNN_ERROR_FILE, "it is not inside the model's folder");
 }
 
 static apunn_status read_range(int file, const reference *data, apn_region *region, void **bytes)
@@ -130,7 +139,7 @@ apunn_status apn_import_external(apn_importer *importer, apn_wire message, size_
     if (!found.location[0] || found.length != size) {
         return apn_fail(APUNN_ERROR_FORMAT, "external data has no location or the wrong length");
     }
-    if (!importer->path) {
+    if (!importer->options->path) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "a model in memory cannot have external data");
     }
 
@@ -139,7 +148,7 @@ apunn_status apn_import_external(apn_importer *importer, apn_wire message, size_
         return apn_fail(APUNN_ERROR_LIMIT, "with its external data the model is larger than 2 GiB");
     }
 
-    apunn_status status = read_file(importer->path, &found, region, data);
+    apunn_status status = read_file(importer->options->path, &found, region, data);
     if (status != APUNN_OK) {
         return apn_fail(status, "external data \"%.200s\": %s", found.location, apunn_last_error());
     }

@@ -65,156 +65,150 @@ static apunn_status read_initializers(apn_importer *importer, apn_wire message)
     return APUNN_OK;
 }
 
-static apunn_status make_list(apn_graph *graph, apn_wire message, uint32_t field, int **list)
+static apunn_status read_input(apn_importer *importer, apn_wire message, int value)
 {
-    size_t count = apn_wire_count(message, field);
-    if (count > APN_MAX_NODES) {
-        return apn_fail(APUNN_ERROR_LIMIT, "the graph has more than %d inputs or outputs",
-                        APN_MAX_NODES);
+    apn_tensor declared;
+    APN_TRY(apn_import_declaration(importer, message, &declared));
+    if (declared.type == APUNN_TYPE_NONE) {
+        return apn_fail(APUNN_ERROR_FORMAT, "it has no type");
+    }
+    return apn_graph_add_input(importer->graph, value, &declared);
+}
+
+/* The initializer says what the input's own declaration does not. */
+static apunn_status read_optional_input(apn_importer *importer, apn_wire message, int value)
+{
+    apn_graph *graph = importer->graph;
+    apn_value *optional = &graph->optional_inputs[graph->optional_input_count++];
+    *optional = graph->values[value];
+    optional->tensor.data = NULL;
+
+    apn_tensor declared;
+    apunn_status status = apn_import_declaration(importer, message, &declared);
+    if (status == APUNN_OK && declared.type != APUNN_TYPE_NONE) {
+        optional->tensor = declared;
+    }
+    return status == APUNN_ERROR_MEMORY ? status : APUNN_OK;
+}
+
+/* `places` has, for each of the first `known` values, its place among the optional inputs plus 1.
+ */
+static apunn_status override(apn_importer *importer, const char *name, const int *places, int known)
+{
+    apn_graph *graph = importer->graph;
+    int value;
+    APN_TRY(apn_import_name(importer, apn_wire_of_text(name), &value));
+    if (value == APN_ABSENT || value >= known || places[value] == 0) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the model has no optional input named \"%.200s\"",
+                        name);
+    }
+    if (graph->values[value].phase != APN_PHASE_LOAD) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "\"%.200s\" is overridden twice", name);
     }
 
-    *list = apn_region_alloc(&graph->region, count, sizeof(int));
-    return *list ? APUNN_OK : APUNN_ERROR_MEMORY;
+    graph->values[value].phase = APN_PHASE_RUN;
+    graph->values[value].tensor = (apn_tensor){.rank = -1};
+    return apn_graph_add_input(graph, value, &graph->optional_inputs[places[value] - 1].tensor);
 }
 
-/* Joins a value inside the graph to a new one of the same name on its border: by a Cast to `type`,
- * or without one by an Identity. */
-static apunn_status add_border(apn_graph *graph, int inner, bool is_input, apunn_type type,
-                               int *border)
-{
-    const char *name = graph->values[inner].name;
-    apn_node *node;
-    APN_TRY(apn_graph_add_value(graph, name, border));
-    APN_TRY(apn_graph_add_node(graph, apn_op_find(type ? "Cast" : "Identity"), name, 1, 1, &node));
-
-    node->inputs[0] = is_input ? *border : inner;
-    node->outputs[0] = is_input ? inner : *border;
-    apn_cast_params params = {type};
-    return type ? apn_keep_params(graph, node, &params, sizeof params) : APUNN_OK;
-}
-
+/* An input that has an initializer is optional, and is a constant unless it is overridden. */
 static apunn_status read_inputs(apn_importer *importer, apn_wire message)
 {
     apn_graph *graph = importer->graph;
-    APN_TRY(make_list(graph, message, GRAPH_INPUT, &graph->inputs));
+    int initializers = graph->value_count;
+    size_t count = APN_MIN(apn_wire_count(message, GRAPH_INPUT), (size_t)initializers);
+    int *places = apn_region_alloc(&importer->scratch, (size_t)initializers, sizeof *places);
+    graph->optional_inputs = apn_region_alloc_raw(&graph->region, count, sizeof(apn_value));
+    if (!places || !graph->optional_inputs) {
+        return APUNN_ERROR_MEMORY;
+    }
 
     for (apn_field field; apn_wire_next_of(&message, GRAPH_INPUT, &field);) {
         int value;
         APN_TRY(read_named(importer, field.bytes, VALUE_NAME, "input", &value));
-        if (graph->values[value].phase == APN_PHASE_LOAD) {
-            continue;
+        if (value >= initializers) {
+            APN_TRY(blame_value(graph, "input", value, read_input(importer, field.bytes, value)));
+        } else if (places[value] == 0) {
+            APN_TRY(read_optional_input(importer, field.bytes, value));
+            places[value] = graph->optional_input_count;
         }
+    }
 
-        apn_tensor declared;
-        APN_TRY(blame_value(graph, "input", value, apn_import_declaration(field.bytes, &declared)));
-        if (declared.type == APUNN_TYPE_NONE) {
-            return blame_value(graph, "input", value,
-                               apn_fail(APUNN_ERROR_FORMAT, "it has no type"));
-        }
-
-        if (declared.type == APUNN_TYPE_FLOAT16) {
-            APN_TRY(add_border(graph, value, true, APUNN_TYPE_FLOAT32, &value));
-        }
-        graph->values[value].tensor = declared;
-        graph->inputs[graph->input_count++] = value;
+    for (size_t i = 0; i < importer->options->override_count; i++) {
+        APN_TRY(override(importer, importer->options->overrides[i], places, initializers));
     }
     return APUNN_OK;
 }
 
-/* Each output is written by a node, and is no other output. A value that has a type already is a
- * constant, an input or an earlier output. */
 static apunn_status read_outputs(apn_importer *importer, apn_wire message)
 {
     apn_graph *graph = importer->graph;
-    APN_TRY(make_list(graph, message, GRAPH_OUTPUT, &graph->outputs));
-
     for (apn_field field; apn_wire_next_of(&message, GRAPH_OUTPUT, &field);) {
         int value;
         apn_tensor declared;
         APN_TRY(read_named(importer, field.bytes, VALUE_NAME, "output", &value));
-        APN_TRY(
-            blame_value(graph, "output", value, apn_import_declaration(field.bytes, &declared)));
-
-        bool narrowed = declared.type == APUNN_TYPE_FLOAT16;
-        if (narrowed || graph->values[value].tensor.type != APUNN_TYPE_NONE) {
-            APN_TRY(add_border(graph, value, false, narrowed ? declared.type : APUNN_TYPE_NONE,
-                               &value));
-        }
-
-        declared.type = declared.type ? declared.type : APUNN_TYPE_FLOAT32;
-        graph->values[value].tensor = declared;
-        graph->outputs[graph->output_count++] = value;
-    }
-    return graph->output_count ? APUNN_OK
-                               : apn_fail(APUNN_ERROR_FORMAT, "the graph has no outputs");
-}
-
-static apunn_status parse_nodes(apn_graph *graph)
-{
-    for (int index = 0; index < graph->node_count; index++) {
-        apn_node *node = &graph->nodes[index];
-        if (node->op->parse && !node->params) {
-            APN_TRY(apn_node_blame(node, node->op->parse(graph, node)));
-        }
+        APN_TRY(blame_value(graph, "output", value,
+                            apn_import_declaration(importer, field.bytes, &declared)));
+        APN_TRY(apn_graph_add_output(graph, value, &declared));
     }
     return APUNN_OK;
 }
 
 static apunn_status read_model(apn_importer *importer, apn_wire model)
 {
-    apn_field graph = apn_wire_find(model, MODEL_GRAPH);
-    if (graph.kind != APN_WIRE_BYTES) {
-        return apn_fail(APUNN_ERROR_FORMAT, "not an ONNX model: it has no graph");
+    apn_field graph;
+    APN_TRY(apn_import_message(importer, model, MODEL_GRAPH, &graph));
+    if (!graph.number) {
+        return APUNN_ERROR_FORMAT;
     }
+    importer->has_graph = true;
 
     read_opset(importer, model);
     APN_TRY(apn_import_check_nodes(graph.bytes));
+    APN_TRY(apn_graph_reserve_borders(importer->graph, apn_wire_count(graph.bytes, GRAPH_INPUT),
+                                      apn_wire_count(graph.bytes, GRAPH_OUTPUT)));
     APN_TRY(read_initializers(importer, graph.bytes));
     APN_TRY(read_inputs(importer, graph.bytes));
     APN_TRY(apn_import_nodes(importer, graph.bytes));
     APN_TRY(read_outputs(importer, graph.bytes));
-    if (importer->damaged) {
-        return APUNN_ERROR_FORMAT;
-    }
-
-    APN_TRY(apn_order_nodes(importer->graph));
-    return parse_nodes(importer->graph);
+    return importer->damaged ? APUNN_ERROR_FORMAT : apn_graph_finish(importer->graph);
 }
 
-apunn_status apn_onnx_import(const void *bytes, size_t size, const char *path, apn_graph *graph)
+apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_options *options,
+                             apn_graph *graph)
 {
-    static const char pointer[] = "version https://git-lfs";
     if (size == 0) {
         return apn_fail(APUNN_ERROR_FORMAT, "not an ONNX model: it is empty");
     }
     if (size > APN_MAX_MODEL_BYTES) {
         return apn_fail(APUNN_ERROR_LIMIT, "the model is larger than 2 GiB");
     }
-    if (size >= sizeof pointer && memcmp(bytes, pointer, sizeof pointer - 1) == 0) {
-        return apn_fail(APUNN_ERROR_FORMAT, "not an ONNX model, but a Git LFS pointer to one");
-    }
 
-    apn_importer importer = {.graph = graph, .path = path, .bytes = size, .opset = 1};
+    apn_importer importer = {
+        .graph = graph, .options = options, .bytes = size, .file_size = size, .opset = 1};
     const uint8_t *start = bytes;
     apunn_status status = read_model(&importer, (apn_wire){start, start + size, &importer.damaged});
+
+    /* Whatever else went wrong followed from these. */
+    if (importer.damaged) {
+        status = apn_refuse_other_file(bytes, size, ", or one that is damaged or cut short");
+    } else if (!importer.has_graph && status == APUNN_ERROR_FORMAT) {
+        status = apn_refuse_other_file(bytes, size, ": it has no graph");
+    }
+
     apn_free(importer.slots);
     apn_region_free(&importer.halves);
+    apn_region_free(&importer.scratch);
     if (!importer.uses_file) {
         apn_free(graph->file);
         graph->file = NULL;
     }
-
-    /* Whatever else went wrong followed from this. */
-    if (importer.damaged) {
-        return apn_fail(APUNN_ERROR_FORMAT,
-                        "not an ONNX model, or one that is damaged or cut short");
-    }
     return status;
 }
 
-apunn_status apn_onnx_import_file(const char *path, apn_graph *graph)
+apunn_status apn_onnx_import_file(const apn_import_options *options, apn_graph *graph)
 {
     size_t size;
-    APN_TRY(apn_file_read(path, APN_MAX_MODEL_BYTES - 1, &graph->file, &size));
-    return apn_onnx_import(graph->file, size, path, graph);
+    APN_TRY(apn_file_read(options->path, APN_MAX_MODEL_BYTES - 1, &graph->file, &size));
+    return apn_onnx_import(graph->file, size, options, graph);
 }

@@ -2,6 +2,7 @@
 #ifndef APN_IMPORTER_H
 #define APN_IMPORTER_H
 
+#include "graph/builder.h"
 #include "graph/ops/family.h"
 #include "onnx/import.h"
 #include "onnx/wire.h"
@@ -10,12 +11,14 @@ enum { APN_MAX_VALUES = 10 * APN_MAX_NODES };
 
 typedef struct apn_importer {
     apn_graph *graph;
-    const char *path; /* or NULL */
-    uint64_t bytes;   /* of the file and of the external data read so far */
+    const apn_import_options *options;
+    uint64_t bytes; /* of the file and of the external data read so far */
     int opset;
-    bool damaged;
-    bool uses_file;    /* a constant lies in graph->file */
-    apn_region halves; /* a float16 tensor before it is widened */
+    bool damaged, has_graph;
+    size_t file_size;
+    bool uses_file;     /* a constant lies in graph->file */
+    apn_region halves;  /* a float16 tensor before it is widened */
+    apn_region scratch; /* lasts until the import ends */
 
     /* An open hash table of the values that the file names, each as its index plus 1. */
     int *slots;
@@ -25,6 +28,13 @@ typedef struct apn_importer {
 static inline bool apn_is_standard_domain(apn_wire domain)
 {
     return apn_wire_size(domain) == 0 || apn_wire_equals(domain, "ai.onnx");
+}
+
+/* The message in a field that is not repeated, as apn_wire_merge gives it. */
+static inline apunn_status apn_import_message(apn_importer *importer, apn_wire parent,
+                                              uint32_t number, apn_field *field)
+{
+    return apn_wire_merge(parent, number, &importer->scratch, field);
 }
 
 /* ---- names.c --------------------------------------------------------------------------------- */
@@ -45,7 +55,7 @@ apunn_status apn_import_external(apn_importer *importer, apn_wire message, size_
                                  apn_region *region, void **data);
 
 /* Reads the type and shape that a ValueInfoProto declares. An output need not declare any. */
-apunn_status apn_import_declaration(apn_wire message, apn_tensor *tensor);
+apunn_status apn_import_declaration(apn_importer *importer, apn_wire message, apn_tensor *tensor);
 
 /* ---- nodes.c --------------------------------------------------------------------------------- */
 
@@ -55,22 +65,16 @@ apunn_status apn_import_nodes(apn_importer *importer, apn_wire graph);
 /* Refuses a graph with too many nodes or with unsupported operators, naming all of those. */
 apunn_status apn_import_check_nodes(apn_wire graph);
 
-/* Checks the node's inputs and outputs against its entry. */
-apunn_status apn_check_links(const apn_node *node);
-
-/* Gives a value its contents, unless it has some already. */
-apunn_status apn_import_constant(apn_graph *graph, int value, const apn_tensor *tensor);
-
 /* ---- rewrite.c ------------------------------------------------------------------------------- */
 
 /* Operators that are spelled out in others. Their entries have names and counts only. */
 const apn_op *apn_rewrite_find(const char *name);
 apunn_status apn_rewrite(apn_graph *graph, const apn_node *node);
 
-/* ---- order.c --------------------------------------------------------------------------------- */
+/* ---- other_files.c --------------------------------------------------------------------------- */
 
-/* Checks that each value that is read has one source, and puts the nodes in an order of execution,
- * which is the file's if that is one. */
-apunn_status apn_order_nodes(apn_graph *graph);
+/* Fails for bytes that are no ONNX model, and says what they are if that is known, or else `cause`.
+ */
+apunn_status apn_refuse_other_file(const void *bytes, size_t size, const char *cause);
 
 #endif

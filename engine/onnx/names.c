@@ -43,8 +43,7 @@ static apunn_status grow_table(apn_importer *importer)
     for (size_t i = 0; i < old_count; i++) {
         if (old[i]) {
             const char *text = importer->graph->values[old[i] - 1].name;
-            const uint8_t *start = (const uint8_t *)text;
-            *find_slot(importer, (apn_wire){start, start + strlen(text), NULL}) = old[i];
+            *find_slot(importer, apn_wire_of_text(text)) = old[i];
         }
     }
     apn_free(old);

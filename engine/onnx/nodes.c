@@ -109,7 +109,7 @@ apunn_status apn_import_check_nodes(apn_wire graph)
 
 /* ---- Attributes ------------------------------------------------------------------------------ */
 
-/* A single number that is left out is 0, as writers of proto3 omit that. */
+/* Of a single number the last counts. One that is left out is 0, as writers of proto3 omit that. */
 static apunn_status read_numbers(apn_region *region, apn_wire message, uint32_t field,
                                  apn_attribute *attribute)
 {
@@ -118,16 +118,18 @@ static apunn_status read_numbers(apn_region *region, apn_wire message, uint32_t 
     apn_numbers numbers =
         apn_numbers_of(message, field, floats ? APN_WIRE_FIXED32 : APN_WIRE_VARINT);
     size_t count = apn_numbers_count(numbers);
-    attribute->count = APN_MAX(count, field <= ATTRIBUTE_INT ? 1u : 0u);
+    bool single = field <= ATTRIBUTE_INT;
+    attribute->count = single ? 1 : count;
 
-    void *data = apn_region_alloc(region, attribute->count, width);
+    char *data = apn_region_alloc(region, APN_MAX(count, 1), width);
     if (!data) {
         return APUNN_ERROR_MEMORY;
     }
 
     apn_numbers_read(numbers, data, width);
-    attribute->floats = floats ? data : NULL;
-    attribute->ints = floats ? NULL : data;
+    const void *first = single && count > 1 ? data + (count - 1) * width : data;
+    attribute->floats = floats ? first : NULL;
+    attribute->ints = floats ? NULL : first;
     return APUNN_OK;
 }
 
@@ -155,11 +157,11 @@ static apunn_status read_attribute(apn_importer *importer, apn_wire message,
                                &attribute->text);
     }
     if (content == ATTRIBUTE_TENSOR) {
+        apn_field stored;
+        APN_TRY(apn_import_message(importer, message, ATTRIBUTE_TENSOR, &stored));
         apn_tensor *tensor = apn_region_alloc(region, 1, sizeof(apn_tensor));
         attribute->tensor = tensor;
-        return tensor ? apn_import_tensor(importer, apn_wire_find(message, ATTRIBUTE_TENSOR).bytes,
-                                          tensor)
-                      : APUNN_ERROR_MEMORY;
+        return tensor ? apn_import_tensor(importer, stored.bytes, tensor) : APUNN_ERROR_MEMORY;
     }
 
     bool numeric = content == ATTRIBUTE_FLOAT || content == ATTRIBUTE_INT ||
@@ -217,39 +219,7 @@ static apunn_status read_links(apn_importer *importer, const outline *source, ap
     return APUNN_OK;
 }
 
-apunn_status apn_check_links(const apn_node *node)
-{
-    const apn_op *op = node->op;
-    if (node->input_count > op->max_inputs) {
-        return apn_fail(APUNN_ERROR_FORMAT, "%d inputs are too many", node->input_count);
-    }
-    if (node->output_count < 1 || node->output_count > op->max_outputs) {
-        return apn_fail(APUNN_ERROR_UNSUPPORTED, "%d outputs are not supported",
-                        node->output_count);
-    }
-
-    bool all = op->max_inputs == APN_MANY && op->infer;
-    for (int i = 0; i < APN_MAX(op->min_inputs, all ? node->input_count : 0); i++) {
-        if (i >= node->input_count || node->inputs[i] == APN_ABSENT) {
-            return apn_fail(APUNN_ERROR_FORMAT, "input %d is missing", i);
-        }
-    }
-    return APUNN_OK;
-}
-
 /* ---- Nodes ----------------------------------------------------------------------------------- */
-
-apunn_status apn_import_constant(apn_graph *graph, int value, const apn_tensor *tensor)
-{
-    if (graph->values[value].phase == APN_PHASE_LOAD) {
-        return apn_fail(APUNN_ERROR_FORMAT, "\"%.200s\" is defined twice",
-                        graph->values[value].name);
-    }
-
-    graph->values[value].phase = APN_PHASE_LOAD;
-    graph->values[value].tensor = *tensor;
-    return APUNN_OK;
-}
 
 static apunn_status fold_constant(apn_graph *graph, const apn_node *node)
 {
@@ -260,7 +230,8 @@ static apunn_status fold_constant(apn_graph *graph, const apn_node *node)
 
     apn_tensor numbers = apn_attribute_numbers(value);
     numbers.rank = strcmp(value->name, "value_int") != 0 && strcmp(value->name, "value_float") != 0;
-    return apn_import_constant(graph, node->outputs[0], value->tensor ? value->tensor : &numbers);
+    return apn_graph_set_constant(graph, node->outputs[0],
+                                  value->tensor ? value->tensor : &numbers);
 }
 
 /* A node without a name gets that of an output, or else of its operator. */
@@ -276,7 +247,7 @@ static apunn_status fill_node(apn_importer *importer, const outline *source, apn
 {
     node->opset = importer->opset;
     APN_TRY(read_links(importer, source, node));
-    APN_TRY(apn_check_links(node));
+    APN_TRY(apn_node_check_links(node));
     APN_TRY(read_attributes(importer, source, node));
     if (node->op->infer) {
         return APUNN_OK;

@@ -18,7 +18,11 @@ enum {
     TENSOR_TYPE_ELEMENT = 1,
     TENSOR_TYPE_SHAPE = 2,
     SHAPE_DIMENSION = 1,
-    DIMENSION_VALUE = 1
+    DIMENSION_VALUE = 1,
+    DIMENSION_NAME = 2,
+
+    /* As bits: sequence, map, opaque, sparse tensor and optional. */
+    OTHER_TYPES = 1 << 4 | 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9
 };
 
 /* Types narrower than 32 bits, float16 included, are stored as int32. */
@@ -42,6 +46,13 @@ static apn_numbers typed_numbers(apn_wire message, apunn_type type)
 /* Floats are aligned by moving them down over their field's tag and length, which at this size take
  * four bytes. That spoils the tensor's message, so nothing may read it afterwards. */
 enum { LEAST_BYTES_IN_PLACE = 1 << 14 };
+
+/* A message that came in pieces has been copied. */
+static bool lies_in_file(const apn_importer *importer, apn_wire raw)
+{
+    const void *file = importer->graph->file;
+    return file && (uintptr_t)raw.at - (uintptr_t)file < importer->file_size;
+}
 
 static void *keep_in_place(apn_importer *importer, apn_wire raw)
 {
@@ -72,7 +83,7 @@ static apunn_status read_data(apn_importer *importer, apn_wire message, apn_regi
                         stored, apn_shape_text(tensor).text, apunn_type_name(tensor->type));
     }
 
-    if (importer->graph->file && tensor->type == APUNN_TYPE_FLOAT32 &&
+    if (lies_in_file(importer, raw) && tensor->type == APUNN_TYPE_FLOAT32 &&
         apn_wire_size(raw) >= LEAST_BYTES_IN_PLACE) {
         tensor->data = keep_in_place(importer, raw);
         return APUNN_OK;
@@ -125,12 +136,14 @@ apunn_status apn_import_tensor(apn_importer *importer, apn_wire message, apn_ten
     return widen(region, tensor);
 }
 
-apunn_status apn_import_declaration(apn_wire message, apn_tensor *tensor)
+apunn_status apn_import_declaration(apn_importer *importer, apn_wire message, apn_tensor *tensor)
 {
     *tensor = (apn_tensor){.rank = -1};
-    apn_wire type = apn_wire_find(message, VALUE_TYPE).bytes;
-    apn_field described = apn_wire_find(type, TYPE_TENSOR);
-    if (!described.number && apn_wire_size(type) > 0) {
+    apn_field type, described, shape;
+    APN_TRY(apn_import_message(importer, message, VALUE_TYPE, &type));
+    apn_wire latest = apn_wire_after(type.bytes, OTHER_TYPES);
+    APN_TRY(apn_import_message(importer, latest, TYPE_TENSOR, &described));
+    if (!described.number && latest.at != type.bytes.at) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED,
                         "sequences, maps, optionals and sparse tensors are not supported");
     }
@@ -140,11 +153,12 @@ apunn_status apn_import_declaration(apn_wire message, apn_tensor *tensor)
         APN_TRY(apn_type_from_onnx(element, &tensor->type));
     }
 
-    apn_field shape = apn_wire_find(described.bytes, TENSOR_TYPE_SHAPE);
+    APN_TRY(apn_import_message(importer, described.bytes, TENSOR_TYPE_SHAPE, &shape));
     APN_TRY(apn_check_rank(apn_wire_count(shape.bytes, SHAPE_DIMENSION)));
     tensor->rank = shape.number ? 0 : -1;
     for (apn_field dimension; apn_wire_next_of(&shape.bytes, SHAPE_DIMENSION, &dimension);) {
-        apn_field size = apn_wire_find(dimension.bytes, DIMENSION_VALUE);
+        apn_field size =
+            apn_wire_find(apn_wire_after(dimension.bytes, 1 << DIMENSION_NAME), DIMENSION_VALUE);
         tensor->dims[tensor->rank++] = size.number ? APN_MAX((int64_t)size.value, -1) : -1;
     }
     return APUNN_OK;

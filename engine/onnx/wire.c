@@ -1,8 +1,6 @@
 /* Decoding the protobuf wire format. */
 #include "onnx/wire.h"
 
-#include <string.h>
-
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX data is little-endian");
 
 static bool fault(apn_wire *wire)
@@ -89,6 +87,51 @@ apn_field apn_wire_find(apn_wire message, uint32_t number)
         found = field;
     }
     return found;
+}
+
+apunn_status apn_wire_merge(apn_wire message, uint32_t number, apn_region *region,
+                            apn_field *merged)
+{
+    *merged = (apn_field){.bytes = {.damaged = message.damaged}};
+    size_t size = 0;
+    apn_wire rest = message;
+    for (apn_field field; apn_wire_next_of(&rest, number, &field);) {
+        *merged = field.kind == APN_WIRE_BYTES ? field : *merged;
+        size += apn_wire_size(field.bytes);
+    }
+    if (size == apn_wire_size(merged->bytes)) {
+        return APUNN_OK;
+    }
+
+    uint8_t *end = apn_region_alloc_raw(region, size, 1);
+    if (!end) {
+        return APUNN_ERROR_MEMORY;
+    }
+
+    merged->bytes.at = end;
+    for (apn_field field; apn_wire_next_of(&message, number, &field);) {
+        size_t length = apn_wire_size(field.bytes);
+        if (length > 0) {
+            memcpy(end, field.bytes.at, length);
+            end += length;
+        }
+
+        /* Each piece must be whole by itself, which reading it through finds out. */
+        apn_wire_count(field.bytes, 0);
+    }
+    merged->bytes.end = end;
+    return APUNN_OK;
+}
+
+apn_wire apn_wire_after(apn_wire message, uint32_t rivals)
+{
+    apn_wire after = message;
+    for (apn_field field; apn_wire_next(&message, &field);) {
+        if (field.number < 32 && (rivals >> field.number & 1)) {
+            after = message;
+        }
+    }
+    return after;
 }
 
 size_t apn_wire_count(apn_wire message, uint32_t number)

@@ -1,10 +1,13 @@
-/* A reader of the protobuf wire format that never leaves its bytes, allocates or recurses. */
+/* A reader of the protobuf wire format that never leaves its bytes, and does not recurse. */
 #ifndef APN_WIRE_H
 #define APN_WIRE_H
+
+#include "base/memory.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* What is left of a message. All readers of one file share `damaged`: the first fault sets it and
  * ends them all, so a caller may check it once, after its loop. */
@@ -32,12 +35,29 @@ static inline size_t apn_wire_size(apn_wire wire)
     return wire.at == wire.end ? 0 : (size_t)(wire.end - wire.at);
 }
 
+/* A string as a file would hold it. */
+static inline apn_wire apn_wire_of_text(const char *text)
+{
+    const uint8_t *start = (const uint8_t *)text;
+    return (apn_wire){start, start + strlen(text), NULL};
+}
+
 /* These return false at the end, or at a fault. */
 bool apn_wire_next(apn_wire *message, apn_field *field);
 bool apn_wire_next_of(apn_wire *message, uint32_t number, apn_field *field);
 
-/* The last field of that number, which is the one that counts. Without one, it is all zeros. */
+/* A number or a string that is not repeated: its last occurrence. Without one, it is all zeros. */
 apn_field apn_wire_find(apn_wire message, uint32_t number);
+
+/* A message that is not repeated: all of its occurrences as one, which is how protobuf merges them.
+ * Only if there are several are they copied, to `region`. */
+apunn_status apn_wire_merge(apn_wire message, uint32_t number, apn_region *region,
+                            apn_field *merged);
+
+/* What follows the last field whose number is a bit of `rivals`. A field of a `oneof` cancels all
+ * that the others have said before it. */
+apn_wire apn_wire_after(apn_wire message, uint32_t rivals);
+
 size_t apn_wire_count(apn_wire message, uint32_t number);
 bool apn_wire_equals(apn_wire bytes, const char *text);
 

@@ -12,7 +12,7 @@ struct apunn_model {
     atomic_int references;
     const char *name;
     apn_graph graph;
-    apunn_tensor *inputs, *outputs;
+    apunn_tensor *inputs, *optional_inputs, *outputs;
     const apunn_normalization **normalizations; /* by input */
     apunn_scores *scores;                       /* by output */
 };

@@ -5,7 +5,9 @@
 
 #include <string.h>
 
-static apunn_status declare(apn_graph *graph, const int *values, int count, apunn_tensor **list)
+/* Of `values[indices[i]]`, or without indices of `values[i]`. */
+static apunn_status declare(apn_graph *graph, const apn_value *values, const int *indices,
+                            int count, apunn_tensor **list)
 {
     *list = apn_region_alloc(&graph->region, (size_t)count, sizeof **list);
     if (!*list) {
@@ -13,7 +15,7 @@ static apunn_status declare(apn_graph *graph, const int *values, int count, apun
     }
 
     for (int i = 0; i < count; i++) {
-        const apn_value *value = &graph->values[values[i]];
+        const apn_value *value = &values[indices ? indices[i] : i];
         int64_t *shape = apn_region_alloc_raw(&graph->region, 1, sizeof value->tensor.dims);
         if (!shape) {
             return APUNN_ERROR_MEMORY;
@@ -54,14 +56,16 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
         return APUNN_ERROR_MEMORY;
     }
 
-    APN_TRY(declare(graph, graph->inputs, graph->input_count, &model->inputs));
-    APN_TRY(declare(graph, graph->outputs, graph->output_count, &model->outputs));
+    APN_TRY(declare(graph, graph->optional_inputs, NULL, graph->optional_input_count,
+                    &model->optional_inputs));
+    APN_TRY(declare(graph, graph->values, graph->inputs, graph->input_count, &model->inputs));
+    APN_TRY(declare(graph, graph->values, graph->outputs, graph->output_count, &model->outputs));
     APN_TRY(describe(model));
     return apn_graph_optimize(graph);
 }
 
 /* Without bytes, `name` is a path. */
-static apunn_status load(const char *name, const void *bytes, size_t size, apunn_model **model)
+static apunn_status load(const char *name, const apunn_model_options *options, apunn_model **model)
 {
     APN_GUARD_FLOAT_MODE;
     apunn_model *loaded = apn_alloc(1, sizeof *loaded);
@@ -70,8 +74,12 @@ static apunn_status load(const char *name, const void *bytes, size_t size, apunn
     }
     loaded->references = 1;
 
-    apunn_status status = bytes ? apn_onnx_import(bytes, size, NULL, &loaded->graph)
-                                : apn_onnx_import_file(name, &loaded->graph);
+    const void *bytes = options->bytes;
+    const apn_import_options import = {bytes ? NULL : name, options->overrides,
+                                       options->override_count};
+    apunn_status status = bytes
+                              ? apn_onnx_import(bytes, options->byte_count, &import, &loaded->graph)
+                              : apn_onnx_import_file(&import, &loaded->graph);
     if (status == APUNN_OK) {
         status = finish_loading(loaded, name);
     }
@@ -84,13 +92,35 @@ static apunn_status load(const char *name, const void *bytes, size_t size, apunn
     return APUNN_OK;
 }
 
-apunn_status apunn_model_load(const char *path, apunn_model **model)
+void apunn_model_defaults(apunn_model_options *options, size_t size)
 {
-    if (!path || !model) {
+    const apunn_model_options defaults = {0};
+    apn_struct_write(options, size, &defaults, sizeof defaults);
+}
+
+apunn_status apunn_model_load_with(const char *path, const apunn_model_options *options,
+                                   apunn_model **model)
+{
+    apunn_model_options own = {0};
+    if (model) {
+        *model = NULL;
+    }
+    APN_TRY(apn_struct_read(&own, sizeof own, options, "model options"));
+    if (!(path || own.bytes) || !model) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "loading a model takes a path and a place for it");
     }
-    *model = NULL;
-    return load(path, NULL, 0, model);
+
+    for (size_t i = 0; i < own.override_count; i++) {
+        if (!own.overrides || !own.overrides[i]) {
+            return apn_fail(APUNN_ERROR_ARGUMENT, "the name of override %zu is NULL", i);
+        }
+    }
+    return load(path ? path : "model", &own, model);
+}
+
+apunn_status apunn_model_load(const char *path, apunn_model **model)
+{
+    return apunn_model_load_with(path, NULL, model);
 }
 
 apunn_status apunn_model_load_memory(const void *bytes, size_t size, const char *name,
@@ -100,7 +130,8 @@ apunn_status apunn_model_load_memory(const void *bytes, size_t size, const char 
         return apn_fail(APUNN_ERROR_ARGUMENT, "loading a model takes bytes and a place for it");
     }
     *model = NULL;
-    return load(name ? name : "model", bytes ? bytes : "", size, model);
+    const apunn_model_options options = {.bytes = bytes ? bytes : "", .byte_count = size};
+    return load(name ? name : "model", &options, model);
 }
 
 void apunn_model_close(apunn_model *model)
@@ -116,6 +147,11 @@ size_t apunn_model_input_count(const apunn_model *model)
     return model ? (size_t)model->graph.input_count : 0;
 }
 
+size_t apunn_model_optional_input_count(const apunn_model *model)
+{
+    return model ? (size_t)model->graph.optional_input_count : 0;
+}
+
 size_t apunn_model_output_count(const apunn_model *model)
 {
     return model ? (size_t)model->graph.output_count : 0;
@@ -124,6 +160,11 @@ size_t apunn_model_output_count(const apunn_model *model)
 const apunn_tensor *apunn_model_input(const apunn_model *model, size_t index)
 {
     return index < apunn_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const apunn_tensor *apunn_model_optional_input(const apunn_model *model, size_t index)
+{
+    return index < apunn_model_optional_input_count(model) ? &model->optional_inputs[index] : NULL;
 }
 
 const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index)

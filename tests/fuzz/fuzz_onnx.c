@@ -15,21 +15,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* Larger tensors and longer sums would only make each try slow. */
 enum { MOST_BYTES = 256 << 10, MOST_WORK = 8 << 20, MOST_VALUES = 2000, MEMORY_BUDGET = 8 << 20 };
 
-typedef struct trial {
+typedef struct fuzz_run {
     apn_graph graph;
     apn_tensor *tensors;
     apunn_isa isa;
     uint64_t seed; /* all choices follow from the file */
     bool costly;
-} trial;
+    const char *override; /* an optional input that is given, or NULL */
+} fuzz_run;
 
-static unsigned draw(trial *attempt, unsigned count)
+static unsigned draw(fuzz_run *attempt, unsigned count)
 {
     attempt->seed = attempt->seed * UINT64_C(6364136223846793005) + 1;
     return (unsigned)(attempt->seed >> 33) % count;
 }
 
-static bool allocate(trial *attempt, apn_tensor *tensor)
+static bool allocate(fuzz_run *attempt, apn_tensor *tensor)
 {
     size_t bytes;
     tensor->data = NULL;
@@ -42,7 +43,7 @@ static bool allocate(trial *attempt, apn_tensor *tensor)
     return tensor->data != NULL;
 }
 
-static bool make_input(trial *attempt, apn_tensor *input)
+static bool make_input(fuzz_run *attempt, apn_tensor *input)
 {
     static const double odd[] = {NAN, INFINITY, -INFINITY, 1e30, -1e30, 0x1p62};
     if (input->rank < 0) {
@@ -64,7 +65,7 @@ static bool make_input(trial *attempt, apn_tensor *input)
     return true;
 }
 
-static bool make_sources(trial *attempt)
+static bool make_sources(fuzz_run *attempt)
 {
     const apn_graph *graph = &attempt->graph;
     for (int value = 0; value < graph->value_count; value++) {
@@ -102,7 +103,7 @@ static double work_of(const apn_call *call)
     return outputs * window->size[APN_Y] * window->size[APN_X];
 }
 
-static bool evaluate(trial *attempt, const apn_call *call)
+static bool evaluate(fuzz_run *attempt, const apn_call *call)
 {
     if (apn_node_infer(call) != APUNN_OK) {
         return false;
@@ -124,7 +125,7 @@ static bool evaluate(trial *attempt, const apn_call *call)
     return apn_node_run(call) == APUNN_OK;
 }
 
-static bool run_plainly(trial *attempt)
+static bool run_plainly(fuzz_run *attempt)
 {
     apn_region temporary = {.limit = MEMORY_BUDGET};
     bool done = true;
@@ -149,7 +150,7 @@ static bool depends_on_data(const apn_graph *graph)
 }
 
 /* Hashing reads every byte. Rounding may change how many elements a data-sized operator finds. */
-static void check_outputs(const trial *attempt, const apunn_runner *runner, bool comparable)
+static void check_outputs(const fuzz_run *attempt, const apunn_runner *runner, bool comparable)
 {
     for (int i = 0; i < attempt->graph.output_count; i++) {
         const apunn_tensor *output = apunn_runner_output(runner, (size_t)i);
@@ -184,7 +185,7 @@ static apunn_context *context_for(apunn_isa isa)
     return contexts[isa];
 }
 
-static void run_publicly(trial *attempt, apunn_model *model, bool comparable)
+static void run_publicly(fuzz_run *attempt, apunn_model *model, bool comparable)
 {
     apunn_runner *runner;
     if (apunn_runner_open(context_for(attempt->isa), model, &runner) != APUNN_OK) {
@@ -201,7 +202,7 @@ static void run_publicly(trial *attempt, apunn_model *model, bool comparable)
     apunn_runner_close(runner);
 }
 
-static void try_graph(trial *attempt, const uint8_t *data, size_t size)
+static void try_graph(fuzz_run *attempt, const uint8_t *data, size_t size)
 {
     attempt->tensors = calloc((size_t)attempt->graph.value_count, sizeof(apn_tensor));
     bool has_inputs = make_sources(attempt);
@@ -211,8 +212,10 @@ static void try_graph(trial *attempt, const uint8_t *data, size_t size)
     long failing = draw(attempt, 8) ? 0 : 1 + draw(attempt, 300);
     plan_faults(&region_faults, failing, failing);
 
+    const apunn_model_options options = {sizeof options, data, size, &attempt->override,
+                                         attempt->override != NULL};
     apunn_model *model;
-    if (apunn_model_load_memory(data, size, NULL, &model) == APUNN_OK && has_inputs &&
+    if (apunn_model_load_with(NULL, &options, &model) == APUNN_OK && has_inputs &&
         !attempt->costly) {
         run_publicly(attempt, model, comparable);
     }
@@ -227,17 +230,26 @@ static void try_graph(trial *attempt, const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    trial attempt = {.seed = apn_hash(APN_HASH_START, data, size)};
+    fuzz_run attempt = {.seed = apn_hash(APN_HASH_START, data, size)};
     allocation_limit = 4 * MEMORY_BUDGET;
     buffers_always_move = true;
     do {
         attempt.isa = draw(&attempt, APUNN_ISA_NEON + 1);
     } while (!context_for(attempt.isa));
 
-    if (apn_onnx_import(data, size, NULL, &attempt.graph) == APUNN_OK &&
+    apn_graph first = {0};
+    apn_import_options options = {0};
+    apunn_status status = apn_onnx_import(data, size, &options, &first);
+    if (status == APUNN_OK && first.optional_input_count > 0 && draw(&attempt, 2)) {
+        attempt.override = first.optional_inputs[draw(&attempt, first.optional_input_count)].name;
+        options = (apn_import_options){.overrides = &attempt.override, .override_count = 1};
+    }
+
+    if (status == APUNN_OK && apn_onnx_import(data, size, &options, &attempt.graph) == APUNN_OK &&
         attempt.graph.value_count <= MOST_VALUES) {
         try_graph(&attempt, data, size);
     }
     apn_graph_free(&attempt.graph);
+    apn_graph_free(&first);
     return 0;
 }

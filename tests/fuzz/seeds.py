@@ -4,10 +4,13 @@ import struct
 import sys
 from pathlib import Path
 
+from onnx import helper, load_from_string
+
 from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.random_cnn import random_cnn
+from support.random_shapes import random_shapes
 from tools.dev.binding import Context, api
 
 from . import command_seeds
@@ -15,11 +18,21 @@ from . import command_seeds
 LARGEST_SEED = 8 << 10
 
 
+def with_optional_inputs(data):
+    model = load_from_string(data)
+    for tensor in model.graph.initializer:
+        model.graph.input.append(
+            helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        )
+    return model.SerializeToString()
+
+
 def onnx():
     cases = [plain_case(name, seed) for name in FAMILIES for seed in range(6)]
     cases += [Case(f"quantized_{seed}", quantized) for seed in range(2)]
-    cases += [*CASES, *map(random_cnn, range(120))]
-    models = (case.sample().model for case in cases)
+    cases += [*CASES, *map(random_cnn, range(120)), *map(random_shapes, range(60))]
+    models = [case.sample().model for case in cases]
+    models += [with_optional_inputs(case.sample().model) for case in CASES[::8]]
     return (model for model in models if len(model) <= LARGEST_SEED)
 
 

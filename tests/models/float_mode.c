@@ -248,6 +248,14 @@ static apunn_model *load_model(const char *path)
     fclose(file);
 
     apunn_model *model = NULL;
+    apunn_model_options options;
+    CALL(apunn_model_defaults(&options, sizeof options));
+    options.bytes = bytes;
+    options.byte_count = size;
+    SUCCEED(apunn_model_load_with(NULL, &options, &model));
+    CALL(apunn_model_optional_input_count(model), apunn_model_optional_input(model, 0));
+    CALL(apunn_model_close(model));
+
     SUCCEED(apunn_model_load_memory(bytes, size, NULL, &model));
     CALL(apunn_model_input_count(model), apunn_model_input(model, 0));
     CALL(apunn_model_output_count(model), apunn_model_output(model, 0));

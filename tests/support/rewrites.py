@@ -77,6 +77,30 @@ def normalization_folds_forward(net):
     return net.conv(x, 8, 3, group=2, bias=False, pads=[0] * 4)
 
 
+def far_from_zero(net, mean, deviation=1.0):
+    return net.feed(net.draw(1, 6, 9, 11, deviation=deviation) + np.float32(mean))
+
+
+@case("Conv Sub")
+def a_large_mean_is_subtracted_first(net):
+    return net.conv(net.Sub(far_from_zero(net, 1e5), 1e5), 8)
+
+
+@case("Conv Sub")
+def a_large_mean_does_not_pass_a_division(net):
+    return net.conv(net.Div(net.Sub(far_from_zero(net, 1e5), 1e5), 700.0), 8, bias=False)
+
+
+@case("Conv Sub")
+def a_mean_is_large_beside_a_small_deviation(net):
+    return net.conv(net.Div(net.Sub(far_from_zero(net, 200, 0.003), 200.0), 0.003), 8)
+
+
+@case("Gemm")
+def an_addend_times_zero_is_not_read(net):
+    return net.Gemm(net.tensor(2, 3), net.draw(3, 3), [np.nan, np.inf, 1.0], beta=0.0)
+
+
 @case("Conv Sub")
 def a_bias_does_not_pass_padding(net):
     return net.conv(net.Sub(net.image(3), 0.5), 8, 3)

@@ -8,20 +8,71 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Names and paths may both hold '=', so the model's own names decide. Gives the number of inputs
- * for a word that names none. */
+/* Names and paths may both hold '=', so the model's own names decide. */
+static bool names(const char *word, const apunn_tensor *input)
+{
+    size_t length = strlen(input->name);
+
+    return strncmp(word, input->name, length) == 0 && word[length] == '=';
+}
+
+/* Gives the number of inputs for a word that names none. */
 static size_t named_input(const apunn_model *model, const char *word)
 {
     size_t index = 0;
 
-    for (; index < apunn_model_input_count(model); index++) {
-        const char *name = apunn_model_input(model, index)->name;
-
-        if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=') {
-            break;
-        }
+    while (index < apunn_model_input_count(model) &&
+           !names(word, apunn_model_input(model, index))) {
+        index++;
     }
     return index;
+}
+
+static bool is_named(const struct words *words, const apunn_tensor *input)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        if (names(words->items[i], input)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Loads the model again if any of its optional inputs is given, which are constants otherwise. */
+static bool override_defaults(struct engine *engine)
+{
+    apunn_model *first = engine->model;
+    const char **overrides = allocate(apunn_model_optional_input_count(first), sizeof *overrides);
+    apunn_model_options options;
+
+    apunn_model_defaults(&options, sizeof options);
+    options.overrides = overrides;
+    for (size_t i = 0; i < apunn_model_optional_input_count(first); i++) {
+        const apunn_tensor *input = apunn_model_optional_input(first, i);
+
+        if (is_named(&engine->options->tensors, input)) {
+            overrides[options.override_count++] = input->name;
+        }
+    }
+
+    bool ok = true;
+
+    if (options.override_count > 0) {
+        ok = check(apunn_model_load_with(engine->path, &options, &engine->model));
+        apunn_model_close(first);
+        free(engine->inputs);
+        engine->inputs = allocate(apunn_model_input_count(engine->model), sizeof *engine->inputs);
+    }
+    free(overrides);
+    return ok;
+}
+
+static bool open_runner(struct engine *engine)
+{
+    return engine_load_model(engine) &&
+           ((override_defaults(engine) &&
+             check(apunn_runner_open(engine->context, engine->model, &engine->runner))) ||
+            fail_about(engine->path));
 }
 
 static bool assign_named(const struct engine *engine, const char **paths)
@@ -127,9 +178,8 @@ static bool write_outputs(const struct engine *engine, const char *folder)
 int command_run(const struct options *options)
 {
     struct engine engine = {0};
-    int status =
-        exit_status(engine_open(&engine, options, WORK_LITTLE) && engine_open_runner(&engine) &&
-                    run_on_files(&engine) && write_outputs(&engine, options->output_dir));
+    int status = exit_status(engine_open(&engine, options, WORK_LITTLE) && open_runner(&engine) &&
+                             run_on_files(&engine) && write_outputs(&engine, options->output_dir));
 
     engine_close(&engine);
     return status;

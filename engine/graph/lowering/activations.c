@@ -7,8 +7,8 @@ static bool add_activation(apn_lowering *lowering, const apn_node *node, int inp
                            apn_activation activation)
 {
     apn_layer layer = {.kind = APN_LAYER_SCALE, .activation = activation};
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     return apn_find_form(lowering, input, &view, &form) &&
            apn_lower_pointwise(lowering, node, &layer, input, &view, &form);
 }
@@ -50,8 +50,8 @@ bool apn_lower_clip(apn_lowering *lowering, const apn_node *node, int variant)
 
 bool apn_lower_prelu(apn_lowering *lowering, const apn_node *node, int is_leaky)
 {
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!apn_find_form(lowering, node->inputs[0], &view, &form)) {
         return false;
     }
@@ -78,8 +78,8 @@ bool apn_lower_softmax(apn_lowering *lowering, const apn_node *node, int variant
 {
     (void)variant;
     const apn_axis_params *params = node->params;
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     int axis = 0;
     if (!apn_find_form(lowering, node->inputs[0], &view, &form) ||
         apn_axis_resolve(params->axis, view.rank, &axis) != APUNN_OK) {
@@ -88,7 +88,7 @@ bool apn_lower_softmax(apn_lowering *lowering, const apn_node *node, int variant
 
     apn_layer layer = {.kind = APN_LAYER_SOFTMAX};
     unsigned axes = params->flatten ? ~0U << axis : 1U << axis;
-    return apn_view_parts(&view, axes) == APN_CHANNELS &&
+    return apn_view_roles(&view, axes) == APN_CHANNELS &&
            apn_lower_pointwise(lowering, node, &layer, node->inputs[0], &view, &form);
 }
 
@@ -98,9 +98,9 @@ bool apn_lower_lrn(apn_lowering *lowering, const apn_node *node, int variant)
     const apn_lrn_params *params = node->params;
     apn_layer layer = {.kind = APN_LAYER_LRN,
                        .lrn = {params->size, params->alpha, params->beta, params->bias}};
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     return apn_find_form(lowering, node->inputs[0], &view, &form) &&
-           form.axis[APN_PART_CHANNELS] == 1 &&
+           form.axis[APN_ROLE_CHANNELS] == 1 &&
            apn_lower_pointwise(lowering, node, &layer, node->inputs[0], &view, &form);
 }

@@ -59,8 +59,8 @@ static bool lower_with_constant(apn_lowering *lowering, const apn_node *node, in
     const apn_broadcast_params *legacy = node->params;
     bool constant_first = apn_edit_constant(lowering->edit, node->inputs[0]) != NULL;
     int input = node->inputs[constant_first];
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if ((legacy && constant_first) || !apn_find_form(lowering, input, &view, &form)) {
         return false;
     }
@@ -73,15 +73,15 @@ static bool lower_with_constant(apn_lowering *lowering, const apn_node *node, in
 }
 
 /* The view of an operand beside others that have this form and so many channels. */
-static bool find_operand(const apn_lowering *lowering, int value, const apn_form *form,
-                         int channels, apn_view *view)
+static bool find_operand(const apn_lowering *lowering, int value, const apn_axis_form *form,
+                         int channels, apn_image_view *view)
 {
     if (apn_find_view(lowering, value, view) && apn_view_fits(view, form)) {
         return view->channels == channels || view->channels == 1 || channels == 1;
     }
 
     /* An axis of 1 in a short shape is not known to be the channels, and may grow with the size. */
-    int own = apn_trial_channels(lowering, value, form);
+    int own = apn_rehearsal_channels(lowering, value, form);
     bool is_certain = channels > 1 || form->rank == 4;
     return is_certain && (own == channels || own == 1) &&
            apn_demand_view(lowering, value, form, own, view);
@@ -89,7 +89,7 @@ static bool find_operand(const apn_lowering *lowering, int value, const apn_form
 
 /* Finds a view for every operand, in the form of the one numbered `leader`. */
 static bool find_operands(const apn_lowering *lowering, const apn_node *node, int leader,
-                          apn_view *views, apn_form *form)
+                          apn_image_view *views, apn_axis_form *form)
 {
     if (!apn_find_form(lowering, node->inputs[leader], &views[leader], form)) {
         return false;
@@ -106,14 +106,14 @@ static bool find_operands(const apn_lowering *lowering, const apn_node *node, in
 }
 
 /* Whether an operand has the result's size, and would be broadcast at another only by accident.
- * Two open inputs are alike in the trial merely because both get the nominal size. */
+ * Two open inputs are alike in the rehearsal merely because both get the nominal size. */
 static bool fills_result(const apn_lowering *lowering, const apn_node *node, int index,
-                         const apn_view *views)
+                         const apn_image_view *views)
 {
-    const apn_tensor *operand = &lowering->trial[node->inputs[index]];
-    const apn_tensor *result = &lowering->trial[node->outputs[0]];
+    const apn_tensor *operand = &lowering->rehearsal[node->inputs[index]];
+    const apn_tensor *result = &lowering->rehearsal[node->outputs[0]];
     return result->rank > 0 && apn_tensor_count(operand) == apn_tensor_count(result) &&
-           apn_view_all_parts(&views[index]) == apn_view_all_parts(&views[0]) &&
+           apn_view_all_roles(&views[index]) == apn_view_all_roles(&views[0]) &&
            lowering->facts[node->inputs[index]].open_inputs ==
                lowering->facts[node->inputs[0]].open_inputs &&
            lowering->edit->graph->values[node->inputs[index]].phase == APN_PHASE_RUN;
@@ -133,8 +133,8 @@ static int add_binary(apn_lowering *lowering, const apn_node *node, int kind, co
 
 static bool lower_between_tensors(apn_lowering *lowering, const apn_node *node, int kind)
 {
-    apn_view views[APN_LAYER_INPUTS];
-    apn_form form;
+    apn_image_view views[APN_LAYER_INPUTS];
+    apn_axis_form form;
     if (node->params || !(find_operands(lowering, node, 0, views, &form) ||
                           find_operands(lowering, node, 1, views, &form))) {
         return false;
@@ -142,20 +142,20 @@ static bool lower_between_tensors(apn_lowering *lowering, const apn_node *node, 
 
     int image = apn_read_image(lowering, node->inputs[0], &views[0]);
     int channels = views[0].channels;
-    unsigned parts = apn_view_all_parts(&views[0]);
+    unsigned roles = apn_view_all_roles(&views[0]);
     bool same_extents = fills_result(lowering, node, 0, views);
     for (int index = 1; index < node->input_count; index++) {
-        apn_view *view = &views[index];
+        apn_image_view *view = &views[index];
         const int images[] = {image, apn_read_image(lowering, node->inputs[index], view)};
         image = add_binary(lowering, node, kind, images, (const int[]){channels, view->channels});
         channels = channels == 1 ? view->channels : channels;
-        parts |= apn_view_all_parts(view);
+        roles |= apn_view_all_roles(view);
         same_extents = same_extents && fills_result(lowering, node, index, views);
         if (same_extents && image != APN_ABSENT) {
             apn_edit_producer(lowering->edit, image)->params = &apn_same_extents;
         }
     }
-    return apn_write_image(lowering, node, image, channels, parts, &form);
+    return apn_write_image(lowering, node, image, channels, roles, &form);
 }
 
 bool apn_lower_binary(apn_lowering *lowering, const apn_node *node, int variant)
@@ -175,8 +175,8 @@ bool apn_lower_binary(apn_lowering *lowering, const apn_node *node, int variant)
 bool apn_lower_negate(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!apn_find_form(lowering, node->inputs[0], &view, &form)) {
         return false;
     }
@@ -196,8 +196,8 @@ bool apn_lower_power(apn_lowering *lowering, const apn_node *node, int variant)
     }
 
     double power = apn_tensor_real(exponent, 0);
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if ((power != 2 && power != 3) || !apn_find_form(lowering, node->inputs[0], &view, &form) ||
         exponent->rank > view.rank) {
         return false;
@@ -209,17 +209,17 @@ bool apn_lower_power(apn_lowering *lowering, const apn_node *node, int variant)
         image = add_binary(lowering, node, APN_BINARY_MULTIPLY, (const int[]){image, base},
                            (const int[]){view.channels, view.channels});
     }
-    return apn_write_image(lowering, node, image, view.channels, apn_view_all_parts(&view), &form);
+    return apn_write_image(lowering, node, image, view.channels, apn_view_all_roles(&view), &form);
 }
 
 bool apn_lower_batch_norm(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
     enum { SCALE, SHIFT, MEAN, VARIANCE, OPERANDS };
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!apn_find_form(lowering, node->inputs[0], &view, &form) ||
-        form.axis[APN_PART_CHANNELS] != 1) {
+        form.axis[APN_ROLE_CHANNELS] != 1) {
         return false;
     }
 

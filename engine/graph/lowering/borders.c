@@ -1,48 +1,53 @@
 /* Reading and writing the model's values as images, with conversions at the borders. */
 #include "graph/lowering/lowering.h"
 
-static bool is_full_of_floats(const apn_tensor *trial)
+static bool is_full_of_floats(const apn_tensor *rehearsal)
 {
-    return trial->rank >= 0 && trial->type == APUNN_TYPE_FLOAT32 && apn_tensor_count(trial) > 0;
+    return rehearsal->rank >= 0 && rehearsal->type == APUNN_TYPE_FLOAT32 &&
+           apn_tensor_count(rehearsal) > 0;
 }
 
-/* Whether the trial's count holds at every size, as weights or a declaration fix it. */
+/* Whether the rehearsal's count holds at every size, as weights or a declaration fix it. */
 static bool has_certain_channels(const apn_lowering *lowering, int value, int axis)
 {
     const apn_facts *facts = &lowering->facts[value];
     const apn_value *declared = &lowering->edit->graph->values[value];
-    int64_t channels = lowering->trial[value].dims[axis];
+    int64_t channels = lowering->rehearsal[value].dims[axis];
     bool is_declared = facts->source == APN_ABSENT && declared->tensor.dims[axis] == channels;
-    return channels == facts->hint.channels || (is_declared && channels <= APN_MAX_CHANNELS);
+    bool is_made_up = facts->hint.is_selected && lowering->made_up_channels;
+    return (channels == facts->hint.channels && !is_made_up) ||
+           (is_declared && channels <= APN_MAX_CHANNELS);
 }
 
-bool apn_find_view(const apn_lowering *lowering, int value, apn_view *view)
+bool apn_find_view(const apn_lowering *lowering, int value, apn_image_view *view)
 {
     const apn_facts *facts = &lowering->facts[value];
-    const apn_tensor *trial = &lowering->trial[value];
+    const apn_tensor *rehearsal = &lowering->rehearsal[value];
     if (facts->view.rank > 0) {
         *view = facts->view;
         return true;
     }
 
-    int axis = trial->rank + facts->hint.axis;
+    int axis = rehearsal->rank + facts->hint.axis;
     if (facts->hint.axis == 0 || apn_edit_constant(lowering->edit, value) ||
-        !is_full_of_floats(trial) || trial->rank < 3 || trial->rank > 4 ||
-        (axis != 1 && axis != trial->rank - 1) || !has_certain_channels(lowering, value, axis)) {
+        !is_full_of_floats(rehearsal) || rehearsal->rank < 3 || rehearsal->rank > 4 ||
+        (axis != 1 && axis != rehearsal->rank - 1) ||
+        !has_certain_channels(lowering, value, axis)) {
         return false;
     }
 
-    apn_form form = apn_form_standard(trial->rank, axis != 1);
-    return apn_demand_view(lowering, value, &form, (int)trial->dims[axis], view);
+    apn_axis_form form = apn_form_standard(rehearsal->rank, axis != 1);
+    return apn_demand_view(lowering, value, &form, (int)rehearsal->dims[axis], view);
 }
 
-bool apn_find_form(const apn_lowering *lowering, int value, apn_view *view, apn_form *form)
+bool apn_find_form(const apn_lowering *lowering, int value, apn_image_view *view,
+                   apn_axis_form *form)
 {
     return apn_find_view(lowering, value, view) && apn_view_form(view, form);
 }
 
-bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *form, int channels,
-                     apn_view *view)
+bool apn_demand_view(const apn_lowering *lowering, int value, const apn_axis_form *form,
+                     int channels, apn_image_view *view)
 {
     *view = lowering->facts[value].view;
     if (view->rank > 0 && view->channels == channels && apn_view_fits(view, form)) {
@@ -50,27 +55,28 @@ bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *fo
     }
 
     bool channels_last = false;
-    const apn_tensor *trial = &lowering->trial[value];
+    const apn_tensor *rehearsal = &lowering->rehearsal[value];
     if (!apn_form_is_standard(form, &channels_last) ||
-        (trial->rank >= 0 && !is_full_of_floats(trial))) {
+        (rehearsal->rank >= 0 && !is_full_of_floats(rehearsal))) {
         return false;
     }
 
-    *view = apn_view_make(APN_ABSENT, channels, ~0U, form, trial);
+    *view = apn_view_make(APN_ABSENT, channels, ~0U, form, rehearsal);
     view->channels_last = channels_last;
     return true;
 }
 
-int apn_trial_channels(const apn_lowering *lowering, int value, const apn_form *form)
+int apn_rehearsal_channels(const apn_lowering *lowering, int value, const apn_axis_form *form)
 {
-    const apn_tensor *trial = &lowering->trial[value];
-    int axis = form->axis[APN_PART_CHANNELS];
-    bool varies = apn_view_parts(&lowering->facts[value].view, 1U << axis) & ~APN_CHANNELS;
-    bool usable = !varies && trial->rank == form->rank && trial->dims[axis] <= APN_MAX_CHANNELS;
-    return usable ? (int)trial->dims[axis] : 0;
+    const apn_tensor *rehearsal = &lowering->rehearsal[value];
+    int axis = form->axis[APN_ROLE_CHANNELS];
+    bool varies = apn_view_roles(&lowering->facts[value].view, 1U << axis) & ~APN_CHANNELS;
+    bool usable =
+        !varies && rehearsal->rank == form->rank && rehearsal->dims[axis] <= APN_MAX_CHANNELS;
+    return usable ? (int)rehearsal->dims[axis] : 0;
 }
 
-void apn_make_image(apn_lowering *lowering, int value, apn_view *view)
+void apn_make_image(apn_lowering *lowering, int value, apn_image_view *view)
 {
     if (view->image != APN_ABSENT) {
         return;
@@ -90,7 +96,7 @@ void apn_make_image(apn_lowering *lowering, int value, apn_view *view)
     }
 }
 
-int apn_read_image(apn_lowering *lowering, int value, apn_view *view)
+int apn_read_image(apn_lowering *lowering, int value, apn_image_view *view)
 {
     apn_make_image(lowering, value, view);
     apn_check_assumptions(lowering, view);
@@ -98,7 +104,7 @@ int apn_read_image(apn_lowering *lowering, int value, apn_view *view)
 }
 
 /* For an order of four axes that no conversion gives. */
-static void add_transpose(apn_edit *edit, const char *name, const apn_form *form, int input,
+static void add_transpose(apn_edit *edit, const char *name, const apn_axis_form *form, int input,
                           int output)
 {
     apn_transpose_params *params = apn_edit_alloc(edit, 1, sizeof *params);
@@ -106,9 +112,9 @@ static void add_transpose(apn_edit *edit, const char *name, const apn_form *form
         return;
     }
 
-    params->rank = APN_PARTS;
-    for (int part = 0; part < APN_PARTS; part++) {
-        params->order[form->axis[part]] = part;
+    params->rank = APN_ROLES;
+    for (int role = 0; role < APN_ROLES; role++) {
+        params->order[form->axis[role]] = role;
     }
     apn_edit_add_node(edit, &(apn_node){.name = name,
                                         .op = apn_op_find("Transpose"),
@@ -127,7 +133,7 @@ void apn_read_plain(apn_lowering *lowering, int value)
     lowering->facts[value].needs_convert = false;
 
     apn_edit *edit = lowering->edit;
-    const apn_view *view = &lowering->facts[value].view;
+    const apn_image_view *view = &lowering->facts[value].view;
     const char *name = edit->graph->values[value].name;
     apn_layer layer = {.kind = APN_LAYER_TO_PLAIN,
                        .op = "ToPlain",
@@ -135,7 +141,7 @@ void apn_read_plain(apn_lowering *lowering, int value)
                        .input_channels = {view->channels},
                        .channels = view->channels,
                        .plain.rank = view->rank};
-    apn_form form;
+    apn_axis_form form;
     apn_view_form(view, &form);
     if (apn_form_is_standard(&form, &layer.plain.channels_last)) {
         apn_edit_add_layer(edit, name, &layer, &view->image, value);
@@ -154,18 +160,19 @@ void apn_keep_plain(apn_lowering *lowering, const apn_node *node)
 }
 
 bool apn_write_image(apn_lowering *lowering, const apn_node *node, int image, int channels,
-                     unsigned parts, const apn_form *form)
+                     unsigned roles, const apn_axis_form *form)
 {
     int output = node->outputs[0];
     apn_facts *facts = &lowering->facts[output];
-    facts->view = apn_view_make(image, channels, parts, form, &lowering->trial[output]);
+    facts->view = apn_view_make(image, channels, roles, form, &lowering->rehearsal[output]);
     facts->needs_convert = true;
     return true;
 }
 
-bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output, const apn_view *view)
+bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output,
+                    const apn_image_view *view)
 {
-    apn_form form;
+    apn_axis_form form;
     bool channels_last = false;
     apn_facts *facts = &lowering->facts[output];
     facts->view = *view;
@@ -178,7 +185,7 @@ bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output, co
 }
 
 int apn_add_unary_layer(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
-                        apn_view *view)
+                        apn_image_view *view)
 {
     int image = apn_read_image(lowering, input, view);
     layer->op = layer->op ? layer->op : node->op->name;
@@ -189,8 +196,8 @@ int apn_add_unary_layer(apn_lowering *lowering, const apn_node *node, apn_layer 
 }
 
 bool apn_lower_pointwise(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
-                         apn_view *view, const apn_form *form)
+                         apn_image_view *view, const apn_axis_form *form)
 {
     int image = apn_add_unary_layer(lowering, node, layer, input, view);
-    return apn_write_image(lowering, node, image, layer->channels, apn_view_all_parts(view), form);
+    return apn_write_image(lowering, node, image, layer->channels, apn_view_all_roles(view), form);
 }

@@ -73,8 +73,8 @@ static bool describe(const apn_window_params *params, const apn_tensor *weights,
     return true;
 }
 
-/* The parts of the output that may exceed 1. */
-static unsigned parts_after(const apn_layer *layer, unsigned parts)
+/* The roles of the output that may exceed 1. */
+static unsigned roles_after(const apn_layer *layer, unsigned roles)
 {
     for (int axis = APN_Y; axis <= APN_X; axis++) {
         apn_window_fit fit;
@@ -84,15 +84,15 @@ static unsigned parts_after(const apn_layer *layer, unsigned parts)
                 : apn_window_spread(&layer->window, axis, 1, layer->spread.output_padding[axis],
                                     layer->spread.output_size[axis], &fit);
         if (status != APUNN_OK || fit.output != 1 || fit.pad_before || fit.pad_after) {
-            parts |= 1U << (APN_PART_HEIGHT + axis);
+            roles |= 1U << (APN_ROLE_HEIGHT + axis);
         }
     }
-    return parts;
+    return roles;
 }
 
 static bool declares_one_pixel(const apn_lowering *lowering, const apn_node *node, int channels)
 {
-    const apn_tensor *output = &lowering->trial[node->outputs[0]];
+    const apn_tensor *output = &lowering->rehearsal[node->outputs[0]];
     return output->rank > 0 && apn_tensor_count(output) == (size_t)channels;
 }
 
@@ -106,15 +106,15 @@ bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
 
     int bias = apn_node_input(node, 2);
     const apn_tensor *biases = apn_edit_floats(lowering->edit, bias);
-    apn_form form = apn_form_standard(weights->rank, false);
-    apn_view view;
+    apn_axis_form form = apn_form_standard(weights->rank, false);
+    apn_image_view view;
     if ((bias != APN_ABSENT && (!biases || apn_tensor_count(biases) != (size_t)layer.channels)) ||
         !apn_demand_view(lowering, node->inputs[0], &form, layer.input_channels[0], &view)) {
         return false;
     }
 
-    unsigned parts = parts_after(&layer, apn_view_all_parts(&view));
-    layer.whole_input = variant == APN_LAYER_CONV && layer.groups == 1 && !(parts & APN_SPACE);
+    unsigned roles = roles_after(&layer, apn_view_all_roles(&view));
+    layer.whole_input = variant == APN_LAYER_CONV && layer.groups == 1 && !(roles & APN_SPACE);
     layer.one_image = declares_one_pixel(lowering, node, layer.channels);
     layer.window = layer.whole_input ? one_pixel : layer.window;
     layer.bias = biases ? apn_take_floats(lowering, bias) : NULL;
@@ -122,7 +122,7 @@ bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
                         ? apn_take_floats(lowering, node->inputs[1])
                         : take_transposed_filters(lowering, node->inputs[1], &layer);
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
-    return apn_write_image(lowering, node, image, layer.channels, parts, &form);
+    return apn_write_image(lowering, node, image, layer.channels, roles, &form);
 }
 
 /* A matrix of weights, and how the layer's input meets it. */
@@ -130,9 +130,9 @@ typedef struct dense {
     int weights;
     int depth, outputs;
     bool output_major; /* stored as [outputs][depth], as a layer wants it */
-    apn_view view;
-    apn_form form;
-    int sizes[APN_PARTS]; /* of the window, for the height and width */
+    apn_image_view view;
+    apn_axis_form form;
+    int sizes[APN_ROLES]; /* of the window, for the height and width */
 } dense;
 
 static bool read_matrix(const apn_lowering *lowering, int value, bool transposed, dense *product)
@@ -150,20 +150,20 @@ static bool read_matrix(const apn_lowering *lowering, int value, bool transposed
 }
 
 /* Whether each row of the input is one whole image, in any order of its elements. */
-static bool covers_image(const apn_view *view, dense *product)
+static bool covers_image(const apn_image_view *view, dense *product)
 {
-    int sizes[APN_PARTS] = {1, view->channels, 1, 1};
+    int sizes[APN_ROLES] = {1, view->channels, 1, 1};
     for (int index = 0; index < view->factor_count; index++) {
         const apn_factor *factor = &view->factors[index];
-        if ((factor->part == APN_PART_BATCH) != (factor->axis == 0)) {
+        if ((factor->role == APN_ROLE_BATCH) != (factor->axis == 0)) {
             return false;
         }
-        if (APN_SPACE >> factor->part & 1) {
-            sizes[factor->part] = factor->size;
+        if (APN_SPACE >> factor->role & 1) {
+            sizes[factor->role] = factor->size;
         }
     }
 
-    double depth = (double)view->channels * sizes[APN_PART_HEIGHT] * sizes[APN_PART_WIDTH];
+    double depth = (double)view->channels * sizes[APN_ROLE_HEIGHT] * sizes[APN_ROLE_WIDTH];
     if (view->rank != 2 || depth != product->depth) {
         return false;
     }
@@ -174,7 +174,7 @@ static bool covers_image(const apn_view *view, dense *product)
 
 static bool find_input(const apn_lowering *lowering, int value, int rank, dense *product)
 {
-    const apn_view *view = &lowering->facts[value].view;
+    const apn_image_view *view = &lowering->facts[value].view;
     product->form = apn_form_standard(rank, true);
     return (rank == 2 && covers_image(view, product)) ||
            apn_demand_view(lowering, value, &product->form, product->depth, &product->view);
@@ -184,17 +184,17 @@ static bool find_input(const apn_lowering *lowering, int value, int rank, dense 
  * that is the same order. */
 static bool find_places(const dense *product, int *places)
 {
-    const apn_view *view = &product->view;
+    const apn_image_view *view = &product->view;
     bool in_order = true;
     for (int element = 0; element < product->depth; element++) {
-        int width = product->sizes[APN_PART_WIDTH];
-        int strides[APN_PARTS] = {0, product->sizes[APN_PART_HEIGHT] * width, width, 1};
+        int width = product->sizes[APN_ROLE_WIDTH];
+        int strides[APN_ROLES] = {0, product->sizes[APN_ROLE_HEIGHT] * width, width, 1};
         int rest = element;
         for (int index = view->factor_count - 1; index >= 0; index--) {
             const apn_factor *factor = &view->factors[index];
             if (factor->axis == view->rank - 1) {
-                places[element] += rest % factor->size * strides[factor->part];
-                strides[factor->part] *= factor->size;
+                places[element] += rest % factor->size * strides[factor->role];
+                strides[factor->role] *= factor->size;
                 rest /= factor->size;
             }
         }
@@ -244,20 +244,20 @@ static float *take_matrix(apn_lowering *lowering, const dense *product)
 static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *product,
                       const float *weights, const float *bias)
 {
-    unsigned parts = apn_view_all_parts(&product->view);
-    parts &= product->form.rank == 2 ? ~APN_SPACE : ~0U;
+    unsigned roles = apn_view_all_roles(&product->view);
+    roles &= product->form.rank == 2 ? ~APN_SPACE : ~0U;
     apn_layer layer = {.kind = APN_LAYER_CONV,
                        .channels = product->outputs,
                        .window = one_pixel,
                        .groups = 1,
-                       .whole_input = !(parts & APN_SPACE),
+                       .whole_input = !(roles & APN_SPACE),
                        .one_image = declares_one_pixel(lowering, node, product->outputs),
                        .weights = weights,
                        .bias = bias};
-    layer.window.size[APN_Y] = product->sizes[APN_PART_HEIGHT];
-    layer.window.size[APN_X] = product->sizes[APN_PART_WIDTH];
+    layer.window.size[APN_Y] = product->sizes[APN_ROLE_HEIGHT];
+    layer.window.size[APN_X] = product->sizes[APN_ROLE_WIDTH];
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &product->view);
-    return apn_write_image(lowering, node, image, layer.channels, parts, &product->form);
+    return apn_write_image(lowering, node, image, layer.channels, roles, &product->form);
 }
 
 static void multiply(float *floats, size_t count, float factor)
@@ -274,15 +274,16 @@ bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
     dense product;
 
     /* From opset 29 on, the left operand may have any rank. */
-    bool is_matrix = node->opset < 29 || lowering->trial[node->inputs[0]].rank == 2;
+    bool is_matrix = node->opset < 29 || lowering->rehearsal[node->inputs[0]].rank == 2;
     if (!is_matrix || params->transpose_a ||
         !read_matrix(lowering, node->inputs[1], params->transpose_b, &product) ||
         !find_input(lowering, node->inputs[0], 2, &product)) {
         return false;
     }
 
+    /* A beta of 0 means that the addend is not read, whatever it holds. */
     float *bias = NULL;
-    if (apn_node_input(node, 2) != APN_ABSENT) {
+    if (apn_node_input(node, 2) != APN_ABSENT && params->beta != 0) {
         bias =
             apn_per_channel(lowering, node->inputs[2], &product.form, product.outputs, APN_ABSENT);
         if (!bias) {
@@ -301,7 +302,7 @@ bool apn_lower_matmul(apn_lowering *lowering, const apn_node *node, int variant)
     (void)variant;
     int input = node->inputs[0];
     int rank = lowering->facts[input].view.rank;
-    rank = rank > 0 ? rank : lowering->trial[input].rank;
+    rank = rank > 0 ? rank : lowering->rehearsal[input].rank;
 
     dense product;
     return rank >= 2 && rank <= 4 && read_matrix(lowering, node->inputs[1], false, &product) &&

@@ -144,8 +144,8 @@ static bool match_gate(const apn_lowering *lowering, affine *factor, int gate, m
 static bool add_match(apn_lowering *lowering, const apn_node *node, const affine *factor,
                       const match *found)
 {
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!apn_find_form(lowering, factor->value, &view, &form) || factor->rank > view.rank) {
         return false;
     }

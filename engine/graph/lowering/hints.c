@@ -25,7 +25,7 @@ static apn_hint through_transpose(const apn_transpose_params *params, apn_hint h
     return hint;
 }
 
-/* Such as a swap of RGB for BGR. Where it changes their number, the trial contradicts the hint.
+/* Such as a swap of RGB for BGR. Where it changes their number, the rehearsal contradicts the hint.
  * This counts only before the first convolution: later, such an axis may once have been a side. */
 static bool selects_along_one_axis(const apn_edit *edit, const apn_node *node)
 {
@@ -84,8 +84,10 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
         return;
     } else if (apn_node_is(node, "Transpose")) {
         suggest(lowering, node->inputs[0], through_transpose(node->params, hint));
-    } else if (apn_node_among(node, unary) ||
-               (is_early && selects_along_one_axis(lowering->edit, node))) {
+    } else if (is_early && selects_along_one_axis(lowering->edit, node)) {
+        hint.is_selected = true;
+        suggest(lowering, node->inputs[0], hint);
+    } else if (apn_node_among(node, unary)) {
         suggest(lowering, node->inputs[0], hint);
     } else if (apn_node_among(node, binary)) {
         for (int index = 0; index < node->input_count; index++) {

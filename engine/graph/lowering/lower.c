@@ -86,9 +86,9 @@ static bool lower_node(apn_lowering *lowering, const apn_node *node)
 {
     if (node->phase == APN_PHASE_BIND) {
         if (apn_node_is(node, "Shape")) {
-            return apn_lower_shape(lowering, node, 0);
+            return apn_lower_shape(lowering, node);
         }
-        return apn_fold_fixed_elements(lowering, node) || apn_fold_node(lowering->edit, node);
+        return apn_fold_fixed_elements(lowering, node) || apn_fold_node(lowering->edit, node, NULL);
     }
     if (node->phase != APN_PHASE_RUN ||
         !(has_one_result(lowering->edit, node) || apn_node_is(node, "Split"))) {
@@ -110,8 +110,8 @@ void apn_lower(apn_edit *edit)
     size_t room = (size_t)graph->value_count + 1;
     apn_lowering lowering = {.edit = edit};
     lowering.facts = apn_edit_scratch(edit, room, sizeof *lowering.facts);
-    lowering.trial = apn_edit_scratch(edit, room, sizeof *lowering.trial);
-    if (!lowering.facts || !lowering.trial) {
+    lowering.rehearsal = apn_edit_scratch(edit, room, sizeof *lowering.rehearsal);
+    if (!lowering.facts || !lowering.rehearsal) {
         return;
     }
 
@@ -119,7 +119,7 @@ void apn_lower(apn_edit *edit)
         lowering.facts[value].source = edit->uses[value].producer;
     }
     apn_spread_hints(&lowering);
-    apn_run_trial(&lowering);
+    apn_rehearse(&lowering);
 
     int count = graph->node_count;
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {

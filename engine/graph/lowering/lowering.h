@@ -1,4 +1,4 @@
-/* Lowering: replaces ONNX's operators by layers in the image layout wherever that is exact.
+/* Lowering: replaces the graph's operators by layers in the image layout wherever that is exact.
  *
  * One sweep offers each node to the rule for its operator. A rule that applies appends layers and
  * gives the node's output a view. Every other node stays, and its inputs are converted back to the
@@ -14,16 +14,17 @@ enum { APN_MAX_CHANNELS = 1 << 16 };
 
 /* Where the convolutions and pools that follow a value expect its channels. */
 typedef struct apn_hint {
-    int axis;     /* counted from the end, so negative; 0: unknown */
-    int channels; /* 0: unknown */
+    int axis;         /* counted from the end, so negative; 0: unknown */
+    int channels;     /* 0: unknown */
+    bool is_selected; /* they come to those layers through a selection, so may be more here */
 } apn_hint;
 
 typedef struct apn_facts {
-    apn_view view;
+    apn_image_view view;
     apn_hint hint;
-    int source;           /* the model's own node that writes the value, or APN_ABSENT */
-    bool needs_convert;   /* it exists only as its view so far */
-    unsigned fixed_bits;  /* of a shape: the elements that are the same at every size */
+    int source;         /* the model's own node that writes the value, or APN_ABSENT */
+    bool needs_convert; /* it exists only as its view so far */
+    const apn_tensor *fixed_dimensions; /* of a shape, with 0 for those that vary; or NULL */
     uint64_t open_inputs; /* the model's inputs of open size that it comes from, as bits */
 } apn_facts;
 
@@ -32,36 +33,39 @@ typedef struct apn_lowering {
     apn_edit *edit;
     apn_facts *facts;
 
-    /* Each value at one size: the declared one where there is one. The rank is -1 where that is
-     * unknown. Only shapes and constants have data. */
-    apn_tensor *trial;
+    /* Each value at one size: the declared one, or else one that is made up. So it may choose a
+     * rule whose choice binding checks, but no number may be taken from it for good. The rank is
+     * -1 where that is unknown. Only shapes and constants have data. */
+    apn_tensor *rehearsal;
+    bool made_up_channels; /* an input leaves its channels open, and only such a hint gave them */
 } apn_lowering;
 
 void apn_spread_hints(apn_lowering *lowering);
-void apn_run_trial(apn_lowering *lowering);
+void apn_rehearse(apn_lowering *lowering);
 
 /* ---- Borders between the layouts (borders.c) ------------------------------------------------- */
 
 /* Gives a value's view, or the one that converting it would give if its channels are certain. */
-bool apn_find_view(const apn_lowering *lowering, int value, apn_view *view);
+bool apn_find_view(const apn_lowering *lowering, int value, apn_image_view *view);
 
 /* The same, with a form that fits it. */
-bool apn_find_form(const apn_lowering *lowering, int value, apn_view *view, apn_form *form);
+bool apn_find_form(const apn_lowering *lowering, int value, apn_image_view *view,
+                   apn_axis_form *form);
 
 /* The value's view if it has this form and so many channels, or else the one that converting it
  * would give. False if that would be needed and the form is not a standard one. */
-bool apn_demand_view(const apn_lowering *lowering, int value, const apn_form *form, int channels,
-                     apn_view *view);
+bool apn_demand_view(const apn_lowering *lowering, int value, const apn_axis_form *form,
+                     int channels, apn_image_view *view);
 
-/* The channels that the value had in the trial, if read in this form. 0 if that is not known, or if
- * they are known to depend on the size. */
-int apn_trial_channels(const apn_lowering *lowering, int value, const apn_form *form);
+/* The channels that the value had in the rehearsal, if read in this form. 0 if that is not known,
+ * or if they are known to depend on the size. */
+int apn_rehearsal_channels(const apn_lowering *lowering, int value, const apn_axis_form *form);
 
 /* Converts the value if the view has no image yet. */
-void apn_make_image(apn_lowering *lowering, int value, apn_view *view);
+void apn_make_image(apn_lowering *lowering, int value, apn_image_view *view);
 
 /* The same for a layer to read, which also makes binding check what the view assumes. */
-int apn_read_image(apn_lowering *lowering, int value, apn_view *view);
+int apn_read_image(apn_lowering *lowering, int value, apn_image_view *view);
 
 /* Makes sure that a value, or each input of a node, exists in the plain layout. */
 void apn_read_plain(apn_lowering *lowering, int value);
@@ -69,31 +73,35 @@ void apn_keep_plain(apn_lowering *lowering, const apn_node *node);
 
 /* Gives a node's first output a view of a layer's result. Returns true, for a rule to return. */
 bool apn_write_image(apn_lowering *lowering, const apn_node *node, int image, int channels,
-                     unsigned parts, const apn_form *form);
+                     unsigned roles, const apn_axis_form *form);
 
 /* Gives an output any view. The node stays as its plain form unless a conversion can give that. */
-bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output, const apn_view *view);
+bool apn_write_view(apn_lowering *lowering, const apn_node *node, int output,
+                    const apn_image_view *view);
 
 /* Appends a layer that reads the value `input` and does the work of a node. Fills in what follows
  * from those: the operator's name, the input's channels and, if 0, the output's. */
 int apn_add_unary_layer(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
-                        apn_view *view);
+                        apn_image_view *view);
 
-/* The same for a layer whose result has the form and the parts of its input. Returns true. */
+/* The same for a layer whose result has the form and the roles of its input. Returns true. */
 bool apn_lower_pointwise(apn_lowering *lowering, const apn_node *node, apn_layer *layer, int input,
-                         apn_view *view, const apn_form *form);
+                         apn_image_view *view, const apn_axis_form *form);
 
 /* A constant's floats for a layer to own: themselves, if nothing else reads them. */
 float *apn_take_floats(apn_lowering *lowering, int value);
 
 /* ---- Shapes at bind (shapes.c) --------------------------------------------------------------- */
 
-/* Records that a Reshape turns one view into the other, as it did in the trial. */
-void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_view *before,
-                        apn_view *after);
+/* Records that a Reshape turns one view into the other, as it did in the rehearsal. */
+void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_image_view *before,
+                        apn_image_view *after);
 
 /* Appends the nodes that refuse any size at which the view's assumptions are false. */
-void apn_check_assumptions(apn_lowering *lowering, const apn_view *view);
+void apn_check_assumptions(apn_lowering *lowering, const apn_image_view *view);
+
+/* Lets a Shape read the image behind a view, or makes a constant of it. */
+bool apn_lower_shape(apn_lowering *lowering, const apn_node *node);
 
 /* Makes a constant of a Gather or Slice that takes only fixed elements of a shape. */
 bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node);
@@ -102,12 +110,12 @@ bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node);
 
 /* One float for each channel, from a constant that broadcasts along all other axes. Its first axis
  * lies on `first_axis`, or for APN_ABSENT its last on the last. NULL if it is no such constant. */
-float *apn_per_channel(apn_lowering *lowering, int value, const apn_form *form, int channels,
+float *apn_per_channel(apn_lowering *lowering, int value, const apn_axis_form *form, int channels,
                        int first_axis);
 float *apn_fill_channels(apn_lowering *lowering, int channels, float value);
 
 /* Appends a CHANNELS layer that reads the image of a view, and leaves its assumptions unchecked. */
-int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_view *view,
+int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_image_view *view,
                       int channels, const apn_channel_source *sources);
 
 /* The bounds of a Relu, or of a Clip that has constant ones. False for any other node. */
@@ -147,7 +155,7 @@ apn_rule apn_lower_binary, apn_lower_batch_norm, apn_lower_negate, apn_lower_pow
 /* movement.c, selection.c and shapes.c */
 apn_rule apn_lower_identity, apn_lower_transpose, apn_lower_reshape, apn_lower_flatten,
     apn_lower_squeeze, apn_lower_unsqueeze, apn_lower_concat, apn_lower_split, apn_lower_slice,
-    apn_lower_gather, apn_lower_shape;
+    apn_lower_gather;
 
 enum { APN_REDUCE_MAX = APN_POOL_MAX, APN_REDUCE_MEAN = APN_POOL_AVERAGE, APN_REDUCE_SUM };
 

@@ -2,7 +2,7 @@
 #include "graph/lowering/lowering.h"
 
 /* Only a value that already is an image: converting one just to reshape it would gain nothing. */
-static bool own_view(const apn_lowering *lowering, const apn_node *node, apn_view *view)
+static bool own_view(const apn_lowering *lowering, const apn_node *node, apn_image_view *view)
 {
     *view = lowering->facts[node->inputs[0]].view;
     return view->rank > 0;
@@ -11,12 +11,12 @@ static bool own_view(const apn_lowering *lowering, const apn_node *node, apn_vie
 bool apn_lower_identity(apn_lowering *lowering, const apn_node *node, int is_cast)
 {
     const apn_cast_params *params = node->params;
-    apn_view view;
+    apn_image_view view;
     return (!is_cast || params->type == APUNN_TYPE_FLOAT32) && own_view(lowering, node, &view) &&
            apn_write_view(lowering, node, node->outputs[0], &view);
 }
 
-static int add_shuffle(apn_lowering *lowering, const apn_node *node, const apn_view *old,
+static int add_shuffle(apn_lowering *lowering, const apn_node *node, const apn_image_view *old,
                        const int *targets)
 {
     apn_channel_source *sources =
@@ -31,7 +31,7 @@ bool apn_lower_transpose(apn_lowering *lowering, const apn_node *node, int varia
 {
     (void)variant;
     const apn_transpose_params *params = node->params;
-    apn_view old;
+    apn_image_view old;
     if (!apn_find_view(lowering, node->inputs[0], &old) ||
         (params->rank != 0 && params->rank != old.rank)) {
         return false;
@@ -43,7 +43,7 @@ bool apn_lower_transpose(apn_lowering *lowering, const apn_node *node, int varia
         targets[params->rank ? params->order[axis] : old.rank - 1 - axis] = axis;
     }
 
-    apn_view view = old;
+    apn_image_view view = old;
     if (apn_view_move(&view, old.rank, targets)) {
         view.image = add_shuffle(lowering, node, &old, targets);
     }
@@ -53,13 +53,13 @@ bool apn_lower_transpose(apn_lowering *lowering, const apn_node *node, int varia
 bool apn_lower_reshape(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view old;
+    apn_image_view old;
     if (!own_view(lowering, node, &old)) {
         return false;
     }
 
-    apn_view view = old;
-    if (!apn_view_reshape(&view, &lowering->trial[node->outputs[0]])) {
+    apn_image_view view = old;
+    if (!apn_view_reshape(&view, &lowering->rehearsal[node->outputs[0]])) {
         return false;
     }
     apn_assume_reshape(lowering, node, &old, &view);
@@ -70,7 +70,7 @@ bool apn_lower_flatten(apn_lowering *lowering, const apn_node *node, int variant
 {
     (void)variant;
     const apn_axis_params *params = node->params;
-    apn_view view;
+    apn_image_view view;
     if (!own_view(lowering, node, &view) || params->axis < -view.rank || params->axis > view.rank) {
         return false;
     }
@@ -87,11 +87,11 @@ bool apn_lower_flatten(apn_lowering *lowering, const apn_node *node, int variant
 bool apn_lower_squeeze(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view view;
+    apn_image_view view;
     unsigned axes = 0;
     if (!own_view(lowering, node, &view) ||
         !apn_constant_axes(lowering, apn_node_input(node, 1), view.rank, &axes) ||
-        apn_view_parts(&view, axes) != 0) {
+        apn_view_roles(&view, axes) != 0) {
         return false;
     }
 
@@ -103,7 +103,7 @@ bool apn_lower_unsqueeze(apn_lowering *lowering, const apn_node *node, int varia
 {
     (void)variant;
     const apn_tensor *list = apn_edit_constant(lowering->edit, apn_node_input(node, 1));
-    apn_view view;
+    apn_image_view view;
     if (!list || !own_view(lowering, node, &view) ||
         apn_tensor_count(list) > (size_t)(APN_MAX_RANK - view.rank)) {
         return false;

@@ -25,7 +25,7 @@ float *apn_fill_channels(apn_lowering *lowering, int channels, float value)
     return floats;
 }
 
-float *apn_per_channel(apn_lowering *lowering, int value, const apn_form *form, int channels,
+float *apn_per_channel(apn_lowering *lowering, int value, const apn_axis_form *form, int channels,
                        int first_axis)
 {
     const apn_tensor *tensor = apn_edit_floats(lowering->edit, value);
@@ -37,7 +37,7 @@ float *apn_per_channel(apn_lowering *lowering, int value, const apn_form *form, 
     }
 
     int first = first_axis == APN_ABSENT ? form->rank - tensor->rank : first_axis;
-    int axis = form->axis[APN_PART_CHANNELS] - first;
+    int axis = form->axis[APN_ROLE_CHANNELS] - first;
     if (axis < 0 || axis >= tensor->rank || first + tensor->rank > form->rank ||
         tensor->dims[axis] != channels || apn_tensor_count(tensor) != (size_t)channels) {
         return NULL;

@@ -5,7 +5,7 @@
 /* Longer lists take several layers, each of which copies all that came before. */
 enum { MAX_CONCAT = 64 };
 
-int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_view *view,
+int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_image_view *view,
                       int channels, const apn_channel_source *sources)
 {
     apn_layer layer = {.kind = APN_LAYER_CHANNELS,
@@ -18,15 +18,15 @@ int apn_add_selection(apn_lowering *lowering, const apn_node *node, const apn_vi
 }
 
 /* The length of an axis that holds nothing but channels, or else 0. */
-static int channel_axis_size(const apn_view *view, int axis)
+static int channel_axis_size(const apn_image_view *view, int axis)
 {
-    bool only_channels = !(apn_view_parts(view, 1U << axis) & ~APN_CHANNELS);
+    bool only_channels = !(apn_view_roles(view, 1U << axis) & ~APN_CHANNELS);
     return only_channels ? apn_view_channels_between(view, axis, axis + 1) : 0;
 }
 
 /* The first input's image and the node's axis, whose size it returns if it holds only channels. */
-static int find_channel_axis(const apn_lowering *lowering, const apn_node *node, apn_view *view,
-                             int *axis)
+static int find_channel_axis(const apn_lowering *lowering, const apn_node *node,
+                             apn_image_view *view, int *axis)
 {
     const apn_axis_params *params = node->params;
     bool found = apn_find_view(lowering, node->inputs[0], view) &&
@@ -36,11 +36,11 @@ static int find_channel_axis(const apn_lowering *lowering, const apn_node *node,
 
 /* Keeps some positions of an axis of channels: those of `indices`, or if that is NULL, of `range`.
  */
-static bool pick(apn_lowering *lowering, const apn_node *node, apn_view *view, int axis,
+static bool pick(apn_lowering *lowering, const apn_node *node, apn_image_view *view, int axis,
                  apn_slice_range range, const apn_tensor *indices)
 {
     apn_make_image(lowering, node->inputs[0], view);
-    const apn_view old = *view;
+    const apn_image_view old = *view;
     int size = channel_axis_size(&old, axis);
     int inner = apn_view_channels_between(&old, axis + 1, old.rank);
     int others = apn_view_channels_between(&old, 0, axis) * inner;
@@ -70,7 +70,7 @@ bool apn_lower_gather(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
     const apn_tensor *indices = apn_edit_constant(lowering->edit, node->inputs[1]);
-    apn_view view;
+    apn_image_view view;
     int axis = 0;
     if (!indices || indices->rank > 1 || find_channel_axis(lowering, node, &view, &axis) == 0) {
         return false;
@@ -89,7 +89,7 @@ bool apn_lower_gather(apn_lowering *lowering, const apn_node *node, int variant)
 bool apn_lower_slice(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view view;
+    apn_image_view view;
     if (!apn_find_view(lowering, node->inputs[0], &view)) {
         return false;
     }
@@ -117,7 +117,7 @@ bool apn_lower_split(apn_lowering *lowering, const apn_node *node, int variant)
     (void)variant;
     const apn_tensor *lengths = apn_edit_constant(lowering->edit, apn_node_input(node, 1));
     int count = node->output_count;
-    apn_view whole;
+    apn_image_view whole;
     int axis = 0;
     int size = find_channel_axis(lowering, node, &whole, &axis);
     if (size == 0 || count > size ||
@@ -127,7 +127,7 @@ bool apn_lower_split(apn_lowering *lowering, const apn_node *node, int variant)
     }
 
     apn_make_image(lowering, node->inputs[0], &whole);
-    apn_view *views = apn_edit_scratch(lowering->edit, (size_t)count, sizeof *views);
+    apn_image_view *views = apn_edit_scratch(lowering->edit, (size_t)count, sizeof *views);
     apn_slice_range range = {.step = 1};
     for (int index = 0; views && index < count; index++) {
         range.count = lengths ? apn_tensor_integer(lengths, (size_t)index)
@@ -156,32 +156,33 @@ bool apn_lower_split(apn_lowering *lowering, const apn_node *node, int variant)
 }
 
 /* The form of the first input that is an image with its channels on the Concat's axis. */
-static bool find_concat_form(const apn_lowering *lowering, const apn_node *node, apn_form *form)
+static bool find_concat_form(const apn_lowering *lowering, const apn_node *node,
+                             apn_axis_form *form)
 {
     const apn_axis_params *params = node->params;
     for (int index = 0; index < node->input_count; index++) {
-        const apn_view *view = &lowering->facts[node->inputs[index]].view;
+        const apn_image_view *view = &lowering->facts[node->inputs[index]].view;
         int axis = 0;
         if (apn_view_form(view, form) &&
             apn_axis_resolve(params->axis, view->rank, &axis) == APUNN_OK &&
-            form->axis[APN_PART_CHANNELS] == axis) {
+            form->axis[APN_ROLE_CHANNELS] == axis) {
             return true;
         }
     }
     return false;
 }
 
-/* Returns the channels of all inputs, or 0. The trial's count for a plain input is believed only if
- * the weights of a later convolution fix the sum. */
+/* Returns the channels of all inputs, or 0. The rehearsal's count for a plain input is believed
+ * only if the weights of a later convolution fix the sum. */
 static int find_concat_views(const apn_lowering *lowering, const apn_node *node,
-                             const apn_form *form, apn_view *views)
+                             const apn_axis_form *form, apn_image_view *views)
 {
     int total = 0;
     bool is_guessed = false;
     for (int index = 0; index < node->input_count; index++) {
         int value = node->inputs[index];
         if (!apn_find_view(lowering, value, &views[index]) || !apn_view_fits(&views[index], form)) {
-            int own = apn_trial_channels(lowering, value, form);
+            int own = apn_rehearsal_channels(lowering, value, form);
             if (own == 0 || !apn_demand_view(lowering, value, form, own, &views[index])) {
                 return 0;
             }
@@ -197,7 +198,7 @@ static int find_concat_views(const apn_lowering *lowering, const apn_node *node,
 }
 
 /* Joins up to APN_LAYER_INPUTS images, and leaves the result in the last view. */
-static void join(apn_lowering *lowering, const apn_node *node, apn_view *views, int count)
+static void join(apn_lowering *lowering, const apn_node *node, apn_image_view *views, int count)
 {
     apn_layer layer = {.kind = APN_LAYER_CHANNELS, .op = node->op->name, .input_count = count};
     int images[APN_LAYER_INPUTS];
@@ -230,8 +231,8 @@ bool apn_lower_concat(apn_lowering *lowering, const apn_node *node, int variant)
         }
     }
 
-    apn_view views[MAX_CONCAT];
-    apn_form form;
+    apn_image_view views[MAX_CONCAT];
+    apn_axis_form form;
     if (count < 1 || count > MAX_CONCAT || !find_concat_form(lowering, node, &form)) {
         return false;
     }
@@ -240,13 +241,13 @@ bool apn_lower_concat(apn_lowering *lowering, const apn_node *node, int variant)
         return false;
     }
 
-    unsigned parts = 0;
+    unsigned roles = 0;
     for (int index = 0; index < count; index++) {
         apn_read_image(lowering, node->inputs[index], &views[index]);
-        parts |= apn_view_all_parts(&views[index]);
+        roles |= apn_view_all_roles(&views[index]);
     }
     for (int first = 0; first < count - 1; first += APN_LAYER_INPUTS - 1) {
         join(lowering, node, &views[first], APN_MIN(count - first, APN_LAYER_INPUTS));
     }
-    return apn_write_image(lowering, node, views[count - 1].image, channels, parts, &form);
+    return apn_write_image(lowering, node, views[count - 1].image, channels, roles, &form);
 }

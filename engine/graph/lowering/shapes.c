@@ -7,7 +7,7 @@ typedef struct formula {
     int rank;
     struct {
         int constant;
-        unsigned parts;
+        unsigned roles;
     } dims[APN_MAX_RANK];
 } formula;
 
@@ -21,28 +21,28 @@ typedef struct apn_assumption {
     const struct apn_assumption *earlier;
 } assumption;
 
-/* An image's own dimensions are in the order of the parts. */
+/* An image's own dimensions are in the order of the roles. */
 static const formula image_formula = {
-    APN_PARTS,
-    {{1, 1 << APN_PART_BATCH}, {1, 0}, {1, 1 << APN_PART_HEIGHT}, {1, 1 << APN_PART_WIDTH}},
+    APN_ROLES,
+    {{1, 1 << APN_ROLE_BATCH}, {1, 0}, {1, 1 << APN_ROLE_HEIGHT}, {1, 1 << APN_ROLE_WIDTH}},
 };
 
-static formula formula_of(const apn_view *view, int first, int end)
+static formula formula_of(const apn_image_view *view, int first, int end)
 {
     formula result = {.rank = end - first};
     for (int axis = first; axis < end; axis++) {
         result.dims[axis - first].constant = apn_view_channels_between(view, axis, axis + 1);
-        result.dims[axis - first].parts = apn_view_parts(view, 1U << axis) & ~APN_CHANNELS;
+        result.dims[axis - first].roles = apn_view_roles(view, 1U << axis) & ~APN_CHANNELS;
     }
     return result;
 }
 
-static void evaluate(const formula *shape, const int64_t sizes[APN_PARTS], int64_t *dims)
+static void evaluate(const formula *shape, const int64_t sizes[APN_ROLES], int64_t *dims)
 {
     for (int axis = 0; axis < shape->rank; axis++) {
         dims[axis] = shape->dims[axis].constant;
-        for (int part = 0; part < APN_PARTS; part++) {
-            dims[axis] *= shape->dims[axis].parts >> part & 1 ? sizes[part] : 1;
+        for (int role = 0; role < APN_ROLES; role++) {
+            dims[axis] *= shape->dims[axis].roles >> role & 1 ? sizes[role] : 1;
         }
     }
 }
@@ -123,8 +123,8 @@ static void add_shape(apn_edit *edit, const char *name, const formula *shape, in
                                         .params = shape});
 }
 
-void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_view *before,
-                        apn_view *after)
+void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_image_view *before,
+                        apn_image_view *after)
 {
     const apn_reshape_params *params = node->params;
     assumption *assumed = apn_edit_alloc(lowering->edit, 1, sizeof *assumed);
@@ -140,7 +140,7 @@ void apn_assume_reshape(apn_lowering *lowering, const apn_node *node, const apn_
     }
 }
 
-void apn_check_assumptions(apn_lowering *lowering, const apn_view *view)
+void apn_check_assumptions(apn_lowering *lowering, const apn_image_view *view)
 {
     apn_edit *edit = lowering->edit;
     for (const assumption *assumed = view->assumption; assumed && !assumed->is_checked;
@@ -162,33 +162,48 @@ static int clamp_axis(int64_t axis, int rank)
     return (int)APN_CLAMP(resolved, 0, rank);
 }
 
-/* Gives a value the elements that it had in the trial, for good. */
-static bool fix_as_in_trial(apn_lowering *lowering, int value)
+/* The dimensions of a shape that are the same at every size, and 0 for the others. They follow from
+ * the layers' channels, never from the rehearsal, whose sizes may be made up. */
+static const apn_tensor *fixed_dimensions(apn_edit *edit, const formula *shape)
 {
-    apn_tensor tensor = lowering->trial[value];
-    size_t count = tensor.rank >= 0 && tensor.data ? apn_tensor_count(&tensor) : 0;
-    int64_t *elements = count > 0 ? apn_edit_alloc(lowering->edit, count, sizeof *elements) : NULL;
-    if (!elements) {
-        return false;
+    static const int64_t zeros[APN_ROLES];
+    apn_tensor *tensor = apn_edit_scratch(edit, 1, sizeof *tensor);
+    int64_t *dims = apn_edit_alloc(edit, APN_MAX_RANK, sizeof *dims);
+    if (!tensor || !dims) {
+        return NULL;
     }
 
-    memcpy(elements, tensor.data, count * sizeof *elements);
-    tensor.data = elements;
-    apn_edit_fix(lowering->edit, value, &tensor);
-    return true;
+    evaluate(shape, zeros, dims);
+    *tensor =
+        (apn_tensor){.type = APUNN_TYPE_INT64, .rank = 1, .dims = {shape->rank}, .data = dims};
+    return tensor;
 }
 
-/* An assumption about a view that no layer could read might refuse a size for nothing. */
-bool apn_lower_shape(apn_lowering *lowering, const apn_node *node, int variant)
+/* The dimensions that are 0, as bits. */
+static unsigned open_dimensions(const apn_tensor *fixed)
 {
-    (void)variant;
-    const apn_view *view = &lowering->facts[node->inputs[0]].view;
-    apn_form form;
-    if (view->rank == 0 || (view->assumption && !apn_view_form(view, &form))) {
+    unsigned open = 0;
+    for (int axis = 0; axis < fixed->dims[0]; axis++) {
+        open |= (unsigned)(apn_tensor_integer(fixed, (size_t)axis) == 0) << axis;
+    }
+    return open;
+}
+
+/* An assumption about a view that no layer could read might refuse a size for nothing. And only a
+ * conversion that runs checks the channels of a plain tensor, so those are not taken for fixed. */
+bool apn_lower_shape(apn_lowering *lowering, const apn_node *node)
+{
+    apn_edit *edit = lowering->edit;
+    const apn_image_view *view = &lowering->facts[node->inputs[0]].view;
+    const apn_node *conversion =
+        view->rank > 0 ? apn_edit_layer(edit, view->image, APN_LAYER_FROM_PLAIN) : NULL;
+    apn_axis_form form;
+    if (view->rank == 0 || (view->assumption && !apn_view_form(view, &form)) ||
+        (conversion && conversion->inputs[0] == node->inputs[0])) {
         return false;
     }
 
-    formula *shape = apn_edit_alloc(lowering->edit, 1, sizeof *shape);
+    formula *shape = apn_edit_alloc(edit, 1, sizeof *shape);
     if (!shape) {
         return false;
     }
@@ -196,15 +211,14 @@ bool apn_lower_shape(apn_lowering *lowering, const apn_node *node, int variant)
     int end = clamp_axis(apn_attribute_int(node, "end", view->rank), view->rank);
     *shape = formula_of(view, first, APN_MAX(first, end));
 
-    unsigned fixed = 0;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        fixed |= (unsigned)(shape->dims[axis].parts == 0) << axis;
-    }
-    lowering->facts[node->outputs[0]].fixed_bits = fixed;
+    const apn_tensor *fixed = conversion ? NULL : fixed_dimensions(edit, shape);
+    lowering->facts[node->outputs[0]].fixed_dimensions = fixed;
 
     apn_check_assumptions(lowering, view);
-    if (fixed + 1 != 1U << shape->rank || !fix_as_in_trial(lowering, node->outputs[0])) {
-        add_shape(lowering->edit, node->name, shape, view->image, node->outputs[0]);
+    if (fixed && open_dimensions(fixed) == 0) {
+        apn_edit_fix(edit, node->outputs[0], fixed);
+    } else {
+        add_shape(edit, node->name, shape, view->image, node->outputs[0]);
     }
     return true;
 }
@@ -233,12 +247,11 @@ static unsigned elements_taken(const apn_lowering *lowering, const apn_node *nod
 bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node)
 {
     int shape = apn_node_input(node, 0);
-    if (shape == APN_ABSENT || lowering->facts[shape].fixed_bits == 0 ||
-        lowering->trial[shape].rank != 1) {
+    const apn_tensor *fixed = shape == APN_ABSENT ? NULL : lowering->facts[shape].fixed_dimensions;
+    if (!fixed || open_dimensions(fixed) == 0) {
         return false;
     }
 
-    unsigned taken = elements_taken(lowering, node, (int)lowering->trial[shape].dims[0]);
-    return (taken & ~lowering->facts[shape].fixed_bits) == 0 &&
-           fix_as_in_trial(lowering, node->outputs[0]);
+    unsigned taken = elements_taken(lowering, node, (int)fixed->dims[0]);
+    return (taken & open_dimensions(fixed)) == 0 && apn_fold_node(lowering->edit, node, fixed);
 }

@@ -2,8 +2,8 @@
 #include "graph/lowering/lowering.h"
 
 /* The first input's view, if it has ONNX's own order: the channels, then the spatial axes. */
-static bool find_channels_first(const apn_lowering *lowering, const apn_node *node, apn_view *view,
-                                apn_form *form)
+static bool find_channels_first(const apn_lowering *lowering, const apn_node *node,
+                                apn_image_view *view, apn_axis_form *form)
 {
     if (!apn_find_view(lowering, node->inputs[0], view) || view->rank < 3 || view->rank > 4) {
         return false;
@@ -15,8 +15,8 @@ static bool find_channels_first(const apn_lowering *lowering, const apn_node *no
 bool apn_lower_pool(apn_lowering *lowering, const apn_node *node, int variant)
 {
     const apn_window_params *params = node->params;
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!find_channels_first(lowering, node, &view, &form) || view.rank != params->dimensions + 2) {
         return false;
     }
@@ -26,13 +26,13 @@ bool apn_lower_pool(apn_lowering *lowering, const apn_node *node, int variant)
                        .pool = {(apn_pool_kind)variant, params->count_padding}};
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
     return apn_write_image(lowering, node, image, view.channels,
-                           apn_view_all_parts(&view) | APN_SPACE, &form);
+                           apn_view_all_roles(&view) | APN_SPACE, &form);
 }
 
 bool apn_lower_global_pool(apn_lowering *lowering, const apn_node *node, int variant)
 {
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!find_channels_first(lowering, node, &view, &form)) {
         return false;
     }
@@ -40,15 +40,15 @@ bool apn_lower_global_pool(apn_lowering *lowering, const apn_node *node, int var
     apn_layer layer = {.kind = APN_LAYER_GLOBAL_POOL, .pool.kind = (apn_pool_kind)variant};
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
     return apn_write_image(lowering, node, image, view.channels,
-                           apn_view_all_parts(&view) & ~APN_SPACE, &form);
+                           apn_view_all_roles(&view) & ~APN_SPACE, &form);
 }
 
 /* Across all of the height and width it is a global pool, and across the channels a convolution. */
-static bool describe_reduction(apn_lowering *lowering, const apn_view *view, unsigned axes,
+static bool describe_reduction(apn_lowering *lowering, const apn_image_view *view, unsigned axes,
                                int variant, apn_layer *layer)
 {
-    unsigned reduced = apn_view_parts(view, axes);
-    unsigned kept = apn_view_parts(view, ~axes);
+    unsigned reduced = apn_view_roles(view, axes);
+    unsigned kept = apn_view_roles(view, ~axes);
     if (!(reduced & ~APN_SPACE) && !(kept & APN_SPACE) && variant != APN_REDUCE_SUM) {
         *layer = (apn_layer){.kind = APN_LAYER_GLOBAL_POOL, .pool.kind = (apn_pool_kind)variant};
         return true;
@@ -69,14 +69,14 @@ static bool describe_reduction(apn_lowering *lowering, const apn_view *view, uns
 bool apn_lower_reduce(apn_lowering *lowering, const apn_node *node, int variant)
 {
     const apn_reduce_params *params = node->params;
-    apn_view view;
+    apn_image_view view;
     unsigned axes = 0;
     if (!apn_find_view(lowering, node->inputs[0], &view) ||
         !apn_constant_axes(lowering, apn_node_input(node, 1), view.rank, &axes)) {
         return false;
     }
 
-    apn_view result = view;
+    apn_image_view result = view;
     for (int axis = 0; axis < view.rank; axis++) {
         if (axes >> axis & 1) {
             apn_view_set_axis(&result, axis, 1);
@@ -84,27 +84,27 @@ bool apn_lower_reduce(apn_lowering *lowering, const apn_node *node, int variant)
     }
     apn_view_squeeze(&result, params->keep_dims ? 0 : axes);
 
-    apn_form form;
+    apn_axis_form form;
     apn_layer layer;
     if (!apn_view_form(&result, &form) ||
         !describe_reduction(lowering, &view, axes, variant, &layer)) {
         return false;
     }
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
-    return apn_write_image(lowering, node, image, layer.channels, apn_view_all_parts(&result),
+    return apn_write_image(lowering, node, image, layer.channels, apn_view_all_roles(&result),
                            &form);
 }
 
 static bool keeps_batch_and_channels(const apn_lowering *lowering, const apn_node *node)
 {
-    const apn_tensor *input = &lowering->trial[node->inputs[0]];
-    const apn_tensor *output = &lowering->trial[node->outputs[0]];
+    const apn_tensor *input = &lowering->rehearsal[node->inputs[0]];
+    const apn_tensor *output = &lowering->rehearsal[node->outputs[0]];
     return input->rank == 4 && output->rank == 4 && input->dims[0] == output->dims[0] &&
            input->dims[1] == output->dims[1] && apn_tensor_count(output) > 0;
 }
 
 /* Appends a layer whose size follows at bind from the operands at a node's inputs 1 to 3. */
-static bool add_sized_layer(apn_lowering *lowering, const apn_node *node, apn_view *view,
+static bool add_sized_layer(apn_lowering *lowering, const apn_node *node, apn_image_view *view,
                             apn_layer *layer, const void *params, const int operands[3])
 {
     for (int index = 0; index < 3; index++) {
@@ -119,26 +119,27 @@ static bool add_sized_layer(apn_lowering *lowering, const apn_node *node, apn_vi
         memcpy(added->inputs + 1, operands, 3 * sizeof *operands);
     }
 
-    apn_form form = apn_form_standard(4, false);
+    apn_axis_form form = apn_form_standard(4, false);
     return apn_write_image(lowering, node, image, view->channels,
-                           apn_view_all_parts(view) | APN_SPACE, &form);
+                           apn_view_all_roles(view) | APN_SPACE, &form);
 }
 
 bool apn_lower_resize(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
     const apn_resize_params *params = node->params;
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (params->mode == APN_RESIZE_CUBIC || params->antialias ||
         params->coordinates == APN_COORDINATES_TF_CROP_AND_RESIZE ||
         !find_channels_first(lowering, node, &view, &form) || view.rank != 4) {
         return false;
     }
 
-    /* Without a trial to say so, only a network's own feature maps are known to stay pictures. */
-    bool is_tried = lowering->trial[node->outputs[0]].rank >= 0;
-    if (is_tried ? !keeps_batch_and_channels(lowering, node) : view.image == APN_ABSENT) {
+    /* Without a rehearsal to say so, only a network's own feature maps are known to stay pictures.
+     */
+    bool is_rehearsed = lowering->rehearsal[node->outputs[0]].rank >= 0;
+    if (is_rehearsed ? !keeps_batch_and_channels(lowering, node) : view.image == APN_ABSENT) {
         return false;
     }
 
@@ -154,18 +155,18 @@ bool apn_lower_expand(apn_lowering *lowering, const apn_node *node, int variant)
     static const apn_resize_params nearest = {.mode = APN_RESIZE_NEAREST,
                                               .coordinates = APN_COORDINATES_ASYMMETRIC,
                                               .rounding = APN_ROUND_FLOOR};
-    const apn_tensor *shape = &lowering->trial[node->inputs[1]];
-    apn_view view;
-    apn_form form;
+    const apn_tensor *shape = &lowering->rehearsal[node->inputs[1]];
+    apn_image_view view;
+    apn_axis_form form;
     if (!find_channels_first(lowering, node, &view, &form) ||
-        (apn_view_all_parts(&view) & APN_SPACE) || !keeps_batch_and_channels(lowering, node) ||
+        (apn_view_all_roles(&view) & APN_SPACE) || !keeps_batch_and_channels(lowering, node) ||
         apn_tensor_count(shape) != 4) {
         return false;
     }
 
     for (int axis = 0; axis < 4; axis++) {
         if (apn_tensor_integer(shape, (size_t)axis) !=
-            lowering->trial[node->outputs[0]].dims[axis]) {
+            lowering->rehearsal[node->outputs[0]].dims[axis]) {
             return false;
         }
     }
@@ -175,9 +176,9 @@ bool apn_lower_expand(apn_lowering *lowering, const apn_node *node, int variant)
     return add_sized_layer(lowering, node, &view, &layer, &nearest, operands);
 }
 
-/* The pads of each part. False unless they are constant, modest, and leave the batch alone. */
-static bool read_pads(const apn_lowering *lowering, const apn_node *node, const apn_form *form,
-                      int before[APN_PARTS], int after[APN_PARTS])
+/* The pads of each role. False unless they are constant, modest, and leave the batch alone. */
+static bool read_pads(const apn_lowering *lowering, const apn_node *node, const apn_axis_form *form,
+                      int before[APN_ROLES], int after[APN_ROLES])
 {
     const apn_tensor *pads = apn_edit_constant(lowering->edit, apn_node_input(node, 1));
     const apn_tensor *axes = apn_edit_constant(lowering->edit, apn_node_input(node, 3));
@@ -190,8 +191,8 @@ static bool read_pads(const apn_lowering *lowering, const apn_node *node, const 
 
     const apn_pad_params *params = node->params;
     int least = params->mode == APN_PAD_CONSTANT ? -APN_MAX_PAD : 0;
-    for (int part = 0; part < APN_PARTS; part++) {
-        int axis = form->axis[part];
+    for (int role = 0; role < APN_ROLES; role++) {
+        int axis = form->axis[role];
         if (axis == APN_ABSENT) {
             continue;
         }
@@ -199,10 +200,10 @@ static bool read_pads(const apn_lowering *lowering, const apn_node *node, const 
             last[axis] > APN_MAX_PAD) {
             return false;
         }
-        before[part] = (int)first[axis];
-        after[part] = (int)last[axis];
+        before[role] = (int)first[axis];
+        after[role] = (int)last[axis];
     }
-    return !params->wrap && before[APN_PART_BATCH] == 0 && after[APN_PART_BATCH] == 0;
+    return !params->wrap && before[APN_ROLE_BATCH] == 0 && after[APN_ROLE_BATCH] == 0;
 }
 
 static bool describe_channel_pad(apn_lowering *lowering, int inputs, int before, int after,
@@ -226,10 +227,10 @@ bool apn_lower_pad(apn_lowering *lowering, const apn_node *node, int variant)
     (void)variant;
     const apn_pad_params *params = node->params;
     apn_layer pad = {.kind = APN_LAYER_PAD, .pad.mode = params->mode};
-    apn_view view;
-    apn_form form;
-    int before[APN_PARTS] = {0};
-    int after[APN_PARTS] = {0};
+    apn_image_view view;
+    apn_axis_form form;
+    int before[APN_ROLES] = {0};
+    int after[APN_ROLES] = {0};
     int value = apn_node_input(node, 2);
     if (!apn_find_form(lowering, node->inputs[0], &view, &form) ||
         !read_pads(lowering, node, &form, before, after) ||
@@ -239,18 +240,18 @@ bool apn_lower_pad(apn_lowering *lowering, const apn_node *node, int variant)
 
     unsigned padded = 0;
     for (int axis = APN_Y; axis <= APN_X; axis++) {
-        int part = APN_PART_HEIGHT + axis;
-        pad.window.pad_before[axis] = before[part];
-        pad.window.pad_after[axis] = after[part];
-        padded |= (unsigned)(before[part] || after[part]) << part;
+        int role = APN_ROLE_HEIGHT + axis;
+        pad.window.pad_before[axis] = before[role];
+        pad.window.pad_after[axis] = after[role];
+        padded |= (unsigned)(before[role] || after[role]) << role;
     }
 
-    unsigned parts = apn_view_all_parts(&view) | padded;
-    if (before[APN_PART_CHANNELS] || after[APN_PART_CHANNELS]) {
+    unsigned roles = apn_view_all_roles(&view) | padded;
+    if (before[APN_ROLE_CHANNELS] || after[APN_ROLE_CHANNELS]) {
         apn_layer widen;
         if (params->mode != APN_PAD_CONSTANT || pad.pad.value != 0 ||
-            !describe_channel_pad(lowering, view.channels, before[APN_PART_CHANNELS],
-                                  after[APN_PART_CHANNELS], &widen)) {
+            !describe_channel_pad(lowering, view.channels, before[APN_ROLE_CHANNELS],
+                                  after[APN_ROLE_CHANNELS], &widen)) {
             return false;
         }
         view.image = apn_add_unary_layer(lowering, node, &widen, node->inputs[0], &view);
@@ -259,7 +260,7 @@ bool apn_lower_pad(apn_lowering *lowering, const apn_node *node, int variant)
 
     int image = padded ? apn_add_unary_layer(lowering, node, &pad, node->inputs[0], &view)
                        : apn_read_image(lowering, node->inputs[0], &view);
-    return apn_write_image(lowering, node, image, view.channels, parts, &form);
+    return apn_write_image(lowering, node, image, view.channels, roles, &form);
 }
 
 /* Pads computed from shapes, as for TensorFlow's "same" padding in PyTorch. */
@@ -268,8 +269,8 @@ bool apn_lower_computed_pad(apn_lowering *lowering, const apn_node *node, int va
     (void)variant;
     const apn_pad_params *params = node->params;
     apn_layer layer = {.kind = APN_LAYER_PAD, .pad = {.mode = params->mode, .at_bind = true}};
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     int value = apn_node_input(node, 2);
     if (params->mode != APN_PAD_CONSTANT || params->wrap ||
         apn_edit_constant(lowering->edit, node->inputs[1]) ||
@@ -301,8 +302,8 @@ static bool describe_crop(const apn_slice_entry *entry, int axis, apn_layer *cro
 bool apn_lower_crop(apn_lowering *lowering, const apn_node *node, int variant)
 {
     (void)variant;
-    apn_view view;
-    apn_form form;
+    apn_image_view view;
+    apn_axis_form form;
     if (!apn_find_form(lowering, node->inputs[0], &view, &form)) {
         return false;
     }
@@ -315,8 +316,8 @@ bool apn_lower_crop(apn_lowering *lowering, const apn_node *node, int variant)
     bool crops = false;
     bool skips = false;
     for (const apn_slice_entry *entry = entries; entry < entries + count; entry++) {
-        bool is_height = entry->axis == form.axis[APN_PART_HEIGHT];
-        bool is_spatial = is_height || entry->axis == form.axis[APN_PART_WIDTH];
+        bool is_height = entry->axis == form.axis[APN_ROLE_HEIGHT];
+        bool is_spatial = is_height || entry->axis == form.axis[APN_ROLE_WIDTH];
         bool is_cropped = entry->start != 0 || entry->end < INT32_MAX;
         if ((is_cropped || entry->step != 1) &&
             (!is_spatial || !describe_crop(entry, is_height ? APN_Y : APN_X, &crop, &skip))) {
@@ -326,8 +327,8 @@ bool apn_lower_crop(apn_lowering *lowering, const apn_node *node, int variant)
         skips |= entry->step != 1;
     }
 
-    const apn_tensor *trial = &lowering->trial[node->outputs[0]];
-    if (count == 0 || trial->rank < 0 || apn_tensor_count(trial) == 0) {
+    const apn_tensor *rehearsal = &lowering->rehearsal[node->outputs[0]];
+    if (count == 0 || rehearsal->rank < 0 || apn_tensor_count(rehearsal) == 0) {
         return false;
     }
     apn_read_image(lowering, node->inputs[0], &view);
@@ -337,6 +338,6 @@ bool apn_lower_crop(apn_lowering *lowering, const apn_node *node, int variant)
     if (skips) {
         view.image = apn_add_unary_layer(lowering, node, &skip, node->inputs[0], &view);
     }
-    return apn_write_image(lowering, node, view.image, view.channels, apn_view_all_parts(&view),
+    return apn_write_image(lowering, node, view.image, view.channels, apn_view_all_roles(&view),
                            &form);
 }

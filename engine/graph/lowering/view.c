@@ -3,100 +3,100 @@
 
 #include <limits.h>
 
-apn_form apn_form_standard(int rank, bool channels_last)
+apn_axis_form apn_form_standard(int rank, bool channels_last)
 {
     int first = channels_last ? 1 : 2;
-    return (apn_form){
+    return (apn_axis_form){
         .rank = rank,
-        .axis[APN_PART_BATCH] = 0,
-        .axis[APN_PART_CHANNELS] = channels_last ? rank - 1 : 1,
-        .axis[APN_PART_HEIGHT] = rank == 4 ? first : APN_ABSENT,
-        .axis[APN_PART_WIDTH] = rank >= 3 ? first + rank - 3 : APN_ABSENT,
+        .axis[APN_ROLE_BATCH] = 0,
+        .axis[APN_ROLE_CHANNELS] = channels_last ? rank - 1 : 1,
+        .axis[APN_ROLE_HEIGHT] = rank == 4 ? first : APN_ABSENT,
+        .axis[APN_ROLE_WIDTH] = rank >= 3 ? first + rank - 3 : APN_ABSENT,
     };
 }
 
-bool apn_form_is_standard(const apn_form *form, bool *channels_last)
+bool apn_form_is_standard(const apn_axis_form *form, bool *channels_last)
 {
-    *channels_last = form->axis[APN_PART_CHANNELS] != 1;
-    apn_form standard = apn_form_standard(form->rank, *channels_last);
-    for (int part = 0; part < APN_PARTS; part++) {
-        if (form->axis[part] != standard.axis[part]) {
+    *channels_last = form->axis[APN_ROLE_CHANNELS] != 1;
+    apn_axis_form standard = apn_form_standard(form->rank, *channels_last);
+    for (int role = 0; role < APN_ROLES; role++) {
+        if (form->axis[role] != standard.axis[role]) {
             return false;
         }
     }
     return true;
 }
 
-static bool append(apn_view *view, int part, int axis, int64_t size)
+static bool append(apn_image_view *view, int role, int axis, int64_t size)
 {
     if (view->factor_count == APN_MAX_FACTORS) {
         return false;
     }
-    view->factors[view->factor_count++] = (apn_factor){(int)size, (int16_t)part, (int16_t)axis};
+    view->factors[view->factor_count++] = (apn_factor){(int)size, (int16_t)role, (int16_t)axis};
     return true;
 }
 
-apn_view apn_view_make(int image, int channels, unsigned parts, const apn_form *form,
-                       const apn_tensor *trial)
+apn_image_view apn_view_make(int image, int channels, unsigned roles, const apn_axis_form *form,
+                             const apn_tensor *rehearsal)
 {
-    apn_view view = {.image = image, .channels = channels, .rank = form->rank};
+    apn_image_view view = {.image = image, .channels = channels, .rank = form->rank};
     for (int axis = 0; axis < form->rank; axis++) {
-        bool known = trial->rank == form->rank && trial->dims[axis] <= INT_MAX;
-        for (int part = 0; part < APN_PARTS; part++) {
-            if (form->axis[part] != axis) {
+        bool known = rehearsal->rank == form->rank && rehearsal->dims[axis] <= INT_MAX;
+        for (int role = 0; role < APN_ROLES; role++) {
+            if (form->axis[role] != axis) {
                 continue;
             }
-            if (part == APN_PART_CHANNELS && channels > 1) {
-                append(&view, part, axis, channels);
-            } else if (part != APN_PART_CHANNELS && (parts >> part & 1)) {
-                append(&view, part, axis, known ? trial->dims[axis] : 0);
+            if (role == APN_ROLE_CHANNELS && channels > 1) {
+                append(&view, role, axis, channels);
+            } else if (role != APN_ROLE_CHANNELS && (roles >> role & 1)) {
+                append(&view, role, axis, known ? rehearsal->dims[axis] : 0);
             }
         }
     }
     return view;
 }
 
-unsigned apn_view_parts(const apn_view *view, unsigned axes)
+unsigned apn_view_roles(const apn_image_view *view, unsigned axes)
 {
-    unsigned parts = 0;
+    unsigned roles = 0;
     for (int index = 0; index < view->factor_count; index++) {
-        parts |= (axes >> view->factors[index].axis & 1) << view->factors[index].part;
+        roles |= (axes >> view->factors[index].axis & 1) << view->factors[index].role;
     }
-    return parts;
+    return roles;
 }
 
-bool apn_view_fits(const apn_view *view, const apn_form *form)
+bool apn_view_fits(const apn_image_view *view, const apn_axis_form *form)
 {
     for (int index = 0; index < view->factor_count; index++) {
-        if (form->axis[view->factors[index].part] != view->factors[index].axis) {
+        if (form->axis[view->factors[index].role] != view->factors[index].axis) {
             return false;
         }
     }
     return view->rank == form->rank;
 }
 
-static bool find_permutation(const apn_view *view, apn_form *form)
+static bool find_permutation(const apn_image_view *view, apn_axis_form *form)
 {
-    *form = (apn_form){APN_PARTS, {APN_ABSENT, APN_ABSENT, APN_ABSENT, APN_ABSENT}};
+    *form = (apn_axis_form){APN_ROLES, {APN_ABSENT, APN_ABSENT, APN_ABSENT, APN_ABSENT}};
     for (int index = 0; index < view->factor_count; index++) {
-        form->axis[view->factors[index].part] = view->factors[index].axis;
+        form->axis[view->factors[index].role] = view->factors[index].axis;
     }
 
     unsigned taken = 0;
-    for (int part = 0; part < APN_PARTS; part++) {
-        for (int axis = 0; axis < APN_PARTS && form->axis[part] == APN_ABSENT; axis++) {
-            if (!(taken >> axis & 1) && apn_view_parts(view, 1U << axis) == 0) {
-                form->axis[part] = axis;
+    for (int role = 0; role < APN_ROLES; role++) {
+        for (int axis = 0; axis < APN_ROLES && form->axis[role] == APN_ABSENT; axis++) {
+            if (!(taken >> axis & 1) && apn_view_roles(view, 1U << axis) == 0) {
+                form->axis[role] = axis;
             }
         }
-        taken |= form->axis[part] == APN_ABSENT ? 0 : 1U << form->axis[part];
+        taken |= form->axis[role] == APN_ABSENT ? 0 : 1U << form->axis[role];
     }
-    return taken == (1U << APN_PARTS) - 1 && apn_view_fits(view, form);
+    return taken == (1U << APN_ROLES) - 1 && apn_view_fits(view, form);
 }
 
-bool apn_view_form(const apn_view *view, apn_form *form)
+bool apn_view_form(const apn_image_view *view, apn_axis_form *form)
 {
-    if (view->rank < 2 || view->rank > APN_PARTS) {
+    if (view->rank < 2 || view->rank > APN_ROLES) {
         return false;
     }
 
@@ -114,7 +114,7 @@ typedef struct filling {
     const apn_tensor *shape;
     int axis;
     int64_t left; /* what the factors so far leave of this axis */
-    apn_view view;
+    apn_image_view view;
 } filling;
 
 static void next_axis(filling *state)
@@ -127,31 +127,31 @@ static bool can_advance(const filling *state)
     return state->left == 1 && state->axis + 1 < state->shape->rank;
 }
 
-/* Sizes cannot tell where a part of 1 belongs. It takes an axis of 1 if one is next, and otherwise
+/* Sizes cannot tell where a role of 1 belongs. It takes an axis of 1 if one is next, and otherwise
  * the batch leads the next axis and the rest join the batch's neighbour. Binding checks the guess.
  */
-static bool place_unit(filling *state, int part)
+static bool place_unit(filling *state, int role)
 {
     int count = state->view.factor_count;
     const apn_factor *last = count > 0 ? &state->view.factors[count - 1] : NULL;
     if (last && last->axis == state->axis && can_advance(state) &&
-        (state->shape->dims[state->axis + 1] == 1 || last->part == APN_PART_BATCH ||
-         part == APN_PART_BATCH)) {
+        (state->shape->dims[state->axis + 1] == 1 || last->role == APN_ROLE_BATCH ||
+         role == APN_ROLE_BATCH)) {
         next_axis(state);
     }
-    return append(&state->view, part, state->axis, 1);
+    return append(&state->view, role, state->axis, 1);
 }
 
-static bool place(filling *state, int part, int64_t size)
+static bool place(filling *state, int role, int64_t size)
 {
     while (size > 1) {
         while (can_advance(state)) {
             next_axis(state);
         }
 
-        int64_t piece = part == APN_PART_CHANNELS && size > state->left ? state->left : size;
+        int64_t piece = role == APN_ROLE_CHANNELS && size > state->left ? state->left : size;
         if (piece < 2 || size % piece != 0 || state->left % piece != 0 ||
-            !append(&state->view, part, state->axis, piece)) {
+            !append(&state->view, role, state->axis, piece)) {
             return false;
         }
         state->left /= piece;
@@ -160,22 +160,22 @@ static bool place(filling *state, int part, int64_t size)
     return true;
 }
 
-bool apn_view_reshape(apn_view *view, const apn_tensor *trial)
+bool apn_view_reshape(apn_image_view *view, const apn_tensor *rehearsal)
 {
-    if (trial->rank < 1) {
+    if (rehearsal->rank < 1) {
         return false;
     }
 
-    filling state = {.shape = trial, .left = trial->dims[0], .view = *view};
-    state.view.rank = trial->rank;
+    filling state = {.shape = rehearsal, .left = rehearsal->dims[0], .view = *view};
+    state.view.rank = rehearsal->rank;
     state.view.factor_count = 0;
     for (int index = 0; index < view->factor_count; index++) {
-        int part = view->factors[index].part;
+        int role = view->factors[index].role;
         int64_t size = view->factors[index].size;
-        while (index + 1 < view->factor_count && view->factors[index + 1].part == part) {
+        while (index + 1 < view->factor_count && view->factors[index + 1].role == role) {
             size *= view->factors[++index].size;
         }
-        if (size == 0 || !(size == 1 ? place_unit(&state, part) : place(&state, part, size))) {
+        if (size == 0 || !(size == 1 ? place_unit(&state, role) : place(&state, role, size))) {
             return false;
         }
     }
@@ -185,7 +185,7 @@ bool apn_view_reshape(apn_view *view, const apn_tensor *trial)
 }
 
 /* The indices of the factors, in the order that they have after a move. */
-static void order_after(const apn_view *view, const int *targets, int order[APN_MAX_FACTORS])
+static void order_after(const apn_image_view *view, const int *targets, int order[APN_MAX_FACTORS])
 {
     for (int index = 0; index < view->factor_count; index++) {
         int target = targets[view->factors[index].axis];
@@ -197,9 +197,9 @@ static void order_after(const apn_view *view, const int *targets, int order[APN_
     }
 }
 
-bool apn_view_move(apn_view *view, int rank, const int targets[APN_MAX_RANK])
+bool apn_view_move(apn_image_view *view, int rank, const int targets[APN_MAX_RANK])
 {
-    const apn_view old = *view;
+    const apn_image_view old = *view;
     int order[APN_MAX_FACTORS];
     order_after(&old, targets, order);
 
@@ -209,7 +209,7 @@ bool apn_view_move(apn_view *view, int rank, const int targets[APN_MAX_RANK])
         apn_factor factor = old.factors[order[index]];
         factor.axis = (int16_t)targets[factor.axis];
         view->factors[index] = factor;
-        if (factor.part == APN_PART_CHANNELS) {
+        if (factor.role == APN_ROLE_CHANNELS) {
             shuffles |= order[index] < latest;
             latest = order[index];
         }
@@ -218,14 +218,14 @@ bool apn_view_move(apn_view *view, int rank, const int targets[APN_MAX_RANK])
     return shuffles;
 }
 
-int apn_view_old_channel(const apn_view *old, const int targets[APN_MAX_RANK], int channel)
+int apn_view_old_channel(const apn_image_view *old, const int targets[APN_MAX_RANK], int channel)
 {
     int order[APN_MAX_FACTORS];
     int digits[APN_MAX_FACTORS] = {0};
     order_after(old, targets, order);
     for (int index = old->factor_count - 1; index >= 0; index--) {
         const apn_factor *factor = &old->factors[order[index]];
-        if (factor->part == APN_PART_CHANNELS) {
+        if (factor->role == APN_ROLE_CHANNELS) {
             digits[order[index]] = channel % factor->size;
             channel /= factor->size;
         }
@@ -233,16 +233,16 @@ int apn_view_old_channel(const apn_view *old, const int targets[APN_MAX_RANK], i
 
     int result = 0;
     for (int index = 0; index < old->factor_count; index++) {
-        if (old->factors[index].part == APN_PART_CHANNELS) {
+        if (old->factors[index].role == APN_ROLE_CHANNELS) {
             result = result * old->factors[index].size + digits[index];
         }
     }
     return result;
 }
 
-bool apn_view_set_axis(apn_view *view, int axis, int channels)
+bool apn_view_set_axis(apn_image_view *view, int axis, int channels)
 {
-    const apn_view old = *view;
+    const apn_image_view old = *view;
     bool fits = true;
     int index = 0;
     while (index < old.factor_count && old.factors[index].axis < axis) {
@@ -251,19 +251,19 @@ bool apn_view_set_axis(apn_view *view, int axis, int channels)
 
     view->factor_count = index;
     if (channels > 1) {
-        fits = append(view, APN_PART_CHANNELS, axis, channels);
+        fits = append(view, APN_ROLE_CHANNELS, axis, channels);
     }
     for (; index < old.factor_count; index++) {
         const apn_factor *factor = &old.factors[index];
         if (factor->axis != axis) {
-            fits &= append(view, factor->part, factor->axis, factor->size);
+            fits &= append(view, factor->role, factor->axis, factor->size);
         }
     }
     view->channels = apn_view_channels_between(view, 0, view->rank);
     return fits;
 }
 
-void apn_view_squeeze(apn_view *view, unsigned axes)
+void apn_view_squeeze(apn_image_view *view, unsigned axes)
 {
     int targets[APN_MAX_RANK] = {0};
     int rank = 0;
@@ -274,12 +274,12 @@ void apn_view_squeeze(apn_view *view, unsigned axes)
     apn_view_move(view, rank, targets);
 }
 
-int apn_view_channels_between(const apn_view *view, int first, int end)
+int apn_view_channels_between(const apn_image_view *view, int first, int end)
 {
     int product = 1;
     for (int index = 0; index < view->factor_count; index++) {
         const apn_factor *factor = &view->factors[index];
-        if (factor->part == APN_PART_CHANNELS && factor->axis >= first && factor->axis < end) {
+        if (factor->role == APN_ROLE_CHANNELS && factor->axis >= first && factor->axis < end) {
             product *= factor->size;
         }
     }

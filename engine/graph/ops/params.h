@@ -22,6 +22,12 @@ static inline bool apn_node_is(const apn_node *node, const char *name)
     return strcmp(node->op->name, name) == 0;
 }
 
+/* An input of a node, or APN_ABSENT if it has none there. */
+static inline int apn_node_input(const apn_node *node, int index)
+{
+    return index < node->input_count ? node->inputs[index] : APN_ABSENT;
+}
+
 /* ---- Attributes and integer inputs ----------------------------------------------------------- */
 
 /* NULL if the node has none of that name. */

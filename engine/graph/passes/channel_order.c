@@ -14,10 +14,10 @@ typedef struct sorting {
     int *next_reader;  /* by node */
 } sorting;
 
-typedef struct entry {
+typedef struct placed_source {
     apn_channel_source source;
     int position;
-} entry;
+} placed_source;
 
 static bool mixes_channels(const apn_layer *layer)
 {
@@ -50,7 +50,7 @@ static bool takes_any_order(const sorting *state, int value, int depth)
 
 /* In each of `blocks` runs of `count` rows, row i becomes the row at order[i].position. */
 static void permute(apn_edit *edit, const float *floats, int blocks, size_t row_length,
-                    const entry *order, int count)
+                    const placed_source *order, int count)
 {
     size_t length = (size_t)count * row_length;
     float *old = floats ? apn_alloc_raw(length, sizeof *old) : NULL;
@@ -72,7 +72,7 @@ static void permute(apn_edit *edit, const float *floats, int blocks, size_t row_
     apn_free(old);
 }
 
-static void reorder_readers(const sorting *state, int value, const entry *order, int count)
+static void reorder_readers(const sorting *state, int value, const placed_source *order, int count)
 {
     apn_edit *edit = state->edit;
     for (int at = state->first_reader[value]; at != 0; at = state->next_reader[at]) {
@@ -93,8 +93,8 @@ static void reorder_readers(const sorting *state, int value, const entry *order,
 
 static int compare(const void *first, const void *second)
 {
-    const entry *one = first;
-    const entry *other = second;
+    const placed_source *one = first;
+    const placed_source *other = second;
     if (one->source.input != other->source.input) {
         return one->source.input - other->source.input;
     }
@@ -108,7 +108,7 @@ static void sort(const sorting *state, apn_node *node)
 {
     int count = node->layer->channels;
     apn_channel_source *sources = (apn_channel_source *)node->layer->sources;
-    entry *order = apn_alloc_raw((size_t)count, sizeof *order);
+    placed_source *order = apn_alloc_raw((size_t)count, sizeof *order);
     if (!order) {
         apn_edit_try(state->edit, APUNN_ERROR_MEMORY);
         return;
@@ -116,7 +116,7 @@ static void sort(const sorting *state, apn_node *node)
 
     bool is_sorted = true;
     for (int channel = 0; channel < count; channel++) {
-        order[channel] = (entry){sources[channel], channel};
+        order[channel] = (placed_source){sources[channel], channel};
         is_sorted &= channel == 0 || compare(&order[channel - 1], &order[channel]) < 0;
     }
 

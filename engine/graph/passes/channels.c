@@ -128,7 +128,8 @@ void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels)
     int input = channels->inputs[0];
     apn_node *conv = apn_edit_layer(edit, input, APN_LAYER_CONV);
     if (!conv || edit->uses[input].readers != 1 || conv->layer->groups != 1 ||
-        conv->layer->input_count != 1 || !selects_once(edit, channels->layer)) {
+        conv->layer->input_count != 1 || !selects_once(edit, channels->layer) ||
+        !apn_may_rewrite_weights(edit, input)) {
         return;
     }
 

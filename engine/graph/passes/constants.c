@@ -4,9 +4,9 @@
 /* Dequantizing makes weights four times as large, and costs none of the budget. */
 enum { FREE_GROWTH = 4 };
 
-static bool has_constant_inputs(const apn_edit *edit, const apn_node *node)
+static bool has_constant_inputs(const apn_edit *edit, const apn_node *node, int first)
 {
-    for (int index = 0; index < node->input_count; index++) {
+    for (int index = first; index < node->input_count; index++) {
         if (node->inputs[index] != APN_ABSENT && !apn_edit_constant(edit, node->inputs[index])) {
             return false;
         }
@@ -88,15 +88,18 @@ static apn_tensor *isolate(apn_edit *edit, const apn_node *node, apn_node *copy)
     return tensors;
 }
 
-bool apn_fold_node(apn_edit *edit, const apn_node *node)
+bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in)
 {
-    if (!has_constant_inputs(edit, node)) {
+    if (!has_constant_inputs(edit, node, stand_in ? 1 : 0)) {
         return false;
     }
 
     apn_node copy;
     apn_region temporary = {0};
     apn_call call = {.node = &copy, .tensors = isolate(edit, node, &copy), .temporary = &temporary};
+    if (call.tensors && stand_in) {
+        call.tensors[0] = *stand_in;
+    }
     if (!call.tensors || !apn_edit_try(edit, apn_node_infer(&call)) || !charge(edit, node, &call)) {
         return false;
     }
@@ -118,6 +121,6 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node)
 void apn_fold_constants(apn_edit *edit)
 {
     for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
-        apn_fold_node(edit, &edit->graph->nodes[index]);
+        apn_fold_node(edit, &edit->graph->nodes[index], NULL);
     }
 }

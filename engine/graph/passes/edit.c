@@ -32,7 +32,7 @@ int apn_edit_add_value(apn_edit *edit, const char *name)
 {
     size_t count = (size_t)edit->graph->value_count + 1;
     if (edit->status != APUNN_OK ||
-        !apn_edit_try(edit, apn_buffer_grow(&edit->use_storage, count, sizeof(apn_use)))) {
+        !apn_edit_try(edit, apn_buffer_grow(&edit->use_storage, count, sizeof(apn_value_use)))) {
         return APN_ABSENT;
     }
     edit->uses = edit->use_storage.data;
@@ -43,7 +43,7 @@ int apn_edit_add_value(apn_edit *edit, const char *name)
     }
     edit->graph->values[value].phase = APN_PHASE_RUN;
     edit->uses[value] =
-        (apn_use){.producer = APN_ABSENT, .reader = APN_ABSENT, .successor = APN_ABSENT};
+        (apn_value_use){.producer = APN_ABSENT, .reader = APN_ABSENT, .successor = APN_ABSENT};
     return value;
 }
 
@@ -99,7 +99,7 @@ int apn_edit_add_layer(apn_edit *edit, const char *name, const apn_layer *layer,
 
 void apn_edit_bypass(apn_edit *edit, apn_node *node, int value)
 {
-    apn_use *old = &edit->uses[node->outputs[0]];
+    apn_value_use *old = &edit->uses[node->outputs[0]];
     if (old->is_output) {
         node->op = apn_op_find("Identity");
         node->params = NULL;
@@ -109,7 +109,7 @@ void apn_edit_bypass(apn_edit *edit, apn_node *node, int value)
         return;
     }
 
-    apn_use *use = &edit->uses[value];
+    apn_value_use *use = &edit->uses[value];
     use->readers += old->readers - (node->inputs[0] == value);
     use->shape_readers += old->shape_readers;
     use->reader = old->reader;
@@ -134,7 +134,7 @@ apn_node *apn_edit_producer(const apn_edit *edit, int value)
 
 apn_node *apn_edit_sole_reader(const apn_edit *edit, int value)
 {
-    const apn_use *use = &edit->uses[value];
+    const apn_value_use *use = &edit->uses[value];
     return use->readers == 1 && use->reader != APN_ABSENT ? &edit->graph->nodes[use->reader] : NULL;
 }
 

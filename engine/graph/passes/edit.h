@@ -8,18 +8,20 @@
 
 #include "graph/ops/params.h"
 
-typedef struct apn_use {
+typedef struct apn_value_use {
     int producer;      /* the latest node that writes the value, or APN_ABSENT */
     int readers;       /* of its data; being a graph output counts as one */
     int reader;        /* the latest of those nodes, or APN_ABSENT */
     int shape_readers; /* nodes that look only at its shape */
     int successor;     /* the value that its readers take instead, or APN_ABSENT */
+    int rewrites;      /* of its producer's weights, in this pass */
     bool is_output;
-} apn_use;
+} apn_value_use;
 
 typedef struct apn_edit {
     apn_graph *graph;
-    apn_use *uses; /* by value; adding a value may move them, as adding a node may the nodes */
+    apn_value_use
+        *uses; /* by value; adding a value may move them, as adding a node may the nodes */
     apn_buffer use_storage;
     apn_tensor *constants; /* by value of the model's own: copies that never move */
     apn_region scratch;    /* lasts until the end of the pass */
@@ -66,12 +68,6 @@ apn_node *apn_edit_sole_reader(const apn_edit *edit, int value);
 
 /* The node that writes a value, if that is a layer of this kind. */
 apn_node *apn_edit_layer(const apn_edit *edit, int value, apn_layer_kind kind);
-
-/* An input of a node, or APN_ABSENT if it has none there. */
-static inline int apn_node_input(const apn_node *node, int index)
-{
-    return index < node->input_count ? node->inputs[index] : APN_ABSENT;
-}
 
 /* `names` ends with NULL. */
 bool apn_node_among(const apn_node *node, const char *const *names);

@@ -1,7 +1,14 @@
 /* Fuses layers in one sweep. Padding and residuals are here; scales.c and channels.c have more. */
 #include "graph/passes/passes.h"
 
+enum { MOST_REWRITES = 16 };
+
 const char apn_same_extents = 0;
+
+bool apn_may_rewrite_weights(apn_edit *edit, int value)
+{
+    return edit->uses[value].rewrites++ < MOST_REWRITES;
+}
 
 /* Whether zeros around a pool's input count as its own padding would. */
 static bool pool_takes_zeros(const apn_edit *edit, const apn_layer *pool, const apn_node *pad)
@@ -34,26 +41,26 @@ static bool can_widen(int own, int added)
     return added >= 0 && own + added <= APN_MAX_PAD;
 }
 
-static void fold_pad(apn_edit *edit, apn_node *node)
+static bool fold_pad(apn_edit *edit, apn_node *node)
 {
     apn_layer *layer = node->layer;
     apn_window *window = &layer->window;
     const apn_node *pad = apn_edit_layer(edit, node->inputs[0], APN_LAYER_PAD);
     if (!pad || pad->layer->pad.at_bind || pad->layer->pad.mode != APN_PAD_CONSTANT ||
         pad->layer->pad.value != 0 || window->padding != APN_PAD_EXPLICIT || layer->whole_input) {
-        return;
+        return false;
     }
 
     const apn_window *zeros = &pad->layer->window;
     for (int axis = APN_Y; axis <= APN_X; axis++) {
         if (!can_widen(window->pad_before[axis], zeros->pad_before[axis]) ||
             !can_widen(window->pad_after[axis], zeros->pad_after[axis])) {
-            return;
+            return false;
         }
     }
     if (layer->kind == APN_LAYER_POOL) {
         if (!pool_takes_zeros(edit, layer, pad)) {
-            return;
+            return false;
         }
         layer->pool.count_padding = layer->pool.kind == APN_POOL_AVERAGE;
     }
@@ -66,6 +73,7 @@ static void fold_pad(apn_edit *edit, apn_node *node)
     /* Unless this was the pad's last reader, its input has gained one. */
     edit->uses[pad->inputs[0]].readers += --edit->uses[node->inputs[0]].readers > 0;
     node->inputs[0] = pad->inputs[0];
+    return true;
 }
 
 /* If the other operand were sized from this one's shape, it could not be computed first. */
@@ -104,8 +112,9 @@ static void fuse_layer(apn_edit *edit, apn_node *node)
     switch (node->layer->kind) {
     case APN_LAYER_CONV:
         apn_fold_scale_into_reader(edit, node);
-        fold_pad(edit, node);
-        apn_fold_scale_into_reader(edit, node);
+        if (fold_pad(edit, node)) {
+            apn_fold_scale_into_reader(edit, node);
+        }
         break;
     case APN_LAYER_POOL:
         fold_pad(edit, node);

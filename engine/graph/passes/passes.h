@@ -4,7 +4,7 @@
 
 #include "graph/passes/edit.h"
 
-/* On ONNX's operators: */
+/* On the model's own operators: */
 void apn_bypass_identities(apn_edit *edit);
 void apn_fold_constants(apn_edit *edit);
 void apn_bypass_expands(apn_edit *edit);
@@ -24,8 +24,8 @@ void apn_redirect_shape_readers(apn_edit *edit);
 void apn_schedule(apn_edit *edit);
 
 /* Makes constants of a node's outputs, if its inputs are constants and the outputs not too large.
- */
-bool apn_fold_node(apn_edit *edit, const apn_node *node);
+ * `stand_in`, unless NULL, takes the place of the first input. */
+bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in);
 
 /* The grid of a QuantizeLinear to 8 bits with one constant scale and zero point, as an activation.
  * False unless `dequantize` is a DequantizeLinear that undoes it. */
@@ -36,6 +36,10 @@ bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn
 void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels);
 void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale);
 void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv);
+
+/* Whether the weights that write a value may be rewritten once more, which this counts. Without a
+ * bound, a long row of small layers after large weights would take quadratic time. */
+bool apn_may_rewrite_weights(apn_edit *edit, int value);
 
 /* An activation that a value's elements have all passed through last, if only copied since. */
 apn_activation apn_activation_behind(const apn_edit *edit, int value);

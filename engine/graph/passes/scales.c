@@ -7,6 +7,10 @@
 
 enum { MAX_LOOK_BEHIND = 4 };
 
+/* Subtracting a mean is exact, but once a product has moved before it, that product's rounding
+ * remains, at the mean's magnitude. Up to a pixel's range, that is under 2e-5 of a result of 1. */
+#define LARGEST_MOVABLE_BIAS 256.0f
+
 static bool only_copies(const apn_layer *layer)
 {
     return (layer->kind == APN_LAYER_POOL && layer->pool.kind == APN_POOL_MAX) ||
@@ -98,6 +102,18 @@ static bool all_finite(const float *values, int count)
     return true;
 }
 
+/* Whether a SCALE layer's bias may be added after later products. `factors` may be NULL. */
+static bool bias_may_move(const apn_layer *scale, const float *factors)
+{
+    for (int channel = 0; scale->bias && channel < scale->channels; channel++) {
+        float growth = factors ? fmaxf(fabsf(factors[channel]), 1) : 1;
+        if (!(fabsf(scale->bias[channel]) * growth <= LARGEST_MOVABLE_BIAS)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool absorb(apn_layer *layer, const apn_layer *scale)
 {
     bool convolves = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
@@ -109,7 +125,8 @@ static bool absorb(apn_layer *layer, const apn_layer *scale)
         if (!activates || !(is_free || supersedes(&scale->activation, &layer->activation))) {
             return false;
         }
-    } else if (is_affine && is_free && all_finite(scale->weights, scale->channels)) {
+    } else if (is_affine && is_free && all_finite(scale->weights, scale->channels) &&
+               (convolves || bias_may_move(layer, scale->weights))) {
         apply_to_outputs(layer, convolves ? apn_filter_size(layer) : 1, scale);
     } else {
         return false;
@@ -126,7 +143,9 @@ void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale)
 
     int input = scale->inputs[0];
     apn_node *producer = apn_edit_producer(edit, input);
-    if (edit->uses[input].readers == 1 && absorb(producer->layer, scale->layer)) {
+    bool is_costly = scale->layer->weights && producer->layer->kind != APN_LAYER_SCALE;
+    if (edit->uses[input].readers == 1 && (!is_costly || apn_may_rewrite_weights(edit, input)) &&
+        absorb(producer->layer, scale->layer)) {
         apn_edit_bypass(edit, scale, input);
         if (producer->layer->kind == APN_LAYER_SCALE) {
             bypass_if_idle(edit, producer);
@@ -177,7 +196,7 @@ void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv)
 
     const apn_layer *scale = node->layer;
     if (scale->activation.kind != APN_ACTIVATION_NONE || (scale->bias && may_pad(layer)) ||
-        !all_finite(scale->weights, scale->channels) || !all_finite(scale->bias, scale->channels)) {
+        !all_finite(scale->weights, scale->channels) || !bias_may_move(scale, NULL)) {
         return;
     }
 

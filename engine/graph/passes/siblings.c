@@ -4,11 +4,11 @@
 
 enum { VECTOR = 16, MAX_NARROW = 2 * VECTOR, MAX_MEMBERS = 8, MAX_CANDIDATES = 16 };
 
-typedef struct family {
+typedef struct sibling_set {
     int count;
     int channels;
     int members[MAX_MEMBERS]; /* nodes */
-} family;
+} sibling_set;
 
 static bool is_lone_conv(const apn_node *node)
 {
@@ -46,7 +46,7 @@ static void copy_floats(const float *target, size_t offset, const float *source,
 }
 
 /* Appends the convolution that does the work of all members, and returns its output. */
-static int merge(apn_edit *edit, const family *group, int input, bool depthwise)
+static int merge(apn_edit *edit, const sibling_set *group, int input, bool depthwise)
 {
     const apn_node *first = &edit->graph->nodes[group->members[0]];
     apn_layer merged = *first->layer;
@@ -76,10 +76,10 @@ static int merge(apn_edit *edit, const family *group, int input, bool depthwise)
 }
 
 /* Moves on to the members' readers, if those are all depthwise and alike. */
-static bool advance(const apn_edit *edit, family *group)
+static bool advance(const apn_edit *edit, sibling_set *group)
 {
     const apn_node *nodes = edit->graph->nodes;
-    family next = *group;
+    sibling_set next = *group;
     for (int index = 0; index < group->count; index++) {
         const apn_node *member = &nodes[group->members[index]];
         const apn_node *reader = apn_edit_sole_reader(edit, member->outputs[0]);
@@ -98,7 +98,7 @@ static bool advance(const apn_edit *edit, family *group)
 }
 
 /* Turns each member into the slice of `merged` that it used to compute. */
-static void slice(apn_edit *edit, const family *group, int merged)
+static void slice(apn_edit *edit, const sibling_set *group, int merged)
 {
     apn_channel_source *sources = apn_edit_alloc(edit, (size_t)group->channels, sizeof *sources);
     if (!sources) {
@@ -122,9 +122,9 @@ static void slice(apn_edit *edit, const family *group, int merged)
     }
 }
 
-static family gather(const apn_node *nodes, const int *next_sibling, int first)
+static sibling_set gather(const apn_node *nodes, const int *next_sibling, int first)
 {
-    family group = {0};
+    sibling_set group = {0};
     int node = first;
     for (int seen = 0; seen < MAX_CANDIDATES && group.count < MAX_MEMBERS; seen++) {
         if (is_narrow(&nodes[node]) && are_alike(nodes[first].layer, nodes[node].layer)) {
@@ -140,7 +140,7 @@ static family gather(const apn_node *nodes, const int *next_sibling, int first)
 }
 
 /* Whether the members one by one take more vectors than all of them together. */
-static bool saves_vectors(const apn_node *nodes, const family *group)
+static bool saves_vectors(const apn_node *nodes, const sibling_set *group)
 {
     int apart = 0;
     for (int index = 0; index < group->count; index++) {
@@ -173,7 +173,7 @@ void apn_merge_siblings(apn_edit *edit)
             continue;
         }
 
-        family group = gather(graph->nodes, next_sibling, index);
+        sibling_set group = gather(graph->nodes, next_sibling, index);
         if (saves_vectors(graph->nodes, &group)) {
             int merged = merge(edit, &group, graph->nodes[index].inputs[0], false);
             slice(edit, &group, merged);

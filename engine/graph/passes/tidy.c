@@ -78,7 +78,7 @@ static void count_reads(apn_edit *edit, int reader)
             continue;
         }
 
-        apn_use *use = &edit->uses[node->inputs[index]];
+        apn_value_use *use = &edit->uses[node->inputs[index]];
         if (node->op->flags & APN_OP_READS_SHAPE) {
             use->shape_readers++;
         } else {
@@ -93,7 +93,7 @@ static void count_uses(apn_edit *edit)
     const apn_graph *graph = edit->graph;
     for (int value = 0; value < graph->value_count; value++) {
         edit->uses[value] =
-            (apn_use){.producer = APN_ABSENT, .reader = APN_ABSENT, .successor = APN_ABSENT};
+            (apn_value_use){.producer = APN_ABSENT, .reader = APN_ABSENT, .successor = APN_ABSENT};
     }
 
     for (int index = 0; index < graph->node_count; index++) {
@@ -164,7 +164,7 @@ apunn_status apn_edit_close(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;
     for (int value = 0; edit->status == APUNN_OK && value < graph->value_count; value++) {
-        const apn_use *use = &edit->uses[value];
+        const apn_value_use *use = &edit->uses[value];
         graph->values[value].producer = use->producer;
         graph->values[value].last_reader = use->is_output ? graph->node_count : use->reader;
     }

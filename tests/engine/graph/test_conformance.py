@@ -147,8 +147,12 @@ def test_the_cases_up_to_opset_17():
     if not DEBIAN_DATA.is_dir():
         pytest.skip("not installed: libonnx-testdata")
 
-    assert count_passes(debian_cases()) >= 550
+    assert count_passes(debian_cases()) >= 799
 
 
 def test_the_cases_of_the_newest_opsets():
-    assert count_passes(package_cases()) >= 550
+    passed = count_passes(package_cases())
+    if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
+        pytest.skip(f"no answer is wrong, but onnx {onnx.__version__} has fewer cases to count")
+
+    assert passed >= 1197

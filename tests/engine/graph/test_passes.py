@@ -12,6 +12,7 @@ from support import operator_suite, rewrites
 from support.comparison import check, cpu_context, cpu_runner, summary
 from support.nets import Net
 from support.random_cnn import random_cnn
+from support.random_shapes import other_inputs, random_shapes
 from support.random_views import random_views
 from support.reference import Reference, assert_outputs_close, resizable
 from tools.dev.binding import Error
@@ -118,6 +119,39 @@ def agrees(runner, reference, inputs, case):
     except AssertionError as error:
         raise AssertionError(f"{case} at {inputs[0].shape}: {error}") from error
     return True
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(400), pytest.param(range(400, 5000), marks=pytest.mark.slow)], ids=str
+)
+def test_arithmetic_on_open_shapes(seeds):
+    random = np.random.default_rng(0)
+    answers = 0
+    for case in map(random_shapes, seeds):
+        sample = case.sample()
+        reference = Reference(sample.model)
+        reference.session.disable_fallback()
+        with cpu_runner(sample.model) as runner:
+            for array in (*sample.inputs, *other_inputs(sample, random)):
+                answers += agrees(runner, reference, [array], case)
+
+    assert answers >= 2 * len(seeds)
+
+
+def test_a_size_is_not_folded_from_one_that_was_made_up():
+    net = Net()
+    x = net.tensor(2, 5, 64, declared=["n", "t", "c"])
+    product = net.matmul(x, 8)
+    sizes = [net.Gather(net.Shape(each), 2) for each in (x, product)]
+    with cpu_runner(net.model([*sizes, product])) as runner:
+        assert [int(size) for size in runner.run(*net.inputs)[:2]] == [64, 8]
+
+
+def test_open_channels_may_be_more_than_a_selection_leaves():
+    net = Net()
+    model = net.model(net.conv(net.Slice(net.image(4, declared="nchw"), [0], [3], [1]), 5))
+    with cpu_runner(model) as runner:
+        assert_outputs_close(runner.run(*net.inputs), Reference(model).run(*net.inputs))
 
 
 def test_an_input_that_decides_a_size_is_read_at_each_run():

@@ -1,7 +1,13 @@
 """Reading ONNX files: every way to write a good one, and a clear refusal of each bad one."""
 
+import gzip
+import io
+import lzma
 import os
+import pickle
 import re
+import tarfile
+import zipfile
 
 import numpy as np
 import onnx
@@ -10,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support.operator_list import DOCUMENTED
 from support.random_cnn import random_cnn
-from support.reference import assert_outputs_close
+from support.reference import Reference, assert_outputs_close
 from tools.dev.binding import ROOT, Context, Error, Model, Runner, Status
 
 X = np.float32([[1, -2, 3]])
@@ -24,14 +30,14 @@ def model_of(*nodes, constants=(), outputs=("y",), opset=17, kind=TensorProto.FL
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
-def run(source, *inputs):
-    with Context(backend="cpu", threads=1) as context, Model(source) as model:
+def run(source, *inputs, **options):
+    with Context(backend="cpu", threads=1) as context, Model(source, **options) as model:
         return Runner(context, model).run(*(inputs or [X]))
 
 
-def refusal(source, status, *inputs):
+def refusal(source, status, *inputs, **options):
     with pytest.raises(Error) as caught:
-        run(source, *inputs)
+        run(source, *inputs, **options)
 
     assert caught.value.status == status, caught.value.message
     assert "\n" not in caught.value.message
@@ -74,6 +80,66 @@ def test_lists_may_be_packed_unpacked_or_split():
     assert run(model.SerializeToString() + field(7, graph))[0].tolist() == [[2, 0, 6]]
 
 
+def in_pieces(message, random):
+    """The bytes of a message, with each field that is not repeated written more than once: a number
+    or a string after a wrong value, and a message in two pieces."""
+    pieces = []
+    for descriptor, value in message.ListFields():
+        is_single = not hasattr(value, "append")
+        if descriptor.message_type:
+            for item in [value] if is_single else value:
+                inner = in_pieces(item, random)
+                cuts = [random.integers(len(inner) + 1)] if is_single else []
+                for start, end in zip([0, *cuts], [*cuts, len(inner)], strict=True):
+                    pieces.append(field(descriptor.number, b"".join(inner[start:end])))
+            continue
+
+        wrong = [value + value if isinstance(value, str | bytes) else 3] if is_single else []
+        for each in (*wrong, value):
+            pieces.append(type(message)(**{descriptor.name: each}).SerializeToString())
+    return pieces
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_messages_in_pieces_are_merged(seed, tmp_path):
+    sample = random_cnn(seed).sample()
+    model = onnx.load_from_string(sample.model)
+    constant = model.graph.initializer.pop()
+    model.graph.node.append(node("Constant", [], [constant.name], value=constant))
+    data = b"".join(in_pieces(model, np.random.default_rng(seed)))
+    assert onnx.load_from_string(data) == model
+
+    (tmp_path / "model.onnx").write_bytes(data)
+    assert Model(data).inputs == Model(model).inputs
+    assert_outputs_close(run(tmp_path / "model.onnx", *sample.inputs), sample.expected)
+
+
+def test_large_weights_in_a_second_piece_of_the_graph(tmp_path):
+    weights = np.arange(30_000, dtype=np.float32).reshape(-1, 3)
+    second = field(5, numpy_helper.from_array(weights, "w").SerializeToString())
+    data = model_of(node("Add", ["x", "w"], ["y"])).SerializeToString() + field(7, second)
+    (tmp_path / "model.onnx").write_bytes(data)
+    assert_outputs_close(run(tmp_path / "model.onnx"), [X + weights])
+
+
+def test_the_last_member_of_a_oneof_counts():
+    dimensions = field(1, b"\x08\x05" + field(2, b"n")) + field(1, field(2, b"c") + b"\x08\x03")
+    tensor, sequence = field(1, b"\x08\x01" + field(2, dimensions)), field(4, b"")
+    model = model_of(node("Neg", ["x"], ["y"]))
+    del model.graph.input[:]
+
+    def declaring(kinds):
+        return model.SerializeToString() + field(7, field(11, field(1, b"x") + field(2, kinds)))
+
+    assert Model(declaring(tensor + sequence + tensor)).inputs[0].shape == (-1, 3)
+    assert "sequences" in refusal(declaring(tensor + sequence), Status.UNSUPPORTED)
+
+
+def test_a_message_may_not_be_cut_inside_a_field():
+    graph = model_of(node("Neg", ["x"], ["y"])).graph.SerializeToString()
+    assert "damaged" in refusal(field(7, graph[:3]) + field(7, graph[3:]), Status.FORMAT)
+
+
 def test_nodes_in_any_order():
     sample = random_cnn(3).sample()
     model = onnx.load_from_string(sample.model)
@@ -99,6 +165,67 @@ def test_an_initializer_that_is_listed_as_an_input_is_no_input():
 
     assert [declared.name for declared in Model(model).inputs] == ["x"]
     assert_outputs_close(run(model), [X * X])
+
+
+def with_defaults(model):
+    """Lists each initializer as an input too, ahead of the others."""
+    for tensor in model.graph.initializer:
+        declared = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        model.graph.input.insert(0, declared)
+    return model
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_optional_input_may_be_overridden(seed):
+    sample = random_cnn(seed).sample()
+    model = with_defaults(onnx.load_from_string(sample.model))
+    floats = [each for each in model.graph.initializer if each.data_type == TensorProto.FLOAT]
+    weights = [each for each in floats if len(each.dims) > 1]
+    given = {each.name: numpy_helper.to_array(each) * 1.5 for each in (weights[-1], weights[0])}
+
+    loaded = Model(model, overrides=list(given))
+    assert [each.name for each in loaded.inputs] == ["input0", *given]
+    assert len(loaded.optional_inputs) == len(model.graph.initializer)
+    assert_outputs_close(
+        run(model, *sample.inputs, *given.values(), overrides=list(given)),
+        Reference(model).run({"input0": sample.inputs[0], **given}),
+    )
+
+
+def test_optional_inputs_that_nobody_overrides_stay_constants():
+    sample = random_cnn(0).sample()
+    plans = []
+    with Context(backend="cpu", threads=1) as context:
+        for model in (sample.model, with_defaults(onnx.load_from_string(sample.model))):
+            runner = Runner(context, Model(model))
+            runner.run(*sample.inputs)
+            plans.append([(step.op, step.kernel) for step in runner.layers()])
+
+    assert plans[0] == plans[1]
+
+
+def test_an_override_may_decide_a_shape_or_be_float16():
+    reshape = with_defaults(with_operand("Reshape", [3, 1]))
+    assert run(reshape, X, np.int64([1, 3]), overrides=["w"])[0].shape == (1, 3)
+
+    product = with_defaults(with_operand("Mul", np.float16([1, 1, 1])))
+    assert Model(product).optional_inputs == [("w", np.float16, (3,))]
+    assert_outputs_close(run(product, X, np.float16([2, 2, 2]), overrides=["w"]), [2 * X])
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["x"], 'no optional input named "x"'),
+        (["hidden"], 'no optional input named "hidden"'),
+        ([""], 'no optional input named ""'),
+        (["w", "w"], '"w" is overridden twice'),
+    ],
+)
+def test_only_an_optional_input_can_be_overridden(names, cause):
+    model = with_defaults(with_operand("Mul", X))
+    model.graph.initializer.append(numpy_helper.from_array(X, "hidden"))
+    assert cause in refusal(model, Status.ARGUMENT, overrides=names)
 
 
 def test_dropout_gives_its_mask_and_finds_a_later_constant():
@@ -241,6 +368,53 @@ def test_a_file_that_ends_anywhere_in_its_graph_is_refused():
         assert "not an ONNX model" in refusal(data[:size], Status.FORMAT)
 
 
+def zipped(*names):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name in names:
+            archive.writestr(name, "contents")
+    return data.getvalue()
+
+
+def tarred():
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("model.onnx"))
+    return data.getvalue()
+
+
+HEADER = b'{"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}'
+OTHER_FILES = [
+    (b"<!DOCTYPE html>\n<html></html>", "HTML page", "download"),
+    (b"\xef\xbb\xbf\n\n\n  <html lang=en></html>", "HTML page", "download"),
+    (b'<?xml version="1.0"?>\n<net name="n"><layers></layers></net>', "OpenVINO", "ONNX file"),
+    (b'{"error": "Entry not found"}', "JSON", "download"),
+    (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS", "git lfs pull"),
+    (zipped("best/data/0", "best/data.pkl"), "PyTorch", "torch.onnx.export"),
+    (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch", "torch.onnx.export"),
+    (pickle.dumps({}, 4), "pickle", "torch.onnx.export"),
+    (b"\x14\0\0\0ORTM" + bytes(24), ".ort", "ONNX file that it was made from"),
+    (b"\x1c\0\0\0TFL3" + bytes(24), "TFLite", "tf2onnx"),
+    (len(HEADER).to_bytes(8, "little") + HEADER + bytes(4), "safetensors", "export"),
+    (zipped("config.json", "model.weights.h5"), "Keras", "model.export"),
+    (b"\x89HDF\r\n\x1a\n" + bytes(24), "Keras", "model.export"),
+    (field(1, field(1, b"x") + field(2, b"Placeholder")), "TensorFlow", "tf2onnx"),
+    (zipped("model.onnx"), "zip archive", "unpack"),
+    (gzip.compress(b"model"), "gzip archive", "unpack"),
+    (lzma.compress(b"model"), "xz archive", "unpack"),
+    (tarred(), "tar archive", "unpack"),
+]
+
+
+@pytest.mark.parametrize(("data", "name", "advice"), OTHER_FILES, ids=[x[1] for x in OTHER_FILES])
+def test_another_kind_of_file_is_named_with_the_way_forward(data, name, advice, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(data)
+    for source in (data, tmp_path / "model.onnx"):
+        what, _, rest = refusal(source, Status.FORMAT).split("ONNX model, but")[1].partition(": ")
+        assert name in what
+        assert advice in rest
+
+
 # ---- External data ------------------------------------------------------------------------------
 
 
@@ -299,6 +473,23 @@ def test_external_data_outside_the_folder(folder, location):
 )
 def test_bad_external_data(folder, entries, status, cause):
     assert cause in refusal(external(folder, **{"location": "parts/w.bin", **entries}), status)
+
+
+def test_a_cache_that_links_the_model_and_its_data_into_one_folder(folder):
+    """As Hugging Face's does, from snapshots/REVISION into blobs."""
+    snapshot = folder.parent / "snapshots/revision"
+    snapshot.mkdir(parents=True)
+    (snapshot / "model.onnx").symlink_to("../../model/model.onnx")
+    (snapshot / "data").symlink_to("../../model/parts/w.bin")
+    (snapshot / "outward").symlink_to("../../model-other/w.bin")
+    (snapshot / "twice").symlink_to("../../model/outward")
+
+    external(folder, location="data")
+    assert_outputs_close(run(snapshot / "model.onnx"), [2 * X])
+
+    for location in ("outward", "twice", "../../model-other/w.bin", folder / "parts/w.bin"):
+        external(folder, location=location)
+        assert "not inside the model's folder" in refusal(snapshot / "model.onnx", Status.FILE)
 
 
 def test_a_model_in_memory_has_no_folder(folder):

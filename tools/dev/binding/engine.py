@@ -106,16 +106,29 @@ class Context(Handle):
 
 
 class Model(Handle):
-    """`source` is a path, a file's bytes, or an onnx.ModelProto."""
+    """`source` is a path, a file's bytes, or an onnx.ModelProto. `overrides` names the optional
+    inputs that will be given, after the others."""
 
-    def __init__(self, source: Any, name: str = "model") -> None:
+    def __init__(self, source: Any, name: str = "model", overrides: Sequence[str] = ()) -> None:
         if isinstance(source, str | Path):
-            self.acquire(api.model_load, api.model_close, os.fsencode(source))
+            path, data = os.fsencode(source), None
         else:
+            path = name.encode()
             data = source if isinstance(source, bytes) else source.SerializeToString()
-            self.acquire(api.model_load_memory, api.model_close, data, len(data), name.encode())
+
+        if overrides:
+            options = structs.with_defaults(structs.ModelOptions, api.model_defaults, {})
+            options.bytes, options.byte_count = data, len(data or b"")
+            options.overrides = (ctypes.c_char_p * len(overrides))(*map(str.encode, overrides))
+            options.override_count = len(overrides)
+            self.acquire(api.model_load_with, api.model_close, path, options)
+        elif data is None:
+            self.acquire(api.model_load, api.model_close, path)
+        else:
+            self.acquire(api.model_load_memory, api.model_close, data, len(data), path)
 
         self.inputs = [declaration(tensor) for tensor in listed(api.model_input, self.handle)]
+        self.optional_inputs = list(map(declaration, listed(api.model_optional_input, self.handle)))
         self.outputs = [declaration(tensor) for tensor in listed(api.model_output, self.handle)]
 
     def normalization(self, index: int = 0) -> SimpleNamespace | None:

@@ -85,6 +85,16 @@ class Figure(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_double))
 
 
+class ModelOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("bytes", c_char_p),
+        ("byte_count", c_size_t),
+        ("overrides", POINTER(c_char_p)),
+        ("override_count", c_size_t),
+    )
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),

@@ -1,5 +1,6 @@
 /* Checking where each value comes from, and sorting the nodes without recursion. */
-#include "onnx/importer.h"
+#include "graph/builder.h"
+#include "graph/ops/family.h"
 
 enum { UNDEFINED = -2 };
 enum { UNSEEN, OPEN, PLACED };
@@ -105,7 +106,7 @@ static apunn_status sort_nodes(sorter *sort)
     return APUNN_OK;
 }
 
-apunn_status apn_order_nodes(apn_graph *graph)
+apunn_status apn_graph_order(apn_graph *graph)
 {
     sorter sort = {
         .graph = graph,

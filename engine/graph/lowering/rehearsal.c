@@ -9,8 +9,10 @@ enum { MAX_ELEMENTS = 64 };
  * that two dimensions are equal by chance. The second suits a model that only claims to be open. */
 static const int64_t nominal_sizes[][3] = {{17, 11 << 7, 13 << 7}, {1, 224, 224}};
 
-static bool fill_open_dimensions(apn_tensor *tensor, apn_hint hint, const int64_t nominal[3])
+static bool fill_open_dimensions(apn_lowering *lowering, int input, const int64_t nominal[3])
 {
+    apn_tensor *tensor = &lowering->rehearsal[input];
+    apn_hint hint = lowering->facts[input].hint;
     bool was_open = false;
     int sides = 0;
     for (int axis = 0; axis < tensor->rank; axis++) {
@@ -21,6 +23,7 @@ static bool fill_open_dimensions(apn_tensor *tensor, apn_hint hint, const int64_
         was_open = true;
         if (axis == tensor->rank + hint.axis && hint.channels > 0) {
             tensor->dims[axis] = hint.channels;
+            lowering->made_up_channels |= hint.is_selected;
         } else {
             tensor->dims[axis] = axis == 0 ? nominal[0] : nominal[1 + sides++ % 2];
         }
@@ -39,15 +42,15 @@ static bool start(apn_lowering *lowering, const int64_t nominal[3])
     const apn_graph *graph = lowering->edit->graph;
     for (int value = 0; value < graph->value_count; value++) {
         const apn_tensor *constant = apn_edit_constant(lowering->edit, value);
-        lowering->trial[value] = constant ? *constant : (apn_tensor){.rank = -1};
+        lowering->rehearsal[value] = constant ? *constant : (apn_tensor){.rank = -1};
     }
 
     bool is_open = false;
     for (int index = 0; index < graph->input_count; index++) {
         int input = graph->inputs[index];
-        lowering->trial[input] = graph->values[input].tensor;
-        lowering->trial[input].data = NULL;
-        if (fill_open_dimensions(&lowering->trial[input], lowering->facts[input].hint, nominal)) {
+        lowering->rehearsal[input] = graph->values[input].tensor;
+        lowering->rehearsal[input].data = NULL;
+        if (fill_open_dimensions(lowering, input, nominal)) {
             lowering->facts[input].open_inputs = UINT64_C(1) << index % 64;
             is_open = true;
         }
@@ -90,7 +93,7 @@ static bool is_shape_arithmetic(const apn_call *call)
 }
 
 /* Returns whether the node accepts its inputs, as far as that can be told. */
-static bool try_node(apn_edit *edit, const apn_call *call)
+static bool rehearse_node(apn_edit *edit, const apn_call *call)
 {
     if (!can_infer(call)) {
         return true;
@@ -125,16 +128,16 @@ static void trace_open_inputs(apn_facts *facts, const apn_node *node)
     }
 }
 
-void apn_run_trial(apn_lowering *lowering)
+void apn_rehearse(apn_lowering *lowering)
 {
     apn_edit *edit = lowering->edit;
-    apn_call call = {.tensors = lowering->trial, .temporary = &edit->scratch};
+    apn_call call = {.tensors = lowering->rehearsal, .temporary = &edit->scratch};
     for (size_t attempt = 0; attempt < APN_COUNT(nominal_sizes); attempt++) {
         bool is_open = start(lowering, nominal_sizes[attempt]);
         bool fits = true;
         for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
             call.node = &edit->graph->nodes[index];
-            fits &= try_node(edit, &call);
+            fits &= rehearse_node(edit, &call);
             trace_open_inputs(lowering->facts, call.node);
         }
         if (fits || !is_open) {
