@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 16, INTEL = 0x8086, NO_PLATFORM = -1001 /* an ICD loader's error */ };
+enum { MAX_PLATFORMS = 16, NO_PLATFORM = -1001 /* an ICD loader's error */ };
 
 /* Of a kernel's arguments. The full profile promises 1,024 bytes for them all. */
 enum { MOST_POINTERS = 3 + APN_LAYER_INPUTS };
@@ -45,16 +45,17 @@ apunn_status apn_cl_check(cl_int code, const char *call)
 /* ---- Loading ---- */
 
 #define ENTRY(name) {"cl" #name, offsetof(apn_driver, name)},
-typedef struct entry {
+typedef struct entry_point {
     const char *name;
     size_t offset;
-} entry;
+} entry_point;
 
-static const entry required[] = {APN_CL_FUNCTIONS(ENTRY)};
-static const entry optional[] = {APN_CL_SVM_FUNCTIONS(ENTRY)};
+static const entry_point required[] = {APN_CL_FUNCTIONS(ENTRY)};
+static const entry_point optional[] = {APN_CL_SVM_FUNCTIONS(ENTRY)};
 
 /* Returns the name of the first function that is missing, or NULL. */
-static const char *resolve(void *library, const entry *entries, size_t count, apn_driver *driver)
+static const char *resolve(void *library, const entry_point *entries, size_t count,
+                           apn_driver *driver)
 {
     for (size_t index = 0; index < count; index++) {
         void *function = dlsym(library, entries[index].name);
@@ -202,7 +203,6 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     cl_device_type type = 0;
     cl_uint units = 0;
     cl_uint width = 0;
-    cl_uint vendor = 0;
     cl_device_local_mem_type local = CL_NONE;
     cl_device_svm_capabilities svm = 0;
 
@@ -220,7 +220,6 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     ask(driver, facts->id, CL_DEVICE_LOCAL_MEM_TYPE, &local, sizeof local);
     ask(driver, facts->id, CL_DEVICE_MAX_CLOCK_FREQUENCY, &facts->megahertz,
         sizeof facts->megahertz);
-    ask(driver, facts->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor);
     if (driver->SVMAlloc && is_at_least(version, "2.0")) {
         ask(driver, facts->id, CL_DEVICE_SVM_CAPABILITIES, &svm, sizeof svm);
     }
@@ -229,7 +228,9 @@ static void describe_limits(const apn_driver *driver, const text *version, apn_d
     facts->report.compute_units = (int)units;
     facts->serial = facts->report.is_cpu && width > 1;
     facts->local_is_dedicated = local == CL_LOCAL;
-    facts->intel_gpu = vendor == INTEL && !facts->report.is_cpu;
+    facts->intel_gpu =
+        !facts->report.is_cpu &&
+        strncmp(device_text(driver, facts->id, CL_DEVICE_VENDOR).bytes, "Intel", 5) == 0;
     facts->fine_svm = (svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0;
     facts->coarse_svm = (svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0;
 }

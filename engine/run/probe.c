@@ -9,6 +9,9 @@
 #include <math.h>
 #include <string.h>
 
+/* The GPU has the common families and the fused one, which follows them. */
+enum { GPU_FAMILIES = APN_FAMILY_FUSED + 1 };
+
 enum { TRIES = 5, LAUNCHES = 8, COPY_BYTES = 4 << 20 };
 
 /* The time that one try of one specimen may take on the device, and each processor's stint while
@@ -16,17 +19,25 @@ enum { TRIES = 5, LAUNCHES = 8, COPY_BYTES = 4 << 20 };
 #define TRY_US 4000.0
 #define STINT_US 10000.0
 
+typedef struct pair {
+    apn_gpu_buffer *input, *output;
+} pair;
+
 typedef struct probe {
     apunn_context *context;
     apn_figures *figures;
     apn_region region;
-    apn_specimen specimens[APN_COMMON_FAMILIES];
+    apn_specimen specimens[GPU_FAMILIES];
 
-    apn_gpu_sequence *prepared[APN_COMMON_FAMILIES];
-    apn_choice choices[APN_COMMON_FAMILIES];
-    int parts[APN_COMMON_FAMILIES]; /* of each specimen, that the device does in one try */
+    apn_gpu_sequence *prepared[GPU_FAMILIES];
+    apn_choice choices[GPU_FAMILIES];
+    int parts[GPU_FAMILIES]; /* of each specimen, that the device does in one try */
     apn_gpu_queue *queue;
-    apn_gpu_buffer *input, *output;
+
+    /* Most layers work in the device's own buffers, which may be much quicker than shared ones. So
+     * rates are measured there, and the shared ones serve for checking answers and for hand-offs.
+     */
+    pair own, shared;
 } probe;
 
 static double since(double start_us)
@@ -70,16 +81,17 @@ static apunn_status finish(const probe *p)
     return apn_check_stop(&p->context->gpu_options);
 }
 
-static apunn_status launch(const probe *p, apn_family family, int parts, int times)
+static apunn_status launch(const probe *p, const pair *buffers, apn_family family, int parts,
+                           int times)
 {
     const apn_specimen *specimen = &p->specimens[family];
     apn_gpu_band band = {.images = specimen->band.images,
                          .rows = specimen->band.rows,
-                         .input = {{.buffer = p->input}},
-                         .output = {.buffer = p->output}};
+                         .input = {{.buffer = buffers->input}},
+                         .output = {.buffer = buffers->output}};
     (band.images.end > 1 ? &band.images : &band.rows)->end = parts;
 
-    const apn_sequence sequence = apn_lone_layer(&specimen->layer, &specimen->geometry);
+    const apn_sequence sequence = apn_specimen_sequence(specimen);
     for (int i = 0; i < times; i++) {
         APN_TRY(apn_gpu_launch(p->queue, family, &sequence, &p->choices[family], &band));
     }
@@ -122,41 +134,75 @@ static apunn_status fill(const probe *p, apn_gpu_buffer *buffer, const float *da
 static apunn_status check_answer(const probe *p, apn_family family)
 {
 #define FAMILY_NAME(value, name) name,
-    static const char *const names[] = {APN_FAMILIES(FAMILY_NAME)};
+    static const char *const names[] = {APN_FAMILIES(FAMILY_NAME) "fused"};
 #undef FAMILY_NAME
 
     const apn_specimen *specimen = &p->specimens[family];
-    APN_TRY(apn_gpu_hand_over(p->queue, p->output, specimen->output_bytes, APN_ACCESS_READ));
-    APN_TRY(finish(p));
-    if (!apn_specimen_agrees(specimen, apn_gpu_address(p->output), p->parts[family])) {
+    apn_gpu_buffer *output = p->shared.output;
+    APN_TRY(fill(p, p->shared.input, specimen->input, specimen->input_bytes));
+    APN_TRY(fill(p, output, NULL, specimen->output_bytes));
+    APN_TRY(launch(p, &p->shared, family, p->parts[family], 1));
+    APN_TRY(apn_gpu_hand_over(p->queue, output, specimen->output_bytes, APN_ACCESS_READ));
+
+    double least_us;
+    double mean_us;
+    APN_TRY(collect(p, &least_us, &mean_us));
+    if (!apn_specimen_agrees(specimen, apn_gpu_address(output), p->parts[family])) {
         return apn_fail(APN_PROBE_REJECTED,
                         "it computes wrongly: its %s kernel differs from the CPU", names[family]);
     }
-    return apn_gpu_hand_over(p->queue, p->output, specimen->output_bytes, APN_ACCESS_DEVICE);
+    return apn_gpu_hand_over(p->queue, output, specimen->output_bytes, APN_ACCESS_DEVICE);
+}
+
+/* No launch is to outrun the bandwidth, so it is the most that any has reached. */
+static void note_traffic(const probe *p, double bytes, double us)
+{
+    p->figures->gpu.bandwidth_gbs = fmax(p->figures->gpu.bandwidth_gbs, 1e-3 * bytes / us);
 }
 
 /* Starts with two rows, so that a very slow device is given only what it can do in time. */
 static apunn_status measure_family(probe *p, apn_family family)
 {
     const apn_specimen *specimen = &p->specimens[family];
-    APN_TRY(fill(p, p->input, specimen->input, specimen->input_bytes));
-    APN_TRY(fill(p, p->output, NULL, specimen->output_bytes));
-
     int parts = 2;
     double us;
     double mean_us;
-    APN_TRY(launch(p, family, parts, 2));
+    APN_TRY(launch(p, &p->own, family, parts, 2));
     APN_TRY(collect(p, &us, &mean_us));
     if (us < TRY_US / 2) {
         parts = (int)fmin(specimen->parts, parts * TRY_US / us);
-        APN_TRY(launch(p, family, parts, TRIES));
+        APN_TRY(launch(p, &p->own, family, parts, TRIES));
         APN_TRY(collect(p, &us, &mean_us));
     }
 
+    double whole_us = us * specimen->parts / parts;
     p->parts[family] = parts;
-    p->figures->gpu.gflops[APN_FLOAT32][family] =
-        1e-3 * p->choices[family].operations * parts / specimen->parts / us;
+    p->figures->gpu.gflops[APN_FLOAT32][family] = 1e-3 * p->choices[family].operations / whole_us;
+    note_traffic(p, (double)(specimen->input_bytes + specimen->output_bytes), whole_us);
     return check_answer(p, family);
+}
+
+/* The elementwise specimen again, stretched as far as the buffers and the time allow: a short
+ * launch ends before the device is at full speed. */
+static apunn_status measure_bandwidth(probe *p)
+{
+    const apn_family family = APN_FAMILY_ELEMENTWISE;
+    apn_specimen *specimen = &p->specimens[family];
+    const apn_geometry usual = specimen->geometry;
+    double row_bytes = (double)specimen->output_bytes / specimen->parts;
+    double bytes = fmin(COPY_BYTES, 1e3 * p->figures->gpu.bandwidth_gbs * TRY_US / 2);
+    int rows = (int)fmax(bytes / row_bytes, 1);
+
+    specimen->geometry.input[0].height = specimen->geometry.output.height = rows;
+    apunn_status status = launch(p, &p->own, family, rows, TRIES);
+    specimen->geometry = usual;
+    APN_TRY(status);
+
+    double least_us;
+    double mean_us;
+    APN_TRY(collect(p, &least_us, &mean_us));
+    note_traffic(p, 2 * rows * row_bytes, least_us);
+    return APUNN_OK;
 }
 
 /* The least time of some of the smallest launches, with the output's first `bytes` handed to the
@@ -167,18 +213,15 @@ static apunn_status time_round_trip(const probe *p, int launches, size_t bytes, 
     double first_us = apn_now_us();
     for (int i = 0; i < 3 * TRIES && (i < 2 || since(first_us) < STINT_US); i++) {
         double start_us = apn_now_us();
-        APN_TRY(launch(p, APN_FAMILY_ELEMENTWISE, 1, launches));
+        APN_TRY(launch(p, &p->shared, APN_FAMILY_ELEMENTWISE, 1, launches));
         if (bytes) {
-            APN_TRY(apn_gpu_hand_over(p->queue, p->output, bytes, APN_ACCESS_UPDATE));
+            APN_TRY(apn_gpu_hand_over(p->queue, p->shared.output, bytes, APN_ACCESS_UPDATE));
         }
         APN_TRY(finish(p));
         if (bytes) {
-            APN_TRY(apn_gpu_hand_over(p->queue, p->output, bytes, APN_ACCESS_DEVICE));
+            APN_TRY(apn_gpu_hand_over(p->queue, p->shared.output, bytes, APN_ACCESS_DEVICE));
         }
         *us = fmin(*us, since(start_us));
-
-        int ignored;
-        apn_gpu_timings(p->queue, &ignored);
     }
     return APUNN_OK;
 }
@@ -189,6 +232,10 @@ static apunn_status measure_latencies(const probe *p)
     double many_us;
     double small_us;
     double large_us;
+
+    /* As in most frames, since timing a launch may cost more than the launch. */
+    APN_TRY(finish(p));
+    apn_gpu_set_timed(p->queue, false);
     APN_TRY(time_round_trip(p, 1, 0, &one_us));
     APN_TRY(time_round_trip(p, 1 + LAUNCHES, 0, &many_us));
     APN_TRY(time_round_trip(p, 1, APN_ALIGNMENT, &small_us));
@@ -236,7 +283,6 @@ static apunn_status measure_slowdown(probe *p)
     double gpu_us = 1e-3 * p->choices[family].operations * p->parts[family] / specimen->parts /
                     p->figures->gpu.gflops[APN_FLOAT32][family];
     int launches = (int)fmin(ceil(STINT_US / gpu_us), 100);
-    APN_TRY(fill(p, p->input, specimen->input, specimen->input_bytes));
 
     double alone_us = INFINITY;
     double together_us = INFINITY;
@@ -246,7 +292,7 @@ static apunn_status measure_slowdown(probe *p)
         apn_pool_run(p->context->pool, threads, keep_busy, &job);
         alone_us = fmin(alone_us, since(start_us));
 
-        APN_TRY(launch(p, family, p->parts[family], launches));
+        APN_TRY(launch(p, &p->own, family, p->parts[family], launches));
         start_us = apn_now_us();
         apn_pool_run(p->context->pool, threads, keep_busy, &job);
         together_us = fmin(together_us, since(start_us));
@@ -264,28 +310,37 @@ static apunn_status measure_slowdown(probe *p)
 
 static apunn_status measure_gpu(probe *p, apn_gpu *gpu, double *building_us)
 {
-    apn_sequence sequences[APN_COMMON_FAMILIES];
-    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
-        sequences[family] =
-            apn_lone_layer(&p->specimens[family].layer, &p->specimens[family].geometry);
+    apn_specimen *fused = &p->specimens[APN_FAMILY_FUSED];
+    APN_TRY(apn_specimen_make(&p->region, p->context->options.isa, APN_FAMILY_FUSED, fused));
+    apn_specimen_run(fused);
+
+    apn_sequence sequences[GPU_FAMILIES];
+    for (int family = 0; family < GPU_FAMILIES; family++) {
+        sequences[family] = apn_specimen_sequence(&p->specimens[family]);
     }
 
     double start_us = apn_now_us();
-    APN_TRY(apn_gpu_prepare(gpu, sequences, APN_COMMON_FAMILIES, p->prepared));
+    APN_TRY(apn_gpu_prepare(gpu, sequences, GPU_FAMILIES, p->prepared));
     *building_us = since(start_us);
-    APN_TRY(apn_gpu_queue_open(gpu, p->prepared, APN_COMMON_FAMILIES, &p->queue));
-    APN_TRY(apn_gpu_reserve(p->queue, &p->input, COPY_BYTES, true));
-    APN_TRY(apn_gpu_reserve(p->queue, &p->output, COPY_BYTES, true));
+    APN_TRY(apn_gpu_queue_open(gpu, p->prepared, GPU_FAMILIES, &p->queue));
+    APN_TRY(apn_gpu_reserve(p->queue, &p->shared.input, COPY_BYTES, true));
+    APN_TRY(apn_gpu_reserve(p->queue, &p->shared.output, COPY_BYTES, true));
+    APN_TRY(apn_gpu_reserve(p->queue, &p->own.input, COPY_BYTES, false));
+    APN_TRY(apn_gpu_reserve(p->queue, &p->own.output, COPY_BYTES, false));
+    APN_TRY(apn_gpu_clear(p->queue, p->own.input, COPY_BYTES));
+    APN_TRY(finish(p));
 
-    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
-        if (!p->prepared[family] ||
-            !apn_gpu_backend.choose(p->prepared[family], &sequences[family], &p->choices[family])) {
+    for (int family = 0; family < GPU_FAMILIES; family++) {
+        if (p->prepared[family] &&
+            apn_gpu_backend.choose(p->prepared[family], &sequences[family], &p->choices[family])) {
+            APN_TRY(measure_family(p, family));
+        } else if (family != APN_FAMILY_FUSED) {
             return apn_fail(APUNN_ERROR_DEVICE, "the device cannot run the probe's layers");
         }
-        APN_TRY(measure_family(p, family));
     }
-    APN_TRY(measure_latencies(p));
-    return measure_slowdown(p);
+    APN_TRY(measure_bandwidth(p));
+    APN_TRY(measure_slowdown(p));
+    return measure_latencies(p);
 }
 
 apunn_status apn_probe(apunn_context *context, apn_gpu *gpu, apn_figures *figures)
@@ -308,7 +363,7 @@ apunn_status apn_probe(apunn_context *context, apn_gpu *gpu, apn_figures *figure
     if (p.queue) {
         apn_gpu_queue_close(p.queue);
     }
-    for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
+    for (int family = 0; family < GPU_FAMILIES; family++) {
         if (p.prepared[family]) {
             apn_gpu_release(p.prepared[family]);
         }

@@ -130,7 +130,7 @@ static void *counted_clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size
     return enter(CALL_clSVMAlloc) ? NULL : inner.clSVMAlloc(context, flags, size, alignment);
 }
 
-/* It has no way to fail. */
+/* It has no way to fail, and so is only counted. */
 static void counted_clSVMFree(cl_context context, void *pointer)
 {
     counts[CALL_clSVMFree]++;
@@ -209,6 +209,7 @@ RIG_API cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_di
         install_launch(&inner);
     }
     install_faults(&inner);
+    install_speed(&inner);
 
     outer = inner;
 #define INSTALL(function, ...) outer.function = counted_##function;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 static bool as_gpu;
+static const char *embedded_lack; /* NULL: the full profile */
 
 static cl_int answer(const void *data, size_t length, size_t size, void *value, size_t *needed)
 {
@@ -66,11 +67,39 @@ static cl_int strict_device_info(cl_device_id device, INFO_PARAMETERS)
     }
 }
 
+static bool lacks(const char *what)
+{
+    return strcmp(embedded_lack, what) == 0;
+}
+
+static cl_int embedded_device_info(cl_device_id device, INFO_PARAMETERS)
+{
+    const size_t argument_bytes = lacks("arguments") ? 256 : 1024;
+    const cl_device_fp_config floats =
+        CL_FP_ROUND_TO_NEAREST | (lacks("infinity") ? 0 : CL_FP_INF_NAN);
+
+    switch (name) {
+    case CL_DEVICE_PROFILE:
+        return answer_text("EMBEDDED_PROFILE", size, value, needed);
+    case CL_DEVICE_EXTENSIONS:
+        return answer_text(lacks("int64") ? "" : "cles_khr_int64", size, value, needed);
+    case CL_DEVICE_MAX_PARAMETER_SIZE:
+        return answer(&argument_bytes, sizeof argument_bytes, size, value, needed);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+        return answer(&floats, sizeof floats, size, value, needed);
+    default:
+        return driver->clGetDeviceInfo(device, INFO_ARGUMENTS);
+    }
+}
+
 static cl_int device_info(cl_device_id device, INFO_PARAMETERS)
 {
     if (as_gpu && name == CL_DEVICE_TYPE) {
         const cl_device_type type = CL_DEVICE_TYPE_GPU;
         return answer(&type, sizeof type, size, value, needed);
+    }
+    if (embedded_lack) {
+        return embedded_device_info(device, INFO_ARGUMENTS);
     }
     if (strictness != STRICT_OFF) {
         return strict_device_info(device, INFO_ARGUMENTS);
@@ -119,6 +148,7 @@ static cl_command_queue queue_with_properties(cl_context context, cl_device_id d
 void install_device(cl_icd_dispatch *table)
 {
     as_gpu = getenv("RIG_AS_GPU") != NULL;
+    embedded_lack = getenv("RIG_EMBEDDED");
 
     table->clGetDeviceInfo = device_info;
     if (as_gpu) {

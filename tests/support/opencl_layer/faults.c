@@ -1,4 +1,5 @@
-/* Faults on demand: calls that fail or block, launches that are slow, late or hung, a lost device.
+/* Faults on demand: calls that fail, block or crash, launches that are slow, late or hung, a lost
+ * device.
  */
 #include "layer.h"
 
@@ -17,7 +18,7 @@ typedef struct fault_plan {
     cl_int error;
     long until_hold, until_hang, until_loss;
     bool holding, late, lost, corrupting;
-    char failing[64], corrupted[64];
+    char failing[64], held[64], corrupted[64];
     cl_event gate; /* what a hung or late launch waits for */
     const char *struck;
 } fault_plan;
@@ -27,6 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 static cl_api_clEnqueueNDRangeKernel next_launch;
 static long delay_us;
+static const char *crash_manner;
 
 static bool strikes(long *countdown, const char *victim)
 {
@@ -54,9 +56,12 @@ void rig_fail_calls(const char *function, long first, long count, int error)
     pthread_mutex_unlock(&lock);
 }
 
-void rig_hold_call(long number)
+void rig_hold_call(const char *function, long number)
 {
-    arm(&plan.until_hold, number);
+    pthread_mutex_lock(&lock);
+    snprintf(plan.held, sizeof plan.held, "%s", function);
+    plan.until_hold = number;
+    pthread_mutex_unlock(&lock);
 }
 
 void rig_hang_launch(long number)
@@ -108,19 +113,53 @@ void rig_reset(void)
     pthread_cond_broadcast(&released);
     pthread_mutex_unlock(&lock);
     open_gate(gate);
+    reset_speed();
+}
+
+static void *exit_now(void *unused)
+{
+    (void)unused;
+    exit(EXIT_FAILURE);
+}
+
+static void crash(const char *how)
+{
+    pthread_t thread;
+    if (strcmp(how, "abort") == 0) {
+        abort();
+    } else if (strcmp(how, "exit") == 0) {
+        exit_now(NULL);
+    } else if (strcmp(how, "exit-elsewhere") == 0) {
+        pthread_create(&thread, NULL, exit_now, NULL);
+    } else {
+        puts("hanging");
+        fflush(stdout);
+    }
+
+    while (true) {
+        pause();
+    }
+}
+
+static bool is_meant(const char *wanted, const char *function)
+{
+    return !wanted[0] || strcmp(wanted, function) == 0;
 }
 
 cl_int fault_for_call(const char *function)
 {
+    if (crash_manner && strcmp(function, "clBuildProgram") == 0) {
+        crash(crash_manner);
+    }
+
     cl_int error = CL_SUCCESS;
     pthread_mutex_lock(&lock);
 
-    bool counts = !plan.failing[0] || strcmp(plan.failing, function) == 0;
-    if (counts && strikes(&plan.until_failure, function)) {
+    if (is_meant(plan.failing, function) && strikes(&plan.until_failure, function)) {
         error = plan.error;
         plan.until_failure = --plan.failures > 0;
     }
-    if (strikes(&plan.until_hold, function)) {
+    if (is_meant(plan.held, function) && strikes(&plan.until_hold, function)) {
         plan.holding = true;
         while (plan.holding) {
             pthread_cond_wait(&released, &lock);
@@ -248,6 +287,7 @@ void install_faults(cl_icd_dispatch *table)
     const char *delay = getenv("RIG_LAUNCH_DELAY_US");
     delay_us = delay ? strtol(delay, NULL, 10) : 0;
 
+    crash_manner = getenv("RIG_CRASH");
     next_launch = table->clEnqueueNDRangeKernel;
     table->clEnqueueNDRangeKernel = launch;
     table->clGetEventInfo = event_info;

@@ -1,5 +1,6 @@
-/* What the parts of the layer share. A call is counted (calls.c), may be failed or held (faults.c),
- * is held to a strict device's rules (device.c, memory.c, launch.c), and then reaches the driver.
+/* What the parts of the layer share. A call is counted (calls.c), may be failed or held (faults.c)
+ * or slowed (speed.c), is held to a strict device's rules (device.c, memory.c, launch.c), and then
+ * reaches the driver.
  */
 #ifndef RIG_LAYER_H
 #define RIG_LAYER_H
@@ -53,11 +54,14 @@ cl_int fault_for_call(const char *function);
 /* Whether the results of the kernel of that name are to be spoiled. */
 bool fault_corrupts(const char *kernel);
 
-/* Each puts its own functions into `table`. Faults come last, and call on to what was there. */
+/* Each puts its own functions into `table`. The last two call on to what was there. */
 void install_device(cl_icd_dispatch *table);
 void install_memory(cl_icd_dispatch *table);
 void install_launch(cl_icd_dispatch *table);
 void install_faults(cl_icd_dispatch *table);
+void install_speed(cl_icd_dispatch *table);
+
+void reset_speed(void);
 
 /* A buffer or SVM allocation of a strict device. */
 typedef struct rig_memory {

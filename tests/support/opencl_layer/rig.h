@@ -5,6 +5,10 @@
  *   RIG_STRICT=coarse-svm  the same with OpenCL 2.0's coarse-grain SVM
  *   RIG_AS_GPU=1           every device reports that it is a GPU
  *   RIG_LAUNCH_DELAY_US=N  each kernel launch takes so much longer
+ *   RIG_EMBEDDED=LACK      the embedded profile, lacking "arguments", "int64", "infinity" or ""
+ *   RIG_CRASH=HOW          clBuildProgram ends the process by "abort", "exit", or "exit-elsewhere"
+ *                          on a thread of its own; or with "hang" it says so on standard output
+ *                          and never returns
  *
  * A strict device prints what it objects to on standard error. A test that loads this library too
  * steers it through the functions below, from any thread. Calls and launches are numbered from 1,
@@ -26,8 +30,23 @@ RIG_API long rig_complaints(void);
 /* Makes `count` calls of a function, or of any for "", fail from call number `first` on. */
 RIG_API void rig_fail_calls(const char *function, long first, long count, int error);
 
-/* Makes that call block until rig_reset, as a driver does that is busy compiling. */
-RIG_API void rig_hold_call(long number);
+/* Makes that call of a function, or of any for "", block until rig_reset. */
+RIG_API void rig_hold_call(const char *function, long number);
+
+/* Makes each launch seem to run for so long, and clWaitForEvents keep a core busy meanwhile, as
+ * Intel's does. rig_spins counts the waits that did. */
+RIG_API void rig_spin_in_waits(long microseconds);
+RIG_API long rig_spins(void);
+
+/* These make some launches take so much longer for each thousand work-items, by every clock: those
+ * with a buffer that has one of these flags (the fine-grain flag stands for all SVM), and those on
+ * the platform's device of that index. */
+RIG_API void rig_slow_memory(unsigned long flags, long microseconds);
+RIG_API void rig_slow_device(int index, long microseconds);
+
+/* The most time that the device has spent on the launches of one submission since rig_reset. Only
+ * those count whose times the program has asked for. */
+RIG_API double rig_longest_submission_ms(void);
 
 /* Accepts that launch, but keeps it and all that is queued behind it waiting until rig_reset. */
 RIG_API void rig_hang_launch(long number);

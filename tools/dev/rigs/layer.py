@@ -5,7 +5,7 @@ import ctypes
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from ctypes import c_char_p, c_long
+from ctypes import c_char_p, c_double, c_long, c_ulong
 
 from .catalogue import LAYER
 
@@ -19,6 +19,8 @@ class Layer:
         self.library = ctypes.CDLL(str(LAYER))
         self.library.rig_count.restype = c_long
         self.library.rig_complaints.restype = c_long
+        self.library.rig_spins.restype = c_long
+        self.library.rig_longest_submission_ms.restype = c_double
         self.library.rig_function.restype = c_char_p
         self.library.rig_struck.restype = c_char_p
 
@@ -48,8 +50,23 @@ class Layer:
             function.encode(), c_long(first), c_long(count), OUT_OF_RESOURCES
         )
 
-    def hold_call(self, number: int) -> None:
-        self.library.rig_hold_call(c_long(number))
+    def hold_call(self, number: int, function: str = "") -> None:
+        self.library.rig_hold_call(function.encode(), c_long(number))
+
+    def spin_in_waits(self, microseconds: int) -> None:
+        self.library.rig_spin_in_waits(c_long(microseconds))
+
+    def spins(self) -> int:
+        return int(self.library.rig_spins())
+
+    def slow_memory(self, flags: int, microseconds: int) -> None:
+        self.library.rig_slow_memory(c_ulong(flags), c_long(microseconds))
+
+    def slow_device(self, index: int, microseconds: int) -> None:
+        self.library.rig_slow_device(index, c_long(microseconds))
+
+    def longest_submission_ms(self) -> float:
+        return float(self.library.rig_longest_submission_ms())
 
     def hang_launch(self, number: int) -> None:
         self.library.rig_hang_launch(c_long(number))
