@@ -135,18 +135,21 @@ typedef struct apunn_context_options {
 APUNN_API void apunn_context_defaults(apunn_context_options *options, size_t size);
 
 /* `options` may be NULL. Under APUNN_BACKEND_AUTO this returns at once and the GPU warms up in the
- * background; under GPU and BOTH it opens the device, and fails if there is none. */
+ * background; under GPU and BOTH it opens the device, and fails if there is none. A driver that
+ * crashed an earlier process is no failure: it is left alone, and the CPU does the work. */
 APUNN_API apunn_status apunn_context_open(const apunn_context_options *options,
                                           apunn_context **context);
 
-/* Stops a warm-up between two driver calls and joins the threads, once no runner is left. */
+/* Stops a warm-up between two driver calls and joins the threads, once no runner is left. A thread
+ * that a driver holds for gpu_timeout_ms is left behind, and never calls `log` again. */
 APUNN_API void apunn_context_close(apunn_context *context);
 
 /* Starts the warm-up if it has not started, and waits until it is over for every open runner. A
  * GPU that turns out to be missing or useless is no error: see apunn_context_state. */
 APUNN_API apunn_status apunn_context_wait(apunn_context *context);
 
-/* Measures the machine afresh, on every device, and stores the result in the cache. */
+/* Measures the machine afresh, on every device, and stores the result in the cache. It also tries
+ * drivers that earlier starts found useless, or that crashed them. */
 APUNN_API apunn_status apunn_context_probe(apunn_context *context);
 
 typedef enum apunn_gpu_state {
@@ -175,7 +178,7 @@ typedef struct apunn_device {
     int compute_units;
     int zero_copy; /* 1 or 0 as measured for `memory`; -1: not measured */
     apunn_memory memory;
-    double hand_off_us[5]; /* by apunn_memory; negative: lacking or not measured */
+    double hand_off_us[5]; /* of 4 MB, there and back, by apunn_memory; negative: unknown */
     char name[128];
     char platform[128];
     char driver[128];
