@@ -1,6 +1,7 @@
 /* Finds what a graph's outputs are as scores. Bounds on each value are carried from node to node,
  * and an output that cannot leave the range from 0 to 1 holds probabilities. That covers a softmax
- * or sigmoid however it is spelled, reshaped, quantised or averaged. */
+ * or sigmoid that is reshaped, quantised or averaged. Bounds do not show that powers are divided by
+ * their own sum, so an output made of exponentials alone holds probabilities too. */
 #include "base/numbers.h"
 #include "describe/describe.h"
 #include "graph/ops/params.h"
@@ -11,9 +12,10 @@
 enum { SMALL_CONSTANT = 16 };
 
 typedef struct value_facts {
-    float low, high;   /* of the real numbers that it stands for */
-    bool is_logarithm; /* of probabilities */
-    int sum_of;        /* the value that it is a ReduceSum of, or APN_ABSENT */
+    float low, high;     /* of the real numbers that it stands for */
+    bool is_logarithm;   /* of probabilities */
+    bool is_exponential; /* made of exponentials, and of factors and terms from 0 to 1 */
+    int sum_of;          /* the value that it is a ReduceSum of, or APN_ABSENT */
     bool is_quantized;
     float scale; /* 0 unless it is quantised with one constant scale */
     int zero_point;
@@ -105,6 +107,7 @@ static value_facts chosen(deduction from)
         facts.is_logarithm &= input(from, i).is_logarithm;
         facts.sum_of = APN_ABSENT;
     }
+    facts.is_exponential = false;
     return facts;
 }
 
@@ -244,23 +247,43 @@ static const struct {
     {" Reciprocal ", reciprocal},
 };
 
+static bool is_exponential(deduction from)
+{
+    if (!apn_is_operator_among(from.node, " Add Sum Mul Div Concat Where Max Min Mean ")) {
+        return apn_is_operator_among(from.node, " Exp Softmax Sigmoid ") ||
+               (input(from, 0).is_exponential &&
+                apn_is_operator_among(
+                    from.node, " ReduceSum ReduceMean Reciprocal Sqrt Pow Pad LpNormalization "));
+    }
+
+    bool any = false;
+    bool all = true;
+    for (int i = apn_node_is(from.node, "Where"); i < from.node->input_count; i++) {
+        any |= input(from, i).is_exponential;
+        all &= input(from, i).is_exponential || are_probabilities(input(from, i));
+    }
+    return any && all;
+}
+
 static void deduce(const apn_graph *graph, const apn_node *node, value_facts *known)
 {
-    for (size_t i = 0; i < APN_COUNT(deductions); i++) {
-        if (!apn_is_operator_among(node, deductions[i].operators)) {
-            continue;
-        }
+    deduction from = {graph, known, node};
+    value_facts facts = unbounded();
 
-        /* The second output of a MaxPool is indices. */
-        value_facts facts = deductions[i].deduce((deduction){graph, known, node});
-        int count =
-            apn_node_is(node, "Split") ? node->output_count : APN_MIN(node->output_count, 1);
-        for (int output = 0; output < count; output++) {
-            if (node->outputs[output] != APN_ABSENT) {
-                known[node->outputs[output]] = facts;
-            }
+    for (size_t i = 0; i < APN_COUNT(deductions); i++) {
+        if (apn_is_operator_among(node, deductions[i].operators)) {
+            facts = deductions[i].deduce(from);
+            break;
         }
-        return;
+    }
+    facts.is_exponential |= is_exponential(from);
+
+    /* The second output of a MaxPool is indices. */
+    int count = apn_node_is(node, "Split") ? node->output_count : APN_MIN(node->output_count, 1);
+    for (int output = 0; output < count; output++) {
+        if (node->outputs[output] != APN_ABSENT) {
+            known[node->outputs[output]] = facts;
+        }
     }
 }
 
@@ -283,9 +306,9 @@ apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared
         value_facts facts = known[graph->outputs[i]];
         declared[i].scale = facts.scale;
         declared[i].zero_point = facts.zero_point;
-        scores[i] = are_probabilities(facts) ? APUNN_SCORES_PROBABILITIES
-                    : facts.is_logarithm     ? APUNN_SCORES_LOG_PROBABILITIES
-                                             : APUNN_SCORES_LOGITS;
+        scores[i] = are_probabilities(facts) || facts.is_exponential ? APUNN_SCORES_PROBABILITIES
+                    : facts.is_logarithm ? APUNN_SCORES_LOG_PROBABILITIES
+                                         : APUNN_SCORES_LOGITS;
     }
 
     apn_free(known);

@@ -26,6 +26,14 @@ def spelled_softmax(g, x):
     return g.Div(powers, g.Expand(g.ReduceSum(powers), g.Shape(x)))
 
 
+def of_powers(finish):
+    return lambda g, x: finish(g, g.Exp(x))
+
+
+def softmax_of(logits):
+    return np.exp(logits) / np.exp(logits).sum()
+
+
 def pooled_sigmoid(g, x):
     return g.GlobalAveragePool(g.Sigmoid(g.Reshape(x, [1, 3, 1, 1])))
 
@@ -52,9 +60,19 @@ HEADS = {
     "spelled softmax": (spelled_softmax, SOFTMAX),
     "spelled sigmoid": (lambda g, x: g.Reciprocal(g.Add(g.Exp(g.Neg(x)), 1.0)), SIGMOID),
     "sigmoid by tanh": (lambda g, x: g.Add(g.Mul(g.Tanh(g.Mul(x, 0.5)), 0.5), 0.5), SIGMOID),
-    "swish": (
-        lambda g, x: g.Mul(x, g.Sigmoid(x)),
-        np.exp(LOGITS * SIGMOID) / np.exp(LOGITS * SIGMOID).sum(),
+    "by log-sum-exp": (lambda g, x: g.Exp(g.Sub(x, g.ReduceLogSumExp(x))), SOFTMAX),
+    "by reciprocal": (of_powers(lambda g, e: g.Mul(e, g.Reciprocal(g.ReduceSum(e)))), SOFTMAX),
+    "with epsilon": (of_powers(lambda g, e: g.Div(e, g.Add(g.ReduceSum(e), 1e-9))), SOFTMAX),
+    "by norm": (of_powers(lambda g, e: g.LpNormalization(e, p=1)), SOFTMAX),
+    "sigmoid as a share": (of_powers(lambda g, e: g.Div(e, g.Add(e, 1.0))), SIGMOID),
+    "summed": (lambda g, x: g.ReduceSum(g.Softmax(x), [0]), SOFTMAX),
+    "padded": (lambda g, x: g.Pad(g.Softmax(x), [0, 1, 0, 0]), [0, *SOFTMAX]),
+    "geometric mean": (lambda g, x: g.Sqrt(g.Mul(g.Softmax(x), g.Softmax(x))), SOFTMAX),
+    "swish": (lambda g, x: g.Mul(x, g.Sigmoid(x)), softmax_of(LOGITS * SIGMOID)),
+    "gated": (lambda g, x: g.Mul(g.Sigmoid(x), g.Relu(x)), softmax_of(LOGITS.clip(0) * SIGMOID)),
+    "spelled softplus": (
+        of_powers(lambda g, e: g.Log(g.Add(e, 1.0))),
+        softmax_of(np.log1p(np.exp(LOGITS))),
     ),
 }
 
