@@ -18,6 +18,8 @@ FORMS = {
     "json list": json.dumps(NAMES, indent=0),
     "json map": json.dumps(dict(SHUFFLED)),
     "json inverse": json.dumps({name: number for number, name in SHUFFLED}),
+    "pairs": json.dumps(SHUFFLED),
+    "pairs inverse": json.dumps([(name, number) for number, name in SHUFFLED]),
     "keras": json.dumps({number: [f"n0{number}", name] for number, name in SHUFFLED}),
     "transformers": json.dumps({"labels": 3, "size": [8, 8], "id2label": dict(SHUFFLED)}, indent=2),
     "timm": json.dumps({"num_classes": 3, "label_names": NAMES}),

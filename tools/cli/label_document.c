@@ -37,13 +37,24 @@ static bool read_number(const cJSON *value, long *number)
     return cJSON_IsString(value) && is_number_text(value->valuestring, number);
 }
 
-/* Keras gives each class as a list of its WordNet code and its name. NULL for what is no name. */
+/* A class as a pair: Keras's WordNet code and name, or a number and a name in either order. */
+static cJSON *pick_from_pair(const cJSON *pair, bool name)
+{
+    if (cJSON_GetArraySize(pair) != 2) {
+        return NULL;
+    }
+
+    bool name_is_first = cJSON_IsString(pair->child) && cJSON_IsNumber(pair->child->next);
+    return name == name_is_first ? pair->child : pair->child->next;
+}
+
+/* NULL for what is no name. */
 static const char *read_name(cJSON *value)
 {
     if (cJSON_IsObject(value)) {
         value = find_member(value, name_keys, false);
     } else if (cJSON_IsArray(value)) {
-        value = cJSON_GetArraySize(value) == 2 ? value->child->next : NULL;
+        value = pick_from_pair(value, true);
     }
 
     /* cJSON frees the text along with the value. */
@@ -64,7 +75,9 @@ static bool read_list(struct labels *labels, const cJSON *list)
         }
 
         words_add(&labels->names, name);
-        if (read_number(find_member(item, number_keys, false), &number)) {
+        if (read_number(cJSON_IsArray(item) ? pick_from_pair(item, false)
+                                            : find_member(item, number_keys, false),
+                        &number)) {
             labels_add_numbered(labels, number, name);
         }
     }
