@@ -15,6 +15,8 @@ enum { MOST_SCANS = 500 };
 /* More zeros in a row than libjpeg reads ahead, or than a picture has outside its flat parts. */
 enum { MANY_ZEROS = 32 };
 
+#define ZEROED "this JPEG is damaged: zeros have replaced part of its data"
+
 struct jpeg_reader {
     struct jpeg_decompress_struct jpeg; /* first, so that callbacks can find the rest */
     struct jpeg_error_mgr errors;
@@ -69,16 +71,38 @@ static bool has_many_zeros(const uint8_t *data, size_t end)
 }
 
 /* A failed copy leaves zeros in place of data, and zeros are valid codes. They show in that the
- * picture is complete before its data is. Spare bytes alone prove nothing: webcams pad. */
+ * picture is complete before its data is. Spare bytes alone prove nothing, since webcams pad, and
+ * many encoders leave a few. */
 static void check_spare_bytes(struct jpeg_reader *reader, size_t count)
 {
     size_t end = position(reader);
 
-    if (reader->jpeg.input_scan_number && count <= end &&
+    if (reader->jpeg.input_scan_number && count >= MANY_ZEROS && count <= end &&
         has_many_zeros(reader->file->data, end - count)) {
-        failure_set("this JPEG is damaged: zeros have replaced part of its data");
+        failure_set(ZEROED);
         refuse_or_warn(reader);
     }
+}
+
+/* Zeros may also stand for just as many blocks as they replaced. In a picture of one scan they are
+ * its own only if they mean empty blocks: if each channel's shortest code is the end of a block. */
+static bool has_zeroed_blocks(struct jpeg_reader *reader, size_t start)
+{
+    static const uint8_t zeros[MANY_ZEROS];
+    struct jpeg_decompress_struct *jpeg = &reader->jpeg;
+    bool may_be_flat = true;
+
+    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg)) {
+        return false;
+    }
+
+    for (int channel = 0; channel < jpeg->num_components; channel++) {
+        const JHUFF_TBL *table = jpeg->ac_huff_tbl_ptrs[jpeg->comp_info[channel].ac_tbl_no];
+
+        may_be_flat &= !table || table->huffval[0] == 0;
+    }
+    return !may_be_flat &&
+           memmem(reader->file->data + start, position(reader) - start, zeros, sizeof zeros);
 }
 
 /* libjpeg only warns where it goes on to invent pixels. Other warnings do no harm. */
@@ -177,6 +201,7 @@ static bool read_jpeg(struct jpeg_reader *reader)
     jpeg_mem_src(jpeg, reader->file->data, reader->file->size);
     jpeg_read_header(jpeg, TRUE);
 
+    size_t scan_start = position(reader);
     struct size full = {(int)jpeg->image_width, (int)jpeg->image_height};
     if (!image_check_size(full.width, full.height)) {
         return false;
@@ -199,6 +224,9 @@ static bool read_jpeg(struct jpeg_reader *reader)
     image->reduction = reduction;
     read_rows(jpeg, image);
     if (reader->ran_out && !has_every_scan(jpeg) && !damaged(reader->file, image, TRUNCATED)) {
+        return false;
+    }
+    if (has_zeroed_blocks(reader, scan_start) && !damaged(reader->file, image, ZEROED)) {
         return false;
     }
 

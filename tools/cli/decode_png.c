@@ -67,7 +67,6 @@ static void configure(struct png_reader *reader)
     /* Text and profiles are not unpacked. eXIf is taken as it is, prefix or none. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_ALWAYS, (png_const_bytep) "eXIf", 1);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "pHYs", 1);
 }
 
 static bool read_png(struct png_reader *reader)
@@ -114,20 +113,14 @@ static bool read_guarded(struct png_reader *reader)
     return read_png(reader);
 }
 
-static void apply_metadata(const struct png_reader *reader)
+/* The pixels' shape in pHYs is left alone: ffmpeg, which writes most of those that are not square,
+ * has its two numbers the other way round from the standard. */
+static void apply_orientation(const struct png_reader *reader)
 {
     png_unknown_chunkp exif;
-    png_uint_32 across, down;
-    int unit;
 
     if (png_get_unknown_chunks(reader->png, reader->info, &exif) > 0) {
         image_orient(reader->image, (int)exif_number(exif->data, exif->size, EXIF_ORIENTATION));
-    }
-
-    /* Densities without a unit give the pixels' shape. With one, they are for printing. */
-    if (png_get_pHYs(reader->png, reader->info, &across, &down, &unit) && across &&
-        unit == PNG_RESOLUTION_UNKNOWN) {
-        image_shape_pixels(reader->image, (double)down / across);
     }
 }
 
@@ -140,7 +133,7 @@ bool decode_png(const struct encoded *file, struct image *image)
 
     bool ok = reader.info ? read_guarded(&reader) : fail("out of memory");
     if (ok) {
-        apply_metadata(&reader);
+        apply_orientation(&reader);
     }
 
     png_destroy_read_struct(&reader.png, &reader.info, NULL);

@@ -62,7 +62,6 @@ bool decode_jpeg(const struct encoded *file, struct image *image)
 bool decode_png(const struct encoded *file, struct image *image)
 {
     int orientation = 0;
-    double aspect = 0;
     bool closed = false;
 
     for (size_t at = 8; !closed && file->size >= at + CHUNK_OVERHEAD;) {
@@ -76,8 +75,6 @@ bool decode_png(const struct encoded *file, struct image *image)
 
         if (memcmp(name, "eXIf", 4) == 0) {
             orientation = (int)exif_number(data, length, EXIF_ORIENTATION);
-        } else if (!memcmp(name, "pHYs", 4) && length == 9 && !data[8] && big_endian(data, 4)) {
-            aspect = (double)big_endian(data + 4, 4) / big_endian(data, 4);
         } else if (memcmp(name, "tRNS", 4) == 0) {
             name[1] = 'r'; /* hidden: stb_image refuses it beside alpha, and no colour needs it */
         }
@@ -90,6 +87,5 @@ bool decode_png(const struct encoded *file, struct image *image)
               decode_with_stb(file, file->data[25] & PNG_COLOUR ? 3 : 1, image);
 
     image_orient(image, orientation);
-    image_shape_pixels(image, aspect);
     return ok;
 }

@@ -18,6 +18,7 @@ enum {
     JFIF = 0xE0,
     EXIF_OR_XMP = 0xE1,
     MULTI_PICTURE = 0xE2,
+    COMMENT = 0xFE,
     MARKER = 0xFF
 };
 
@@ -56,10 +57,12 @@ static void note_segment(struct jpeg_outline *outline, int code, const uint8_t *
     } else if (code <= LAST_FRAME && code != CONDITIONING && size >= 5) {
         outline->size = (struct size){(int)big_endian(data + 3, 2), (int)big_endian(data + 1, 2)};
     } else if (code == JFIF && size >= 12 && starts_with(data, size, "JFIF") && data[7] == 0) {
-        /* Densities without a unit give the pixels' shape. With one, they are for printing. */
-        uint32_t across = big_endian(data + 8, 2);
-
-        outline->pixel_aspect = across ? (double)big_endian(data + 10, 2) / across : 0;
+        outline->densities =
+            (struct size){(int)big_endian(data + 8, 2), (int)big_endian(data + 10, 2)};
+    } else if (code == COMMENT && starts_with(data, size, "Lavc") && outline->densities.height) {
+        /* ffmpeg states a video's pixel aspect as JFIF's densities, the other way round from the
+         * standard. Without its signature there is no telling which way is meant. */
+        outline->pixel_aspect = (double)outline->densities.width / outline->densities.height;
     } else if (code == EXIF_OR_XMP && !starts_with(data, size, "Exif")) {
         note_pictures(outline, count_listed_jpegs(data, size));
     } else if (code == EXIF_OR_XMP && !outline->orientation) {

@@ -10,9 +10,10 @@ struct jpeg_outline {
     bool closed; /* by an end marker */
     bool has_tables; /* Huffman's, which webcams leave out */
     struct size size;
-    int orientation;     /* Exif's, or 0 */
-    double pixel_aspect; /* or 0 */
-    int companions;      /* pictures that belong to it and follow it, such as a gain map */
+    int orientation;       /* Exif's, or 0 */
+    struct size densities; /* JFIF's, if they have no unit */
+    double pixel_aspect;   /* or 0 */
+    int companions;        /* pictures that belong to it and follow it, such as a gain map */
 };
 
 /* Of the picture whose start marker is at `start`. Waits for no byte past its end. */

@@ -7,8 +7,9 @@
 #include <ctype.h>
 #include <string.h>
 
-/* A pipe that stays open and silent after a picture is a camera between two frames. */
-enum { PATIENCE_MS = 500, FOR_EVER = -1 };
+/* A pipe that stays open and silent for this long after a picture is a camera between two frames.
+ * A program that has written one photo, over a network or on a busy machine, has ended by then. */
+enum { PATIENCE_MS = 3000, FOR_EVER = -1 };
 enum { START_SIZE = 3, BOX_HEADER = 8, LONG_BOX_HEADER = 16, LONGEST_PART_HEADER = 1024 };
 
 enum sighting { SEEN_PICTURE, SEEN_END, SEEN_SILENCE };
@@ -72,15 +73,20 @@ static enum sighting seek_picture(struct source *source, size_t at, int patience
     }
 }
 
-/* Gives the offset after a picture and its companions. */
+/* Gives the offset after a picture and its companions. Editors drop those and keep the list of
+ * them, so a picture with a list of its own is the next one. */
 static size_t pass_companions(struct source *source, const struct jpeg_outline *picture)
 {
     size_t end = picture->end;
 
-    for (int i = 0; i < picture->companions; i++) {
-        if (seek_picture(source, end, FOR_EVER) == SEEN_PICTURE) {
-            end = outline_jpeg(source, end).end;
+    for (int i = 0; i < picture->companions && seek_picture(source, end, FOR_EVER) == SEEN_PICTURE;
+         i++) {
+        struct jpeg_outline next = outline_jpeg(source, end);
+
+        if (next.companions) {
+            break;
         }
+        end = next.end;
     }
     return end;
 }

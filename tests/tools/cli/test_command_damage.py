@@ -27,10 +27,18 @@ def test_zeros_in_place_of_a_jpegs_data_are_refused(read_photos):
     assert [key for key, line in zip(files, lenient, strict=True) if "warning" not in line] == []
 
 
+def test_zeros_that_stand_for_as_many_blocks_as_they_replaced_are_refused(read_photos):
+    jpeg = saved(noisy(), "JPEG", quality=75)
+    files = [jpeg[:at] + bytes(40) + jpeg[at + 40 :] for at in range(700, len(jpeg) - 99, 97)]
+    assert len(files) > 9
+    assert all("error" in line for line in read_photos(files))
+
+
 def test_a_file_that_lacks_only_its_end_marker_is_whole(read_photos):
     flat = saved(noisy().crop((0, 0, 96, 960)), "JPEG", optimize=True)
     assert bytes(64) in flat
     pairs = [(flat, flat), (FORMS["png"](noisy()), FORMS["png"](noisy())[:-12])]
+    pairs.append((flat, flat[:-2] + b"a few spare bytes" + flat[-2:]))
     for jpeg in JPEGS.values():
         pairs += [
             (jpeg, jpeg[:-2] + end) for end in (b"", b"\xff", bytes(999), bytes(99) + jpeg[-2:])

@@ -3,8 +3,8 @@
 import json
 import resource
 import select
-import struct
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -18,7 +18,6 @@ from support.photo_forms import (
     pattern,
     saved,
     with_jpeg_segment,
-    with_png_chunk,
     without_huffman_tables,
 )
 from support.programs import require, run
@@ -67,6 +66,20 @@ def test_a_cameras_unannounced_pictures_are_no_frames(detect, tmp_path):
     (tmp_path / "preview.JPG").write_bytes(saved(pattern(), "JPEG") + bytes(9) + FRAMES[0])
     (tmp_path / "original.jpg").write_bytes(FRAMES[0] + b"\0\0\xb1\x0aDualShot_1" + FRAMES[1])
     assert ["frame" in line for line in lines(detect("."))] == [False, False]
+
+
+def test_a_picture_that_has_lost_its_companions_takes_no_frame_for_one(detect):
+    mpo = WITH_MORE_BEHIND["mpo"](pattern())
+    first = mpo[: mpo.index(b"\xff\xd9\xff\xd8") + 2]
+    assert [line["frame"] for line in lines(detect("-", input=first * 4))] == [0, 1, 2, 3]
+
+
+def test_a_photo_from_a_slow_writer_is_no_video(arguments):
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen([COMMAND, *arguments, "-"], bufsize=0, **pipes) as command:
+        command.stdin.write(FRAMES[0])
+        time.sleep(1)
+        assert "frame" not in json.loads(command.communicate()[0])
 
 
 def test_a_damaged_frame_does_not_end_the_stream(detect):
@@ -150,23 +163,57 @@ def test_the_pixel_aspect_reaches_the_detector(apunn, corpus, tmp_path):
     photo = Image.open(corpus / "images/apollo11_crew.jpg").crop((90, 50, 492, 282)).convert("L")
     narrow = photo.resize((photo.width // 3, photo.height))
     header = f"YUV4MPEG2 W{narrow.width} H{narrow.height} A3:1 Cmono XCOLORRANGE=FULL\nFRAME\n"
-    jpeg = saved(narrow, "JPEG", quality=95)
+    (tmp_path / "y4m").write_bytes(header.encode() + narrow.tobytes())
+    require("ffmpeg")
+    run(
+        "ffmpeg",
+        "-v",
+        "error",
+        "-i",
+        "y4m",
+        "-q:v",
+        1,
+        "-f",
+        "mjpeg",
+        "jpeg",
+        cwd=tmp_path,
+        input=b"",
+    )
     files = {
         "whole": saved(photo, "PNG"),
-        "y4m": header.encode() + narrow.tobytes(),
-        "jpeg": jpeg[:13] + struct.pack(">BHH", 0, 1, 3) + jpeg[18:],
-        "png": with_png_chunk(saved(narrow, "PNG"), b"pHYs", struct.pack(">IIB", 1, 3, 0)),
         "tiff": saved(narrow, "TIFF", dpi=(100, 300)),
     }
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
 
     words = ["detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx"]
-    expected, *found = lines(apunn(*words, *files, cwd=tmp_path))
+    expected, *found = lines(apunn(*words, *files, "y4m", "jpeg", cwd=tmp_path))
     expected["width"] = narrow.width
     for face in expected["faces"]:
         face["box"] = np.divide(face["box"], [3, 1, 3, 1])
 
-    assert (len(expected["faces"]), len(found)) == (3, 4)
+    assert (len(expected["faces"]), len(found)) == (3, 3)
     for line in found:
         assert_same_faces(line, expected, 0.8)
+
+
+def test_densities_that_could_mean_either_shape_are_ignored(apunn, corpus, tmp_path):
+    require("ffmpeg")
+    for name, aspect in {"square": 1, "wide": 3}.items():
+        words = ["-v", "error", "-i", corpus / "images/astronaut.png"]
+        output = ["-vf", f"scale=128:128,setsar={aspect}", "-bitexact"]
+        run(
+            "ffmpeg",
+            *words,
+            *output,
+            f"{name}.png",
+            *output,
+            f"{name}.jpg",
+            cwd=tmp_path,
+            input=b"",
+        )
+
+    words = ["detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx"]
+    faces = [line["faces"] for line in lines(apunn(*words, tmp_path))]
+    assert len(faces) == 4 and all(faces)
+    assert faces[:2] == faces[2:]
