@@ -180,13 +180,15 @@ static void multiply_last_strip(apn_product *product, apn_tile *tile, size_t fir
     APN_TIER(apn_products)[tile->height - 1][vectors - 1](product, tile);
 }
 
-/* The height of the tallest tile that `rows` fill. */
+/* The height of the shortest tile that holds `rows`, or else of the tallest. */
 static int tile_height(size_t rows)
 {
-    int height = (int)APN_MIN(rows, APN_TILE_PIXELS);
-    while (!APN_TIER(apn_products)[height - 1][PRODUCT_VECTORS - 1]) {
-        height--;
+    int height = 0;
+#define CONSIDER(pixels, vectors)                                                                  \
+    if ((vectors) == PRODUCT_VECTORS && (size_t)height < rows) {                                   \
+        height = pixels;                                                                           \
     }
+    PRODUCT_TILES(CONSIDER)
     return height;
 }
 
@@ -202,31 +204,37 @@ static void multiply_panel(const apn_matrix_product *whole, const matrix_panel *
                            .residual = !whole->replaces || panel->first_depth > 0,
                            .finish = {.bias = no_bias},
                            .ahead = (const char *)panel->data};
-    apn_segment segment = {0};
-    apn_tile tile = {.span = 1, .segment_count = 1, .segments = &segment};
     _Alignas(64) float copy[APN_TILE_PIXELS * PANEL_DEPTH];
-    int tallest = tile_height(whole->rows);
+
+    /* Field by field: clearing them would take as long as a small product's arithmetic. */
+    apn_segment segment;
+    apn_tile tile;
+    segment.tap = 0;
+    tile.span = tile.segment_count = 1;
+    tile.segments = &segment;
 
     for (size_t row = 0; row < whole->rows; row += (size_t)tile.height) {
-        tile.height =
-            row + (size_t)tallest <= whole->rows ? tallest : tile_height(whole->rows - row);
+        tile.height = tile_height(whole->rows - row);
+        int rows = (int)APN_MIN(whole->rows - row, (size_t)tile.height);
         apn_matrix_view left = view_from(whole->left, row, panel->first_depth);
         if (!can_read_in_place(left, panel->depth)) {
-            copy_matrix(copy, PANEL_DEPTH, left, (size_t)tile.height, panel->depth);
+            copy_matrix(copy, PANEL_DEPTH, left, (size_t)rows, panel->depth);
             left = (apn_matrix_view){copy, PANEL_DEPTH, 1};
         }
 
         float *output = whole->output + (ptrdiff_t)row * whole->output_step + panel->first_column;
         for (int p = 0; p < tile.height; p++) {
-            segment.pixels[p] = left.data + p * left.row_step;
-            tile.residual[p] = tile.output[p] = output + p * whole->output_step;
+            ptrdiff_t own = APN_MIN(p, rows - 1);
+            segment.pixels[p] = left.data + own * left.row_step;
+            tile.residual[p] = tile.output[p] = output + own * whole->output_step;
         }
 
         product.weights = panel->data;
         product.last_lanes = LANES;
         tile.repeats = (int)(in_strips / STRIP);
-        APN_TIER(apn_products)[tile.height - 1][PRODUCT_VECTORS - 1](&product, &tile);
-
+        if (tile.repeats > 0) {
+            APN_TIER(apn_products)[tile.height - 1][PRODUCT_VECTORS - 1](&product, &tile);
+        }
         if (in_strips < panel->columns) {
             multiply_last_strip(&product, &tile, in_strips, (int)(panel->columns - in_strips));
         }

@@ -1,4 +1,4 @@
-"""The direction of includes: models/ stands on apunn.h and engine/base, and nothing on models/."""
+"""The direction of includes: models/ and kernels/ stand on apunn.h and engine/base alone."""
 
 import re
 
@@ -33,6 +33,11 @@ def test_models_use_only_the_public_engine_and_its_base():
 def test_the_engine_knows_nothing_of_models():
     pairs = [*includes("engine/**/*"), *includes("kernels/**/*")]
     assert [pair for pair in pairs if lies_in(pair[1], "models")] == []
+
+
+def test_kernels_use_only_the_public_engine_and_its_base():
+    allowed = ("kernels", "engine/base", "engine/apunn.h")
+    assert [pair for pair in includes("kernels/**/*") if not lies_in(pair[1], *allowed)] == []
 
 
 def test_what_tasks_share_knows_nothing_of_faces():
