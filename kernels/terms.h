@@ -17,8 +17,7 @@ typedef enum apn_activation_kind {
     APN_ACTIVATION_ELU, /* beta (x < 0 ? alpha (exp(x) - 1) : x); Selu too */
     APN_ACTIVATION_SOFTPLUS,
     APN_ACTIVATION_MISH,
-    APN_ACTIVATION_GELU,    /* the exact form, with erf */
-    APN_ACTIVATION_QUANTIZE /* alpha clamp(rint(x / alpha), beta, beta + 255): a QDQ pair */
+    APN_ACTIVATION_GELU /* the exact form, with erf */
 } apn_activation_kind;
 
 typedef struct apn_activation {

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "graph/ops/params.h"
 
+#include <assert.h>
 #include <limits.h>
 
 /* The axes of a tensor that hold the parts of an extent; APN_ABSENT for a part that is 1. */
@@ -45,6 +46,7 @@ static apunn_status read_extent(const apn_layer *layer, const apn_tensor *tensor
                                 apn_extent *extent)
 {
     bool plain = layer->kind == APN_LAYER_FROM_PLAIN;
+    assert(plain == (tensor->layout == APN_PLAIN));
     if (plain && tensor->type != APUNN_TYPE_FLOAT32) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "expected float32, not %s",
                         apunn_type_name(tensor->type));
@@ -231,8 +233,9 @@ static apunn_status bind_layer(const apn_call *call, apn_region *tables, apn_geo
     const apn_node *node = call->node;
     const apn_layer *layer = node->layer;
     for (int index = 0; index < layer->input_count; index++) {
-        APN_TRY(read_extent(layer, &call->tensors[node->inputs[index]],
-                            layer->input_channels[index], &geometry->input[index]));
+        const apn_tensor *input = &call->tensors[node->inputs[index]];
+        assert(apn_same_format(input->format, layer->input_formats[index]));
+        APN_TRY(read_extent(layer, input, layer->input_channels[index], &geometry->input[index]));
     }
 
     apn_extent *output = &geometry->output;

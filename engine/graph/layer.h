@@ -140,23 +140,6 @@ typedef struct apn_extent {
     int images, height, width, channels;
 } apn_extent;
 
-/* Where nearest sampling falls exactly between two pixels, float32 may tip it the other way. Bit n
- * of `which` says that output first + n * period takes the pixel `by` further on, -1 or 1. */
-typedef struct apn_slips {
-    uint64_t which;
-    int first, period, by; /* first < period; all unused while `which` is 0 */
-} apn_slips;
-
-static inline int apn_slip_at(const apn_slips *slips, int index)
-{
-    if (!slips->which || index % slips->period != slips->first) {
-        return 0;
-    }
-
-    int tie = index / slips->period;
-    return tie < 64 && (slips->which >> tie & 1) ? slips->by : 0;
-}
-
 /* Where a RESIZE layer reads along one axis. Integers, so that both processors agree.
  *
  * Nearest: output i is input pixels[i], and the table never falls. It lasts until the next bind.
@@ -165,7 +148,6 @@ static inline int apn_slip_at(const apn_slips *slips, int index)
 typedef struct apn_sampling {
     const int32_t *pixels;
     int64_t step, start, divisor;
-    apn_slips slips; /* added after the clamp; they stay inside the input, and keep the order */
 } apn_sampling;
 
 /* A layer at one size. No extent is zero, and one image has fewer than 2^31 elements. */

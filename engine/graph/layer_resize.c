@@ -6,11 +6,8 @@
 
 #include <math.h>
 
-/* An image's side is shorter than this, so products of two sides leave room for the rounding. */
+/* An image's side is shorter than this, so products of two sides fit in 62 bits. */
 enum { MAX_SIDE = 1 << 29 };
-
-/* Along a longer side float32 strays at more than ties, so it is not followed. */
-enum { LONGEST_SLIPPING_SIDE = 1 << 12 };
 
 typedef struct fraction {
     int64_t numerator, denominator;
@@ -80,47 +77,22 @@ static apn_sampling locate(apn_coordinates coordinates, int64_t input, int64_t o
     }
 }
 
-/* Moves the position so that its floor is the nearest pixel. */
-static apn_sampling include_rounding(apn_sampling at, apn_rounding rounding, bool shrinks)
+static apn_sampling interpolate(const apn_resize_params *params, int input,
+                                const apn_resize_axis *axis)
 {
-    if (rounding == APN_ROUND_CEIL || (rounding == APN_ROUND_LEGACY && shrinks)) {
-        at.start += at.divisor - 1;
-    } else if (rounding == APN_ROUND_PREFER_CEIL) {
-        at.start += at.divisor / 2;
-    } else if (rounding == APN_ROUND_PREFER_FLOOR) {
-        at.start += (at.divisor - 1) / 2;
-    }
-    return at;
-}
-
-/* The first 64 outputs at which `at`, with its rounding, is about to change pixel or has just done
- * so, and float32 picks the other one. They come back with each period of the scale. */
-static apn_slips find_slips(const apn_resize_params *params, int input, const apn_resize_axis *axis,
-                            const apn_sampling *at, int period)
-{
-    bool rounds_up = params->rounding == APN_ROUND_CEIL ||
-                     params->rounding == APN_ROUND_PREFER_FLOOR ||
-                     (params->rounding == APN_ROUND_LEGACY && axis->scale < 1);
-    apn_slips slips = {.period = period, .by = rounds_up ? 1 : -1};
-
-    int64_t tie = rounds_up ? at->divisor - 1 : 0;
-    int64_t step = at->step % at->divisor;
-    int64_t rest = (at->start % at->divisor + at->divisor) % at->divisor;
-    for (; rest != tie && slips.first < APN_MIN(period, axis->output); slips.first++) {
-        rest += rest + step < at->divisor ? step : step - at->divisor;
+    fraction scale =
+        axis->exact ? lowest_terms(axis->output, input) : simplest_fraction(axis->scale);
+    if (scale.numerator == scale.denominator) {
+        return (apn_sampling){.step = 1, .divisor = 1};
     }
 
-    int64_t index = slips.first;
-    for (int bit = 0; rest == tie && bit < 64 && index < axis->output; bit++, index += period) {
-        int64_t exact = APN_MAX(index * at->step + at->start, 0) / at->divisor;
-        int64_t rounded = apn_resize_nearest(params, input, axis, index);
-        slips.which |= (uint64_t)(rounded == APN_MIN(exact, input - 1) + slips.by) << bit;
-    }
-    return slips;
+    scale.numerator += scale.numerator == 0;
+    return locate(params->coordinates, input, axis->output, scale);
 }
 
 static apunn_status sample_axis(const apn_resize_params *params, int input,
-                                const apn_resize_axis *axis, apn_sampling *sampling)
+                                const apn_resize_axis *axis, apn_region *tables,
+                                apn_sampling *sampling)
 {
     if (axis->output < 1) {
         return apn_fail(APUNN_ERROR_SHAPE, "nothing is left of a side of %d pixels", input);
@@ -130,40 +102,16 @@ static apunn_status sample_axis(const apn_resize_params *params, int input,
                         (long long)axis->output);
     }
 
-    fraction scale =
-        axis->exact ? lowest_terms(axis->output, input) : simplest_fraction(axis->scale);
-    if (scale.numerator == scale.denominator) {
-        *sampling = (apn_sampling){.step = 1, .divisor = 1};
-        return APUNN_OK;
+    if (params->mode != APN_RESIZE_NEAREST) {
+        *sampling = interpolate(params, input, axis);
+    } else if (tables) {
+        int32_t *pixels = apn_region_alloc_raw(tables, (size_t)axis->output, sizeof *pixels);
+        if (!pixels) {
+            return APUNN_ERROR_MEMORY;
+        }
+        apn_resize_tabulate(params, input, axis, pixels);
+        sampling->pixels = pixels;
     }
-
-    scale.numerator += scale.numerator == 0;
-    *sampling = locate(params->coordinates, input, axis->output, scale);
-    if (params->mode == APN_RESIZE_NEAREST) {
-        bool shrinks = scale.numerator < scale.denominator;
-        *sampling = include_rounding(*sampling, params->rounding, shrinks);
-    }
-
-    /* Aligned corners multiply before they divide, which is exact at a tie. */
-    if (params->mode == APN_RESIZE_NEAREST &&
-        params->coordinates != APN_COORDINATES_ALIGN_CORNERS &&
-        APN_MAX(input, axis->output) <= LONGEST_SLIPPING_SIDE) {
-        sampling->slips = find_slips(params, input, axis, sampling, (int)scale.numerator);
-    }
-    return APUNN_OK;
-}
-
-static apunn_status tabulate(const apn_resize_params *params, int input,
-                             const apn_resize_axis *axis, apn_region *tables,
-                             apn_sampling *sampling)
-{
-    int32_t *pixels = apn_region_alloc_raw(tables, (size_t)axis->output, sizeof *pixels);
-    if (!pixels) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    apn_resize_tabulate(params, input, axis, pixels);
-    sampling->pixels = pixels;
     return APUNN_OK;
 }
 
@@ -181,13 +129,9 @@ apunn_status apn_layer_bind_resize(const apn_call *call, apn_region *tables, apn
                         (long long)axes[1].output);
     }
 
-    APN_TRY(sample_axis(params, input->height, &axes[2], &geometry->sampling[APN_Y]));
-    APN_TRY(sample_axis(params, input->width, &axes[3], &geometry->sampling[APN_X]));
+    APN_TRY(sample_axis(params, input->height, &axes[2], tables, &geometry->sampling[APN_Y]));
+    APN_TRY(sample_axis(params, input->width, &axes[3], tables, &geometry->sampling[APN_X]));
     geometry->output.height = (int)axes[2].output;
     geometry->output.width = (int)axes[3].output;
-    if (tables && params->mode == APN_RESIZE_NEAREST) {
-        APN_TRY(tabulate(params, input->height, &axes[2], tables, &geometry->sampling[APN_Y]));
-        APN_TRY(tabulate(params, input->width, &axes[3], tables, &geometry->sampling[APN_X]));
-    }
     return APUNN_OK;
 }

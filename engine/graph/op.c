@@ -1,6 +1,8 @@
 /* Finding an operator in the table, and taking a node through `infer` and `run`. */
 #include "graph/ops/family.h"
 
+#include <assert.h>
+
 static const apn_op *const families[] = {
     apn_convolution_ops, apn_unary_ops,    apn_arithmetic_ops,  apn_shape_ops,
     apn_rearrange_ops,   apn_slice_ops,    apn_pooling_ops,     apn_normalization_ops,
@@ -47,6 +49,7 @@ apunn_status apn_node_infer(const apn_call *call)
 apunn_status apn_node_run(const apn_call *call)
 {
     const apn_node *node = call->node;
+    assert(!node->layer);
     if (node->op->flags & APN_OP_ALIAS) {
         apn_output(call, 0)->data = apn_input(call, 0)->data;
         return APUNN_OK;

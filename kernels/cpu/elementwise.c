@@ -47,9 +47,6 @@ APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
         return mish(x);
     case APN_ACTIVATION_GELU:
         return gelu(x);
-    case APN_ACTIVATION_QUANTIZE:
-        x = vec_clamp(vec_div(x, alpha), beta, vec_add(beta, vec_splat(255.0f)));
-        return vec_mul(alpha, vec_round(x));
     default:
         return x;
     }
@@ -86,7 +83,6 @@ static void activate_vectors(float *to, const float *from, ptrdiff_t count,
         ACTIVATE_AS(SOFTPLUS);
         ACTIVATE_AS(MISH);
         ACTIVATE_AS(GELU);
-        ACTIVATE_AS(QUANTIZE);
     case APN_ACTIVATION_PRELU:
         break;
     }

@@ -67,10 +67,6 @@ INLINE piece activate_long(apn_cl_activation f, piece x)
         piece line = mad(x, f.alpha, f.beta);
         return (f.kind == APN_CL_HARD_SWISH ? x : 1.0f) * LIMIT(line, 0.0f, 1.0f);
     }
-    if (f.kind == APN_CL_QUANTIZE) {
-        piece level = rint(x / f.alpha);
-        return f.alpha * LIMIT(level, f.beta, f.beta + 255);
-    }
     return activate_smoothly(f, x);
 }
 

@@ -1,4 +1,5 @@
-/* Lowers activations, softmax and LRN. An activation starts as a layer of its own, to be fused. */
+/* Lowers activations, quantisation, softmax and LRN. An activation starts as a layer of its own,
+ * to be fused. */
 #include "graph/lowering/lowering.h"
 
 #include <math.h>
@@ -69,9 +70,19 @@ bool apn_lower_dequantize(apn_lowering *lowering, const apn_node *node, int vari
 {
     (void)variant;
     const apn_node *quantize = apn_edit_producer(lowering->edit, node->inputs[0]);
-    apn_activation activation;
-    return apn_quantize_pair(lowering->edit, quantize, node, &activation) &&
-           add_activation(lowering, node, quantize->inputs[0], activation);
+    apn_layer there = {.kind = APN_LAYER_CONVERT};
+    apn_image_view view;
+    apn_axis_form form;
+    if (!apn_quantize_pair(lowering->edit, quantize, node, &there.format) ||
+        !apn_find_form(lowering, quantize->inputs[0], &view, &form)) {
+        return false;
+    }
+
+    /* Adding a layer may move the graph's nodes. */
+    const apn_node source = *quantize;
+    apn_layer back = {.kind = APN_LAYER_CONVERT, .input_formats = {there.format}};
+    view.image = apn_add_unary_layer(lowering, &source, &there, source.inputs[0], &view);
+    return apn_lower_pointwise(lowering, node, &back, source.inputs[0], &view, &form);
 }
 
 bool apn_lower_softmax(apn_lowering *lowering, const apn_node *node, int variant)

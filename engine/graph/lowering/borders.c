@@ -14,7 +14,7 @@ static bool has_certain_channels(const apn_lowering *lowering, int value, int ax
     const apn_value *declared = &lowering->edit->graph->values[value];
     int64_t channels = lowering->rehearsal[value].dims[axis];
     bool is_declared = facts->source == APN_ABSENT && declared->tensor.dims[axis] == channels;
-    bool is_made_up = facts->hint.is_selected && lowering->made_up_channels;
+    bool is_made_up = facts->hint.may_differ && lowering->made_up_channels;
     return (channels == facts->hint.channels && !is_made_up) ||
            (is_declared && channels <= APN_MAX_CHANNELS);
 }

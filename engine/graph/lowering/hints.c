@@ -44,6 +44,7 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
 {
     static const char *const windows[] = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", NULL};
     static const char *const binary[] = {"Add", "Sub", "Mul", "Div", "Sum", "Min", "Max", NULL};
+    static const char *const resizing[] = {"Pad", "Resize", NULL};
     static const char *const unary[] = {
         "Relu",
         "Clip",
@@ -67,8 +68,6 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
         "BatchNormalization",
         "InstanceNormalization",
         "LRN",
-        "Pad",
-        "Resize",
         "GlobalAveragePool",
         "GlobalMaxPool",
         NULL,
@@ -84,8 +83,9 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
         return;
     } else if (apn_node_is(node, "Transpose")) {
         suggest(lowering, node->inputs[0], through_transpose(node->params, hint));
-    } else if (is_early && selects_along_one_axis(lowering->edit, node)) {
-        hint.is_selected = true;
+    } else if (apn_node_among(node, resizing) ||
+               (is_early && selects_along_one_axis(lowering->edit, node))) {
+        hint.may_differ = true;
         suggest(lowering, node->inputs[0], hint);
     } else if (apn_node_among(node, unary)) {
         suggest(lowering, node->inputs[0], hint);

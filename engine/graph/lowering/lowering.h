@@ -14,9 +14,9 @@ enum { APN_MAX_CHANNELS = 1 << 16 };
 
 /* Where the convolutions and pools that follow a value expect its channels. */
 typedef struct apn_hint {
-    int axis;         /* counted from the end, so negative; 0: unknown */
-    int channels;     /* 0: unknown */
-    bool is_selected; /* they come to those layers through a selection, so may be more here */
+    int axis;        /* counted from the end, so negative; 0: unknown */
+    int channels;    /* 0: unknown */
+    bool may_differ; /* an operator on the way to those layers may change their number */
 } apn_hint;
 
 typedef struct apn_facts {

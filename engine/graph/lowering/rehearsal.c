@@ -23,7 +23,7 @@ static bool fill_open_dimensions(apn_lowering *lowering, int input, const int64_
         was_open = true;
         if (axis == tensor->rank + hint.axis && hint.channels > 0) {
             tensor->dims[axis] = hint.channels;
-            lowering->made_up_channels |= hint.is_selected;
+            lowering->made_up_channels |= hint.may_differ;
         } else {
             tensor->dims[axis] = axis == 0 ? nominal[0] : nominal[1 + sides++ % 2];
         }

@@ -1,10 +1,12 @@
 /* The arithmetic of views. */
 #include "graph/lowering/view.h"
 
+#include <assert.h>
 #include <limits.h>
 
 apn_axis_form apn_form_standard(int rank, bool channels_last)
 {
+    assert(rank >= 2 && rank <= APN_ROLES);
     int first = channels_last ? 1 : 2;
     return (apn_axis_form){
         .rank = rank,
@@ -199,6 +201,7 @@ static void order_after(const apn_image_view *view, const int *targets, int orde
 
 bool apn_view_move(apn_image_view *view, int rank, const int targets[APN_MAX_RANK])
 {
+    assert(rank <= APN_MAX_RANK);
     const apn_image_view old = *view;
     int order[APN_MAX_FACTORS];
     order_after(&old, targets, order);

@@ -106,22 +106,22 @@ static bool combine_floats(const combine_job *job, const ptrdiff_t at[3], const 
     return true;
 }
 
-static void combine_block(const void *argument, const apn_block *block)
+static void combine_sheet(const void *argument, const apn_sheet *sheet)
 {
     const combine_job *job = argument;
     bool floats = job->a->type == APUNN_TYPE_FLOAT32 && job->b->type == APUNN_TYPE_FLOAT32;
-    const ptrdiff_t *step = block->columns.step;
+    const ptrdiff_t *step = sheet->columns.step;
 
-    for (size_t row = 0; row < block->rows.size; row++) {
+    for (size_t row = 0; row < sheet->rows.size; row++) {
         ptrdiff_t at[3];
         for (int i = 0; i < 3; i++) {
-            at[i] = block->offset[i] + (ptrdiff_t)row * block->rows.step[i];
+            at[i] = sheet->offset[i] + (ptrdiff_t)row * sheet->rows.step[i];
         }
-        if (floats && combine_floats(job, at, &block->columns)) {
+        if (floats && combine_floats(job, at, &sheet->columns)) {
             continue;
         }
 
-        for (size_t i = 0; i < block->columns.size; i++) {
+        for (size_t i = 0; i < sheet->columns.size; i++) {
             apn_operate(job->operation, job->target, at[0] + i * step[0], job->a,
                         at[1] + i * step[1], job->b, at[2] + i * step[2]);
         }
@@ -135,7 +135,7 @@ void apn_combine(const apn_call *call, int operation, const apn_tensor *shape,
     apn_walk_broadcast(&walk, shape, (const apn_tensor *[]){target, a, b}, 3);
 
     combine_job job = {apn_floats(call), operation, target, a, b};
-    apn_walk_run(call, &walk, combine_block, &job);
+    apn_walk_run(call, &walk, combine_sheet, &job);
 }
 
 /* ---- The operators --------------------------------------------------------------------------- */
@@ -297,20 +297,20 @@ static apunn_status infer_where(const apn_call *call)
 }
 
 /* The job is the output, the condition and the two choices. */
-static void where_block(const void *job, const apn_block *block)
+static void where_sheet(const void *job, const apn_sheet *sheet)
 {
     const apn_tensor *const *operands = job;
     size_t width = apn_width(operands[0]);
-    const ptrdiff_t *step = block->columns.step;
+    const ptrdiff_t *step = sheet->columns.step;
 
-    for (size_t row = 0; row < block->rows.size; row++) {
+    for (size_t row = 0; row < sheet->rows.size; row++) {
         char *at[APN_OPERANDS];
         for (int i = 0; i < APN_OPERANDS; i++) {
-            size_t index = block->offset[i] + row * block->rows.step[i];
+            size_t index = sheet->offset[i] + row * sheet->rows.step[i];
             at[i] = (char *)operands[i]->data + index * (i == 1 ? 1 : width);
         }
 
-        for (size_t i = 0; i < block->columns.size; i++) {
+        for (size_t i = 0; i < sheet->columns.size; i++) {
             int choice = 2 + !at[1][i * step[1]];
             apn_copy_element(at[0] + i * step[0] * width, at[choice] + i * step[choice] * width,
                              width);
@@ -324,7 +324,7 @@ static apunn_status run_where(const apn_call *call)
                                     apn_input(call, 2)};
     apn_walk walk;
     apn_walk_broadcast(&walk, operands[0], operands, APN_OPERANDS);
-    apn_walk_run(call, &walk, where_block, operands);
+    apn_walk_run(call, &walk, where_sheet, operands);
     return APUNN_OK;
 }
 

@@ -38,14 +38,14 @@ static void copy_run(char *target, ptrdiff_t target_step, const char *source, pt
     }
 }
 
-static void copy_block(const void *job, const apn_block *block)
+static void copy_sheet(const void *job, const apn_sheet *sheet)
 {
     const copy_job *copy = job;
-    const apn_loop *rows = &block->rows;
-    const apn_loop *columns = &block->columns;
+    const apn_loop *rows = &sheet->rows;
+    const apn_loop *columns = &sheet->columns;
     ptrdiff_t width = (ptrdiff_t)copy->width;
-    char *target = copy->target + block->offset[0] * width;
-    const char *source = copy->source + block->offset[1] * width;
+    char *target = copy->target + sheet->offset[0] * width;
+    const char *source = copy->source + sheet->offset[1] * width;
 
     bool tiled = width == 4 && rows->size >= 4 && columns->size >= 4;
     if (tiled && rows->step[1] == 1 && columns->step[0] == 1) {
@@ -75,7 +75,7 @@ void apn_copy(const apn_call *call, apn_walk *walk, size_t width, void *target, 
     }
 
     copy_job copy = {target, source, width, apn_floats(call)};
-    apn_walk_run(call, walk, copy_block, &copy);
+    apn_walk_run(call, walk, copy_sheet, &copy);
 }
 
 void apn_copy_rows(const apn_call *call, size_t rows, size_t count, size_t width, void *target,

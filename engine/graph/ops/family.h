@@ -191,14 +191,14 @@ void apn_walk_broadcast(apn_walk *walk, const apn_tensor *shape, const apn_tenso
                         int count);
 
 /* Two loops of a walk, at one position of the others. */
-typedef struct apn_block {
+typedef struct apn_sheet {
     ptrdiff_t offset[APN_OPERANDS];
     apn_loop rows, columns;
-} apn_block;
+} apn_sheet;
 
 /* Visits every element once, in any order. Threads never share an element of operand 0. */
-typedef void (*apn_block_task)(const void *job, const apn_block *block);
-void apn_walk_run(const apn_call *call, const apn_walk *walk, apn_block_task task, const void *job);
+typedef void (*apn_sheet_task)(const void *job, const apn_sheet *sheet);
+void apn_walk_run(const apn_call *call, const apn_walk *walk, apn_sheet_task task, const void *job);
 
 /* The row-major step of each axis. */
 void apn_tensor_steps(const apn_tensor *tensor, ptrdiff_t steps[APN_MAX_RANK]);

@@ -129,10 +129,6 @@ apunn_status apn_resize_shape(const apn_resize_params *params, const apn_tensor 
                               const apn_tensor *scales, const apn_tensor *sizes,
                               apn_resize_axis axes[APN_MAX_RANK]);
 
-/* The input index that nearest resizing takes for an output index, worked out in float32. */
-int64_t apn_resize_nearest(const apn_resize_params *params, int64_t input,
-                           const apn_resize_axis *axis, int64_t index);
-
 /* The input index that nearest resizing takes for each output index, worked out in float32. */
 void apn_resize_tabulate(const apn_resize_params *params, int input, const apn_resize_axis *axis,
                          int32_t *pixels);

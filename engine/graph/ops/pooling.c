@@ -25,28 +25,28 @@ typedef struct pool_job {
 } pool_job;
 
 /* One axis of one window. */
-typedef struct taps {
+typedef struct window_taps {
     int origin, step;
     apn_span inside;
     int padded; /* how many lie in the input or its pads */
-} taps;
+} window_taps;
 
-static taps taps_at(const apn_windowing *placed, int axis, int position)
+static window_taps taps_at(const apn_windowing *placed, int axis, int position)
 {
     const apn_window_fit *fit = &placed->fit[axis];
     int start = position * placed->window.stride[axis];
     int step = placed->window.dilation[axis];
     int size = placed->window.size[axis];
     int input = placed->input[axis];
-    return (taps){
+    return (window_taps){
         start - fit->pad_before, step,
         apn_window_inside(start - fit->pad_before, step, size, input),
         apn_window_inside(start, step, size, input + fit->pad_before + fit->pad_after).end};
 }
 
 /* A NaN counts as the largest, as it does for the pooling layer. */
-static float window_maximum(const pool_job *job, const float *plane, const taps *y, const taps *x,
-                            int64_t *index)
+static float window_maximum(const pool_job *job, const float *plane, const window_taps *y,
+                            const window_taps *x, int64_t *index)
 {
     const apn_window_params *params = job->node->params;
     const int *size = job->placed.input;
@@ -70,7 +70,8 @@ static float window_maximum(const pool_job *job, const float *plane, const taps 
     return best;
 }
 
-static float window_sum(const pool_job *job, const float *plane, const taps *y, const taps *x)
+static float window_sum(const pool_job *job, const float *plane, const window_taps *y,
+                        const window_taps *x)
 {
     const apn_window_params *params = job->node->params;
     bool norm = job->node->op->variant == NORM;
@@ -103,9 +104,9 @@ static void pool_planes(const void *argument, size_t begin, size_t end)
     for (size_t number = begin; number < end; number++) {
         const float *plane = (const float *)job->input.data + number * area;
         for (int row = 0; row < fit[APN_Y].output; row++) {
-            taps y = taps_at(&job->placed, APN_Y, row);
+            window_taps y = taps_at(&job->placed, APN_Y, row);
             for (int column = 0; column < fit[APN_X].output; column++, at++) {
-                taps x = taps_at(&job->placed, APN_X, column);
+                window_taps x = taps_at(&job->placed, APN_X, column);
                 int64_t index = 0;
                 output[at] = job->node->op->variant == MAXIMUM
                                  ? window_maximum(job, plane, &y, &x, &index)

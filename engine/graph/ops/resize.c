@@ -246,13 +246,6 @@ static inline size_t nearest_pixel(const resampling *job, size_t index)
     return (size_t)(below + (rounds_up && (double)below < position && below < job->input - 1));
 }
 
-int64_t apn_resize_nearest(const apn_resize_params *params, int64_t input,
-                           const apn_resize_axis *axis, int64_t index)
-{
-    const resampling job = {.params = params, .input = input, .axis = *axis, .end = 1};
-    return (int64_t)nearest_pixel(&job, (size_t)index);
-}
-
 void apn_resize_tabulate(const apn_resize_params *params, int input, const apn_resize_axis *axis,
                          int32_t *pixels)
 {

@@ -88,48 +88,48 @@ void apn_walk_broadcast(apn_walk *walk, const apn_tensor *shape, const apn_tenso
 
 typedef struct walk_job {
     const apn_walk *walk;
-    apn_block_task task;
+    apn_sheet_task task;
     const void *job;
     int shared; /* the loop that the threads divide, or -1 */
 } walk_job;
 
-static void advance(apn_block *block, const apn_loop *loop, size_t count)
+static void advance(apn_sheet *sheet, const apn_loop *loop, size_t count)
 {
     for (int i = 0; i < APN_OPERANDS; i++) {
-        block->offset[i] += loop->step[i] * (ptrdiff_t)count;
+        sheet->offset[i] += loop->step[i] * (ptrdiff_t)count;
     }
 }
 
-static void visit_block(const walk_job *work, const apn_block *block)
+static void visit_sheet(const walk_job *work, const apn_sheet *sheet)
 {
-    if (block->columns.size >= SHORT_LOOP || block->rows.size <= block->columns.size) {
-        work->task(work->job, block);
+    if (sheet->columns.size >= SHORT_LOOP || sheet->rows.size <= sheet->columns.size) {
+        work->task(work->job, sheet);
         return;
     }
 
     /* Strips stay in the cache while each of their columns is visited. */
-    for (size_t row = 0; row < block->rows.size; row += STRIP_ROWS) {
-        apn_block strip = *block;
-        advance(&strip, &block->rows, row);
-        strip.rows = block->columns;
-        strip.columns = block->rows;
-        strip.columns.size = APN_MIN(block->rows.size - row, STRIP_ROWS);
+    for (size_t row = 0; row < sheet->rows.size; row += STRIP_ROWS) {
+        apn_sheet strip = *sheet;
+        advance(&strip, &sheet->rows, row);
+        strip.rows = sheet->columns;
+        strip.columns = sheet->rows;
+        strip.columns.size = APN_MIN(sheet->rows.size - row, STRIP_ROWS);
         work->task(work->job, &strip);
     }
 }
 
-static void visit(const walk_job *work, const apn_loop *loops, int depth, apn_block block)
+static void visit(const walk_job *work, const apn_loop *loops, int depth, apn_sheet sheet)
 {
     if (depth <= 2) {
-        block.rows = depth == 2 ? loops[0] : (apn_loop){.size = 1};
-        block.columns = depth > 0 ? loops[depth - 1] : (apn_loop){.size = 1};
-        visit_block(work, &block);
+        sheet.rows = depth == 2 ? loops[0] : (apn_loop){.size = 1};
+        sheet.columns = depth > 0 ? loops[depth - 1] : (apn_loop){.size = 1};
+        visit_sheet(work, &sheet);
         return;
     }
 
     for (size_t i = 0; i < loops->size; i++) {
-        visit(work, loops + 1, depth - 1, block);
-        advance(&block, loops, 1);
+        visit(work, loops + 1, depth - 1, sheet);
+        advance(&sheet, loops, 1);
     }
 }
 
@@ -137,13 +137,13 @@ static void visit_range(const void *job, size_t begin, size_t end)
 {
     const walk_job *work = job;
     apn_walk part = *work->walk;
-    apn_block block = {0};
-    advance(&block, &part.loops[work->shared], begin);
+    apn_sheet sheet = {0};
+    advance(&sheet, &part.loops[work->shared], begin);
     part.loops[work->shared].size = end - begin;
-    visit(work, part.loops, part.depth, block);
+    visit(work, part.loops, part.depth, sheet);
 }
 
-void apn_walk_run(const apn_call *call, const apn_walk *walk, apn_block_task task, const void *job)
+void apn_walk_run(const apn_call *call, const apn_walk *walk, apn_sheet_task task, const void *job)
 {
     walk_job work = {walk, task, job, -1};
     size_t total = 1;
@@ -160,6 +160,6 @@ void apn_walk_run(const apn_call *call, const apn_walk *walk, apn_block_task tas
     if (total >= TASK_COST && work.shared >= 0) {
         apn_parallel(call, shared_size, total / shared_size, visit_range, &work);
     } else if (total > 0) {
-        visit(&work, walk->loops, walk->depth, (apn_block){0});
+        visit(&work, walk->loops, walk->depth, (apn_sheet){0});
     }
 }

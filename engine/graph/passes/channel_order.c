@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* Far enough for a pad, a depthwise convolution, its batch norm and its activation. */
+/* Far enough for a pad, a depthwise convolution, its batch norm and its activation. The two
+ * conversions around an image of bytes count as one. */
 enum { MAX_DEPTH = 6 };
 
 /* Lists of the nodes whose first input is a value. Node 0 reads no image, so it ends a list. */
@@ -31,7 +32,8 @@ static bool keeps_channels_apart(const apn_layer *layer)
         return layer->groups == layer->channels && layer->groups == layer->input_channels[0];
     }
     return layer->kind == APN_LAYER_SCALE || layer->kind == APN_LAYER_POOL ||
-           layer->kind == APN_LAYER_GLOBAL_POOL || layer->kind == APN_LAYER_PAD;
+           layer->kind == APN_LAYER_GLOBAL_POOL || layer->kind == APN_LAYER_PAD ||
+           layer->kind == APN_LAYER_CONVERT;
 }
 
 static bool takes_any_order(const sorting *state, int value, int depth)
@@ -39,9 +41,10 @@ static bool takes_any_order(const sorting *state, int value, int depth)
     int count = 0;
     for (int at = state->first_reader[value]; at != 0; at = state->next_reader[at], count++) {
         const apn_node *reader = &state->edit->graph->nodes[at];
+        int deeper = depth + (reader->layer->format.element == APN_FLOAT32);
         if (!mixes_channels(reader->layer) &&
             !(depth < MAX_DEPTH && keeps_channels_apart(reader->layer) &&
-              takes_any_order(state, reader->outputs[0], depth + 1))) {
+              takes_any_order(state, reader->outputs[0], deeper))) {
             return false;
         }
     }

@@ -3,6 +3,8 @@
 
 #include "base/numbers.h"
 
+#include <assert.h>
+
 bool apn_edit_try(apn_edit *edit, apunn_status status)
 {
     if (edit->status == APUNN_OK) {
@@ -83,7 +85,10 @@ int apn_edit_add_layer(apn_edit *edit, const char *name, const apn_layer *layer,
         return APN_ABSENT;
     }
 
+    assert(layer->input_count >= 1 && layer->input_count <= APN_LAYER_INPUTS &&
+           layer->channels > 0);
     *copy = *layer;
+    edit->graph->values[output].tensor.format = layer->format;
     edit->graph->values[output].tensor.layout =
         layer->kind == APN_LAYER_TO_PLAIN ? APN_PLAIN : APN_IMAGE;
     apn_edit_add_node(edit, &(apn_node){.name = name,
@@ -100,7 +105,9 @@ int apn_edit_add_layer(apn_edit *edit, const char *name, const apn_layer *layer,
 void apn_edit_bypass(apn_edit *edit, apn_node *node, int value)
 {
     apn_value_use *old = &edit->uses[node->outputs[0]];
+    assert(value != node->outputs[0] || edit->status != APUNN_OK);
     if (old->is_output) {
+        assert(!node->layer);
         node->op = apn_op_find("Identity");
         node->params = NULL;
         node->inputs[0] = value;

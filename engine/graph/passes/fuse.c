@@ -1,13 +1,31 @@
-/* Fuses layers in one sweep. Padding and residuals are here; scales.c and channels.c have more. */
+/* Fuses layers in one sweep. Padding and residuals are here; the files beside it have more. */
 #include "graph/passes/passes.h"
 
-enum { MOST_REWRITES = 16 };
+enum { MOST_REWRITES = 16, MAX_LOOK_BEHIND = 4 };
 
 const char apn_same_extents = 0;
 
 bool apn_may_rewrite_weights(apn_edit *edit, int value)
 {
     return edit->uses[value].rewrites++ < MOST_REWRITES;
+}
+
+static bool only_copies(const apn_layer *layer)
+{
+    return (layer->kind == APN_LAYER_POOL && layer->pool.kind == APN_POOL_MAX) ||
+           (layer->kind == APN_LAYER_RESIZE && !layer->linear);
+}
+
+const apn_layer *apn_layer_behind(const apn_edit *edit, int value)
+{
+    const apn_node *node = apn_edit_producer(edit, value);
+    for (int step = 0; step < MAX_LOOK_BEHIND && node && node->layer; step++) {
+        if (!only_copies(node->layer)) {
+            return node->layer;
+        }
+        node = apn_edit_producer(edit, node->inputs[0]);
+    }
+    return NULL;
 }
 
 /* Whether zeros around a pool's input count as its own padding would. */
@@ -32,7 +50,8 @@ static bool pool_takes_zeros(const apn_edit *edit, const apn_layer *pool, const 
     }
 
     /* Every window holds a real pixel, and none of those is below zero. */
-    apn_activation activation = apn_activation_behind(edit, pad->inputs[0]);
+    const apn_layer *earlier = apn_layer_behind(edit, pad->inputs[0]);
+    apn_activation activation = earlier ? earlier->activation : (apn_activation){0};
     return activation.kind == APN_ACTIVATION_CLAMP && activation.alpha >= 0 && activation.beta >= 0;
 }
 
@@ -127,6 +146,9 @@ static void fuse_layer(apn_edit *edit, apn_node *node)
         break;
     case APN_LAYER_CHANNELS:
         apn_fold_channels_into_producer(edit, node);
+        break;
+    case APN_LAYER_CONVERT:
+        apn_simplify_conversion(edit, node);
         break;
     default:
         break;

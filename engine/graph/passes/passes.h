@@ -27,22 +27,23 @@ void apn_schedule(apn_edit *edit);
  * `stand_in`, unless NULL, takes the place of the first input. */
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in);
 
-/* The grid of a QuantizeLinear to 8 bits with one constant scale and zero point, as an activation.
- * False unless `dequantize` is a DequantizeLinear that undoes it. */
+/* The number format of a QuantizeLinear to 8 bits with one constant scale and zero point. False
+ * unless `dequantize` is a DequantizeLinear that undoes it. */
 bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
-                       apn_activation *activation);
+                       apn_number_format *format);
 
 /* Steps of apn_fuse. */
 void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels);
 void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale);
 void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv);
+void apn_simplify_conversion(apn_edit *edit, apn_node *conversion);
 
 /* Whether the weights that write a value may be rewritten once more, which this counts. Without a
  * bound, a long row of small layers after large weights would take quadratic time. */
 bool apn_may_rewrite_weights(apn_edit *edit, int value);
 
-/* An activation that a value's elements have all passed through last, if only copied since. */
-apn_activation apn_activation_behind(const apn_edit *edit, int value);
+/* The layer that computed an image's numbers, if they have only been copied since; or NULL. */
+const apn_layer *apn_layer_behind(const apn_edit *edit, int value);
 
 static inline bool apn_activation_equals(const apn_activation *first, const apn_activation *second)
 {

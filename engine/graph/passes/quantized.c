@@ -1,6 +1,9 @@
-/* Dequantizes straight after quantizing, so that pooling and resizing of integers become those of
- * floats, and each pair is one rounding that a layer can do. */
+/* Quantised models. Each QuantizeLinear gets a DequantizeLinear straight after it, so that pooling
+ * and resizing of integers become those of floats. Lowering makes such a pair an image of bytes
+ * between two CONVERT layers, and fusing drops the work that this makes needless. */
 #include "graph/passes/passes.h"
+
+#include <math.h>
 
 typedef struct grid {
     float scale;
@@ -46,7 +49,7 @@ static bool read_byte_grid(const apn_edit *edit, const apn_node *node, grid *res
 }
 
 bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
-                       apn_activation *activation)
+                       apn_number_format *format)
 {
     grid there;
     grid back;
@@ -57,9 +60,7 @@ bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn
     }
 
     int lowest = there.type == APUNN_TYPE_INT8 ? INT8_MIN : 0;
-    *activation = (apn_activation){.kind = APN_ACTIVATION_QUANTIZE,
-                                   .alpha = there.scale,
-                                   .beta = (float)(lowest - there.zero_point)};
+    *format = (apn_number_format){APN_UINT8, there.scale, there.zero_point - lowest};
     return true;
 }
 
@@ -110,11 +111,11 @@ static void visit(apn_edit *edit, twin *twins, int index)
     }
 
     twin source = twins[input];
-    apn_activation activation;
+    apn_number_format format;
     if (only_selects(&node)) {
         twins[node.outputs[0]] =
             (twin){true, add_variant(edit, node, source.value), source.quantize};
-    } else if (apn_quantize_pair(edit, &edit->graph->nodes[source.quantize], &node, &activation)) {
+    } else if (apn_quantize_pair(edit, &edit->graph->nodes[source.quantize], &node, &format)) {
         apn_edit_bypass(edit, &edit->graph->nodes[index], source.value);
     }
 }
@@ -125,5 +126,44 @@ void apn_dequantize_early(apn_edit *edit)
     twin *twins = apn_edit_scratch(edit, (size_t)edit->graph->value_count + 1, sizeof *twins);
     for (int index = 0; twins && index < count && edit->status == APUNN_OK; index++) {
         visit(edit, twins, index);
+    }
+}
+
+/* Quantising saturates, which makes a wider clamp before it needless. */
+static void drop_clamp(apn_edit *edit, apn_node *quantize)
+{
+    apn_node *producer = apn_edit_producer(edit, quantize->inputs[0]);
+    apn_activation *clamp = &producer->layer->activation;
+    apn_number_format bytes = quantize->layer->format;
+    if (edit->uses[quantize->inputs[0]].readers != 1 || clamp->kind != APN_ACTIVATION_CLAMP ||
+        !(rintf(clamp->alpha / bytes.scale) <= (float)-bytes.zero_point &&
+          rintf(clamp->beta / bytes.scale) >= (float)(UINT8_MAX - bytes.zero_point))) {
+        return;
+    }
+
+    *clamp = (apn_activation){0};
+    if (apn_is_bare_activation(producer->layer)) {
+        apn_edit_bypass(edit, producer, producer->inputs[0]);
+        apn_edit_follow(edit, quantize);
+    }
+}
+
+/* Numbers that came out of a format go through it again unchanged. */
+static void drop_repetition(apn_edit *edit, apn_node *dequantize)
+{
+    const apn_node *quantize = apn_edit_layer(edit, dequantize->inputs[0], APN_LAYER_CONVERT);
+    const apn_layer *earlier = quantize ? apn_layer_behind(edit, quantize->inputs[0]) : NULL;
+    if (earlier && earlier->kind == APN_LAYER_CONVERT &&
+        apn_same_format(earlier->input_formats[0], quantize->layer->format)) {
+        apn_edit_bypass(edit, dequantize, quantize->inputs[0]);
+    }
+}
+
+void apn_simplify_conversion(apn_edit *edit, apn_node *conversion)
+{
+    if (conversion->layer->format.element == APN_UINT8) {
+        drop_clamp(edit, conversion);
+    } else {
+        drop_repetition(edit, conversion);
     }
 }

@@ -5,29 +5,9 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_LOOK_BEHIND = 4 };
-
 /* Subtracting a mean is exact, but once a product has moved before it, that product's rounding
  * remains, at the mean's magnitude. Up to a pixel's range, that is under 2e-5 of a result of 1. */
 #define LARGEST_MOVABLE_BIAS 256.0f
-
-static bool only_copies(const apn_layer *layer)
-{
-    return (layer->kind == APN_LAYER_POOL && layer->pool.kind == APN_POOL_MAX) ||
-           (layer->kind == APN_LAYER_RESIZE && !layer->linear);
-}
-
-apn_activation apn_activation_behind(const apn_edit *edit, int value)
-{
-    const apn_node *node = apn_edit_producer(edit, value);
-    for (int step = 0; step < MAX_LOOK_BEHIND && node && node->layer; step++) {
-        if (!only_copies(node->layer)) {
-            return node->layer->activation;
-        }
-        node = apn_edit_producer(edit, node->inputs[0]);
-    }
-    return (apn_activation){0};
-}
 
 /* Whether every value is `expected`, but for the rounding of such as 6 * (1 / 6). */
 static bool all_near(const float *values, int count, float expected)
@@ -55,22 +35,14 @@ static bool bypass_if_idle(apn_edit *edit, apn_node *node)
     }
 
     apn_activation_kind kind = layer->activation.kind;
-    apn_activation earlier = apn_activation_behind(edit, node->inputs[0]);
-    bool repeats = (kind == APN_ACTIVATION_CLAMP || kind == APN_ACTIVATION_QUANTIZE) &&
-                   apn_activation_equals(&earlier, &layer->activation);
+    const apn_layer *earlier = apn_layer_behind(edit, node->inputs[0]);
+    bool repeats = kind == APN_ACTIVATION_CLAMP && earlier &&
+                   apn_activation_equals(&earlier->activation, &layer->activation);
     if (kind != APN_ACTIVATION_NONE && !repeats) {
         return false;
     }
     apn_edit_bypass(edit, node, node->inputs[0]);
     return true;
-}
-
-/* Rounding to a grid saturates, which makes a wider clamp before it needless. */
-static bool supersedes(const apn_activation *later, const apn_activation *earlier)
-{
-    return later->kind == APN_ACTIVATION_QUANTIZE && earlier->kind == APN_ACTIVATION_CLAMP &&
-           rintf(earlier->alpha / later->alpha) <= later->beta &&
-           rintf(earlier->beta / later->alpha) >= later->beta + UINT8_MAX;
 }
 
 /* The layer's own arrays become those of both; the scale's are taken where it has none. */
@@ -122,7 +94,7 @@ static bool absorb(apn_layer *layer, const apn_layer *scale)
 
     if (apn_is_bare_activation(scale)) {
         bool activates = is_affine || convolves || layer->kind == APN_LAYER_BINARY;
-        if (!activates || !(is_free || supersedes(&scale->activation, &layer->activation))) {
+        if (!activates || !is_free) {
             return false;
         }
     } else if (is_affine && is_free && all_finite(scale->weights, scale->channels) &&

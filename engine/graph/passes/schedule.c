@@ -1,6 +1,8 @@
 /* Orders the nodes depth first, so that a layer's reader comes next wherever it can. */
 #include "graph/passes/passes.h"
 
+#include <assert.h>
+
 /* The nodes whose inputs are all there, most urgent first. Shape arithmetic is no part of a run,
  * and early checks give the clearest errors. A conversion to the plain layout should find its input
  * in the cache. Plain operators wait until no layer can run, so as to part no chain. */
@@ -97,6 +99,7 @@ void apn_schedule(apn_edit *edit)
         }
     }
 
+    assert(count == graph->node_count); /* no pass has made a cycle */
     for (int index = 0; index < count; index++) {
         graph->nodes[index] = ordered[index];
         for (int output = 0; output < ordered[index].output_count; output++) {

@@ -4,7 +4,8 @@
 
 static bool keeps_size(const apn_layer *layer)
 {
-    return layer->kind == APN_LAYER_SCALE || layer->kind == APN_LAYER_CHANNELS;
+    return layer->kind == APN_LAYER_SCALE || layer->kind == APN_LAYER_CHANNELS ||
+           layer->kind == APN_LAYER_CONVERT;
 }
 
 void apn_redirect_shape_readers(apn_edit *edit)

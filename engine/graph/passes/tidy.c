@@ -1,6 +1,8 @@
 /* Keeps a graph tidy around the passes: no dead nodes, an order of execution, and counted uses. */
 #include "graph/passes/edit.h"
 
+#include <assert.h>
+
 typedef enum mark { DEAD, LIVE, PLACED } mark;
 
 typedef struct tidying {
@@ -62,6 +64,7 @@ static int place(tidying *state, int first, apn_node *placed, int count)
         }
 
         int writer = writer_of(state->edit, node->inputs[state->next_input[top]++]);
+        assert(writer == APN_ABSENT || state->marks[writer] != DEAD);
         if (writer != APN_ABSENT && state->marks[writer] == LIVE) {
             state->marks[writer] = PLACED;
             state->stack[state->depth++] = writer;

@@ -89,10 +89,6 @@ static bool is_close(const layer_check *run, double actual, double expected)
     double tolerance = sums ? 1e-5 * run->largest : 2e-6 * fabs(expected) + 5e-7;
     double error = fabs(actual - expected);
 
-    if (layer->activation.kind == APN_ACTIVATION_QUANTIZE &&
-        (layer->weights || layer->bias || layer->input_count > 1)) {
-        error = fmin(error, fabs(error - layer->activation.alpha));
-    }
     return is_same_number(actual, expected) ||
            (error <= tolerance && layer->kind != APN_LAYER_CONVERT);
 }

@@ -14,7 +14,7 @@ static const int edge_channels[] = {1,  2,  3,  4,  5,  7,  8,  9,  12, 15, 16,
 enum {
     EDGE_CHANNELS = APN_COUNT(edge_channels),
     EDGE_WIDTHS = 13,
-    ACTIVATIONS = APN_ACTIVATION_QUANTIZE + 1
+    ACTIVATIONS = APN_ACTIVATION_GELU + 1
 };
 
 static bool one_in(int count)
@@ -77,8 +77,6 @@ static void set_activation(test_case *made, int kind)
         activation.beta = one_in(2) ? INFINITY : 0.5f;
     } else if (kind == APN_ACTIVATION_PRELU) {
         activation.slopes = random_floats(made->layer.channels, 2);
-    } else if (kind == APN_ACTIVATION_QUANTIZE) {
-        activation = (apn_activation){kind, 1 / 64.0f, -100, NULL};
     }
     made->layer.activation = activation;
 }

@@ -310,8 +310,6 @@ double apn_reference_output(const apn_reference *call, apn_place place)
         return x * tanh(log1p(exp(x)));
     case APN_ACTIVATION_GELU:
         return x * erfc(-x / sqrt(2)) / 2;
-    case APN_ACTIVATION_QUANTIZE:
-        return alpha * APN_CLAMP(rint(x / alpha), beta, beta + 255);
     }
     return NAN;
 }

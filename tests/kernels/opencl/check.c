@@ -113,12 +113,7 @@ static bool is_close(const checker *c, double actual, double expected)
         allowed += fabs(expected) < 0x1p-14 ? 0x1p-14 : 0x1p-11 * fabs(expected);
     }
 
-    /* Where a value is rounded first, quantising may fairly land one step away. */
-    double error = fabs(actual - expected);
-    if (layer->activation.kind == APN_ACTIVATION_QUANTIZE) {
-        error = fmin(error, fabs(error - layer->activation.alpha));
-    }
-    return is_same_number(actual, expected) || error <= allowed;
+    return is_same_number(actual, expected) || fabs(actual - expected) <= allowed;
 }
 
 static apunn_status compare(const checker *c, const apn_extent *extent)
