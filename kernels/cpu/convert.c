@@ -16,6 +16,7 @@ void APN_TIER(apn_to_bytes)(void *to, const float *from, ptrdiff_t count, apn_nu
     vec zero_point = vec_splat((float)format.zero_point);
 
     ptrdiff_t i = 0;
+#pragma GCC unroll 4
     for (; i + LANES <= count; i += LANES) {
         vec_store_bytes(bytes + i, quantized(vec_load(from + i), scale, zero_point));
     }
@@ -26,6 +27,11 @@ void APN_TIER(apn_to_bytes)(void *to, const float *from, ptrdiff_t count, apn_nu
     }
 }
 
+APN_INLINE vec dequantized(const uint8_t *bytes, vec scale, vec zero_point)
+{
+    return vec_mul(vec_sub(vec_load_bytes(bytes), zero_point), scale);
+}
+
 void APN_TIER(apn_from_bytes)(float *to, const void *from, ptrdiff_t count,
                               apn_number_format format)
 {
@@ -33,9 +39,13 @@ void APN_TIER(apn_from_bytes)(float *to, const void *from, ptrdiff_t count,
     vec scale = vec_splat(format.scale);
     vec zero_point = vec_splat((float)format.zero_point);
 
-    for (ptrdiff_t i = 0; i < count; i += LANES) {
-        vec value = vec_mul(vec_sub(vec_load_bytes(bytes + i), zero_point), scale);
-        vec_store_up_to(to + i, value, count - i);
+    ptrdiff_t i = 0;
+#pragma GCC unroll 4
+    for (; i + LANES <= count; i += LANES) {
+        vec_store(to + i, dequantized(bytes + i, scale, zero_point));
+    }
+    if (i < count) {
+        vec_store_up_to(to + i, dequantized(bytes + i, scale, zero_point), count - i);
     }
 }
 
