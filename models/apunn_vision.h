@@ -1,5 +1,6 @@
-/* Face detection, classification and face embedding on top of apunn.h, whose conventions hold here.
- * Each handle is used by one thread at a time, and keeps its context alive. */
+/* Finding, following and recognising faces, and classification, on top of apunn.h, whose
+ * conventions hold here. Each handle is used by one thread at a time, and keeps its context alive.
+ */
 #ifndef APUNN_VISION_H
 #define APUNN_VISION_H
 
@@ -39,12 +40,20 @@ typedef enum apunn_landmark {
     APUNN_MOUTH_LEFT = 4
 } apunn_landmark;
 
+/* In degrees, as the upright picture shows the head: turned to the picture's right, raised, and
+ * tilted clockwise. A rough estimate from the landmarks. This struct will not grow. */
+typedef struct apunn_pose {
+    float yaw, pitch, roll;
+} apunn_pose;
+
 /* In the frame's stored pixels; apunn_frame_upright maps them upright. The box may overhang. */
 typedef struct apunn_face {
     apunn_box box;
     float score;
     int landmark_count; /* 5, or 0 for a model without landmarks */
     const apunn_point *landmarks;
+    apunn_pose pose; /* all 0 without landmarks */
+    float quality;   /* of the view, from 0 to 1: by its size, score, pose and sharpness */
 } apunn_face;
 
 /* A face's size is the longer side of its box, once the frame is stretched to square pixels. */
@@ -131,6 +140,13 @@ APUNN_API void apunn_classifier_defaults(const apunn_classifier *classifier,
 APUNN_API apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
                                       const apunn_classify_options *options, size_t *count);
 
+/* The same for a part of the frame, such as a face's box. The model sees the box with `margin`
+ * times its size added on each side, widened to the input's proportions; crop_fraction is unused.
+ */
+APUNN_API apunn_status apunn_classify_box(apunn_classifier *classifier, const apunn_frame *frame,
+                                          apunn_box box, float margin,
+                                          const apunn_classify_options *options, size_t *count);
+
 /* A class of the latest frame, best first, valid until the next; NULL past the last. */
 APUNN_API const apunn_class *apunn_classifier_class(const apunn_classifier *classifier,
                                                     size_t index);
@@ -140,13 +156,24 @@ APUNN_API apunn_runner *apunn_classifier_runner(apunn_classifier *classifier);
 
 typedef struct apunn_embedder apunn_embedder;
 
+/* Where a model was trained to find a face's landmarks. Each template is scaled to the crop's
+ * height and centred across it. */
+typedef enum apunn_alignment {
+    APUNN_ALIGNMENT_AUTO = 0,    /* dlib's for a crop of 150 by 150, and otherwise ArcFace's */
+    APUNN_ALIGNMENT_ARCFACE = 1, /* also SFace's, and at 96 by 112 SphereFace's and CosFace's */
+    APUNN_ALIGNMENT_DLIB = 2
+} apunn_alignment;
+
 typedef struct apunn_embed_options {
     size_t size;
-    int side;      /* of the aligned crop; 0: as the model declares, or else 112 */
+    int side;      /* the aligned crop's width; 0: as the model declares, or else 112 */
     int automatic; /* default 1: order, mean and scale are apunn_embedder_defaults', not these */
     apunn_order order;
     float mean[3];
     float scale[3];
+    const apunn_point *points; /* a template of your own: five, in the crop's pixels; or NULL */
+    apunn_alignment alignment; /* the template where `points` is NULL */
+    int height;                /* of the crop; 0: `side` if that is given, or else the model's */
 } apunn_embed_options;
 
 APUNN_API void apunn_embed_defaults(apunn_embed_options *options, size_t size);
@@ -176,8 +203,99 @@ APUNN_API apunn_runner *apunn_embedder_runner(apunn_embedder *embedder);
 APUNN_API apunn_status apunn_face_align(const apunn_frame *frame, const apunn_point landmarks[5],
                                         int side, uint8_t *pixels, ptrdiff_t stride);
 
+/* The same with the size and template of `options`, where a size of 0 is 112. */
+APUNN_API apunn_status apunn_face_align_as(const apunn_frame *frame, const apunn_point landmarks[5],
+                                           const apunn_embed_options *options, uint8_t *pixels,
+                                           ptrdiff_t stride);
+
 /* From -1 to 1; 0 if either vector is zero. */
 APUNN_API float apunn_cosine_similarity(const float *a, const float *b, size_t length);
+
+/* ---- Knowing people -------------------------------------------------------------------------- */
+
+/* The application's embeddings of the people it knows, any number for each, read in place. */
+typedef struct apunn_gallery {
+    size_t size;
+    const float *vectors; /* `count` of them, one after another, each of `length` values */
+    const int *people;    /* whose each is: a number of the application's, from 0 */
+    size_t count, length;
+    float threshold;   /* least cosine similarity, which depends on the model; default 0.58 */
+    float margin;      /* least lead over the next person; default 0.05 */
+    float min_quality; /* of a view that may be given a name; default 0.3 */
+} apunn_gallery;
+
+APUNN_API void apunn_gallery_defaults(apunn_gallery *gallery, size_t size);
+
+/* Gives the person whose face has this embedding and quality, or -1 for a stranger, a close call or
+ * a poor view. `similarity`, unless NULL, receives that of the closest vector in either case. */
+APUNN_API apunn_status apunn_gallery_match(const apunn_gallery *gallery, const float *embedding,
+                                           size_t length, float quality, int *person,
+                                           float *similarity);
+
+/* ---- Tracking -------------------------------------------------------------------------------- */
+
+/* Follows the faces in one camera's frames, and looks only where it must. */
+typedef struct apunn_tracker apunn_tracker;
+
+typedef struct apunn_tracked_face {
+    uint64_t id;            /* from 1, and never used again by this tracker */
+    const apunn_face *face; /* smoothed */
+    int arrived;            /* this is the first frame to have this id */
+    int best_view;          /* its quality is clearly the best so far: the time to embed it */
+
+    /* Filled in by apunn_tracker_identify: */
+    int person;       /* the gallery's; -1 for a stranger, a poor view, or not checked yet */
+    float similarity; /* of the closest vector at the latest check; 0 before the first */
+    int recognized;   /* this is the first frame to give it this person: the time to greet */
+} apunn_tracked_face;
+
+/* As apunn_detect_options, but the limits are on who arrives. A face that has arrived stays down to
+ * 5/8 of the threshold, and until it is a factor of 1.25 past a limit on size. */
+typedef struct apunn_track_options {
+    size_t size;
+    float threshold; /* negative: 0.1 more than the model's default */
+    float nms;
+    float min_face, max_face;
+    int max_faces;  /* 0: all; otherwise a newcomer waits until somebody has left */
+    int native;     /* for full scans */
+    float patience; /* seconds out of sight before a face has left; default 1 */
+} apunn_track_options;
+
+APUNN_API void apunn_track_defaults(apunn_track_options *options, size_t size);
+
+/* As for a detector. Open one for each camera; they may share a context. */
+APUNN_API apunn_status apunn_tracker_open(apunn_context *context, const char *model,
+                                          apunn_tracker **tracker);
+APUNN_API apunn_status apunn_tracker_open_models(apunn_context *context, apunn_model *const *models,
+                                                 size_t count, apunn_tracker **tracker);
+APUNN_API void apunn_tracker_close(apunn_tracker *tracker);
+
+/* Takes the camera's next frame, and counts the faces in view. `seconds` is the frame's time on any
+ * clock; one that stands still, jumps or is NaN counts as a usual step. `options` may be NULL, and
+ * may differ from frame to frame. A frame of another size, region or orientation resets the tracker
+ * first. After a failure there are no results, and no arrival or departure is lost. */
+APUNN_API apunn_status apunn_track(apunn_tracker *tracker, const apunn_frame *frame, double seconds,
+                                   const apunn_track_options *options, size_t *count);
+
+/* A face in view in the latest frame, valid until the next; NULL past the last. One that is hidden
+ * for a moment is left out, and comes back with its id. */
+APUNN_API const apunn_tracked_face *apunn_tracker_face(const apunn_tracker *tracker, size_t index);
+
+/* The id of a face that has left with the latest frame; 0 past the last. */
+APUNN_API uint64_t apunn_tracker_left(const apunn_tracker *tracker, size_t index);
+
+/* Names the faces in view. Call it after each apunn_track, with the same frame. It embeds one face
+ * at most: a new one, or one whose name is due to be checked again. `options` may be NULL. */
+APUNN_API apunn_status apunn_tracker_identify(apunn_tracker *tracker, const apunn_frame *frame,
+                                              apunn_embedder *embedder,
+                                              const apunn_embed_options *options,
+                                              const apunn_gallery *gallery);
+
+/* For a cut or a seek: everybody leaves with the next frame. */
+APUNN_API void apunn_tracker_reset(apunn_tracker *tracker);
+
+/* The tracker's own detector, for its family, its runners and cancelling. Do not close it. */
+APUNN_API apunn_detector *apunn_tracker_detector(apunn_tracker *tracker);
 
 #ifdef __cplusplus
 }

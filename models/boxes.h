@@ -19,6 +19,11 @@ static inline float apn_box_size(apunn_box box)
     return APN_MAX(box.width, box.height);
 }
 
+static inline apunn_point apn_box_centre(apunn_box box)
+{
+    return (apunn_point){box.x + box.width / 2, box.y + box.height / 2};
+}
+
 /* Suppression leaves out a box that is not finite, or whose score is not a number. */
 static inline bool apn_can_be_ranked(apunn_box box, float score)
 {

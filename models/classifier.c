@@ -123,12 +123,25 @@ static apunn_status read_options(const apunn_classify_options *theirs,
     return APUNN_OK;
 }
 
-static apunn_feed feed_for(const apn_picture *picture, const apunn_classify_options *options)
+static apunn_box centre_of(const apn_picture *picture, float fraction)
 {
-    float fraction = options->crop_fraction;
-    apunn_box centre = {picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
-                        picture->width * fraction, picture->height * fraction};
+    return (apunn_box){picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
+                       picture->width * fraction, picture->height * fraction};
+}
 
+static apunn_box around(apunn_box box, float margin, const apunn_classify_options *options)
+{
+    float scale =
+        (1 + 2 * margin) * fmaxf(box.width / options->width, box.height / options->height);
+    float width = scale * options->width;
+    float height = scale * options->height;
+    return (apunn_box){box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width,
+                       height};
+}
+
+static apunn_feed feed_for(const apn_picture *picture, apunn_box crop,
+                           const apunn_classify_options *options)
+{
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
     feed.width = options->width;
@@ -136,7 +149,7 @@ static apunn_feed feed_for(const apn_picture *picture, const apunn_classify_opti
     feed.axes = options->axes;
     feed.order = options->order;
     feed.fit = APUNN_FIT_CENTER_CROP;
-    feed.crop = apunn_transform_box(&picture->to_stored, centre);
+    feed.crop = apunn_transform_box(&picture->to_stored, crop);
     memcpy(feed.mean, options->mean, sizeof feed.mean);
     memcpy(feed.scale, options->scale, sizeof feed.scale);
     return feed;
@@ -190,10 +203,11 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn
     return APUNN_OK;
 }
 
-apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
-                            const apunn_classify_options *options, size_t *count)
+/* `box` is NULL for the centre crop. */
+static apunn_status classify(apunn_classifier *classifier, const apunn_frame *frame,
+                             const apunn_box *box, float margin,
+                             const apunn_classify_options *options, size_t *count)
 {
-    APN_GUARD_FLOAT_MODE;
     if (!classifier || !count) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier or the count is NULL");
     }
@@ -206,13 +220,35 @@ apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *fra
     APN_TRY(read_options(options, &ours));
     APN_TRY(apn_picture_open(frame, &picture));
 
+    if (box && !(box->width > 0 && box->height > 0 && margin > -0.5F)) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "a box of %gx%g with a margin of %g is empty",
+                        box->width, box->height, margin);
+    }
+
     complete(classifier->encoder.model, &ours);
-    apunn_feed feed = feed_for(&picture, &ours);
+    apunn_box crop = box ? around(apunn_transform_box(&picture.from_stored, *box), margin, &ours)
+                         : centre_of(&picture, ours.crop_fraction);
+    apunn_feed feed = feed_for(&picture, crop, &ours);
     APN_TRY(apunn_runner_set_frame(classifier->encoder.runner, 0, 0, frame, &feed, NULL));
     APN_TRY(find_classes(classifier, (size_t)ours.top, ours.scores));
 
     *count = classifier->class_count;
     return APUNN_OK;
+}
+
+apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
+                            const apunn_classify_options *options, size_t *count)
+{
+    APN_GUARD_FLOAT_MODE;
+    return classify(classifier, frame, NULL, 0, options, count);
+}
+
+apunn_status apunn_classify_box(apunn_classifier *classifier, const apunn_frame *frame,
+                                apunn_box box, float margin, const apunn_classify_options *options,
+                                size_t *count)
+{
+    APN_GUARD_FLOAT_MODE;
+    return classify(classifier, frame, &box, margin, options, count);
 }
 
 const apunn_class *apunn_classifier_class(const apunn_classifier *classifier, size_t index)

@@ -1,7 +1,9 @@
 /* The face detector: a finder of one of the families of face models, behind the public options. */
-#include "apunn_vision.h"
+#include "detector.h"
+
 #include "base/float_mode.h"
-#include "finder.h"
+#include "face.h"
+#include "quality.h"
 
 #include <limits.h>
 #include <math.h>
@@ -119,11 +121,8 @@ void apunn_detector_close(apunn_detector *detector)
     }
 }
 
-static apunn_status read_options(const apunn_detect_options *theirs, apunn_detect_options *options)
+apunn_status apn_check_detect_options(const apunn_detect_options *options)
 {
-    *options = default_options;
-    APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_detect_options"));
-
     if (!(options->threshold <= 1 && options->nms <= 1)) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the threshold (%g) and nms (%g) must be at most 1",
                         options->threshold, options->nms);
@@ -138,32 +137,65 @@ static apunn_status read_options(const apunn_detect_options *theirs, apunn_detec
     return APUNN_OK;
 }
 
+apn_finder *apn_detector_finder(apunn_detector *detector)
+{
+    return &detector->finder;
+}
+
+apn_search apn_search_for_faces(apn_finder *finder, const apunn_detect_options *options)
+{
+    return (apn_search){.finder = finder,
+                        .threshold =
+                            options->threshold < 0 ? finder->family->threshold : options->threshold,
+                        .nms = options->nms < 0 ? finder->family->nms : options->nms,
+                        .smallest = options->min_face,
+                        .largest = options->max_face > 0 ? options->max_face : INFINITY,
+                        .native = options->native != 0};
+}
+
 static apunn_status find_faces(apn_finder *finder, const apunn_frame *frame,
                                const apunn_detect_options *options)
 {
-    apn_search search = {.finder = finder,
-                         .threshold = options->threshold < 0 ? finder->family->threshold
-                                                             : options->threshold,
-                         .nms = options->nms < 0 ? finder->family->nms : options->nms,
-                         .smallest = options->min_face,
-                         .largest = options->max_face > 0 ? options->max_face : INFINITY,
-                         .native = options->native != 0};
-
+    apn_search search = apn_search_for_faces(finder, options);
     APN_TRY(apn_picture_open(frame, &search.picture));
     return apn_finder_search(&search);
 }
 
-static apunn_status publish_faces(apunn_detector *detector, const apn_candidates *found,
-                                  int max_faces, size_t *published)
+static void judge(const apn_picture *picture, apunn_face *face)
 {
+    apunn_point landmarks[APN_LANDMARKS];
+    apunn_face upright = *face;
+    upright.box = apunn_transform_box(&picture->from_stored, face->box);
+    upright.landmarks = landmarks;
+    for (int i = 0; i < face->landmark_count; i++) {
+        landmarks[i] = apunn_transform_point(&picture->from_stored, face->landmarks[i]);
+    }
+
+    apn_appearance appearance;
+    apn_appearance_of(picture, upright.box, &appearance);
+    apn_face_judge(picture, appearance.sharpness, &upright);
+    face->pose = upright.pose;
+    face->quality = upright.quality;
+}
+
+static apunn_status publish_faces(apunn_detector *detector, const apunn_frame *frame,
+                                  const apn_candidates *found, int max_faces, size_t *published)
+{
+    apn_picture picture;
     size_t count = max_faces > 0 ? APN_MIN(found->count, (size_t)max_faces) : found->count;
+    APN_TRY(apn_picture_open(frame, &picture));
     APN_TRY(apn_buffer_reserve(&detector->faces, APN_MAX(count, USUAL_FACES), sizeof(apunn_face)));
 
     apunn_face *faces = detector->faces.data;
     for (size_t i = 0; i < count; i++) {
+        APN_TRY(apn_finder_go_on(&detector->finder));
+
         const apn_candidate *face = apn_candidate_at(found, i);
-        faces[i] = (apunn_face){face->box, face->score, found->point_count,
-                                found->point_count > 0 ? face->points : NULL};
+        faces[i] = (apunn_face){.box = face->box,
+                                .score = face->score,
+                                .landmark_count = found->point_count,
+                                .landmarks = found->point_count > 0 ? face->points : NULL};
+        judge(&picture, &faces[i]);
     }
     *published = detector->face_count = count;
     return APUNN_OK;
@@ -178,7 +210,10 @@ static apunn_status begin(apunn_detector *detector, const apunn_detect_options *
 
     *count = detector->face_count = 0;
     atomic_store(&detector->finder.cancelled, false);
-    return read_options(theirs, options);
+
+    *options = default_options;
+    APN_TRY(apn_struct_read(options, sizeof *options, theirs, "apunn_detect_options"));
+    return apn_check_detect_options(options);
 }
 
 apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
@@ -188,7 +223,7 @@ apunn_status apunn_detect(apunn_detector *detector, const apunn_frame *frame,
     apunn_detect_options ours;
     APN_TRY(begin(detector, options, &ours, count));
     APN_TRY(find_faces(&detector->finder, frame, &ours));
-    return publish_faces(detector, &detector->finder.found, ours.max_faces, count);
+    return publish_faces(detector, frame, &detector->finder.found, ours.max_faces, count);
 }
 
 /* The sum of the faces' odds, so that one sure face outweighs several doubtful ones. */
@@ -229,7 +264,9 @@ apunn_status apunn_detect_any_rotation(apunn_detector *detector, const apunn_fra
             APN_TRY(apn_candidates_copy(&detector->best_turn, &detector->finder.found));
         }
     }
-    return publish_faces(detector, &detector->best_turn, ours.max_faces, count);
+
+    turned.rotation = *rotation;
+    return publish_faces(detector, &turned, &detector->best_turn, ours.max_faces, count);
 }
 
 void apunn_detector_cancel(apunn_detector *detector)

@@ -6,11 +6,9 @@
 
 #include <math.h>
 
-enum { USUAL_SIDE = 112 };
-
-/* All that decides what the model sees of a face. */
+/* What decides whether the model can tell faces apart. */
 typedef struct embed_settings {
-    int side;
+    int side, height;
     apn_preprocessing preprocessing;
 } embed_settings;
 
@@ -41,6 +39,7 @@ void apunn_embedder_defaults(const apunn_embedder *embedder, apunn_embed_options
     if (embedder) {
         ours.automatic = 0;
         ours.side = embedder->automatic.side;
+        ours.height = embedder->automatic.height == ours.side ? 0 : embedder->automatic.height;
         apn_preprocessing_write(&embedder->automatic.preprocessing, &ours.order, ours.mean,
                                 ours.scale);
     }
@@ -60,15 +59,11 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
     APN_TRY(apn_encoder_open(context, model, sizeof **embedder, &encoder));
 
     apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), APUNN_AXES_AUTO);
-    if (declared.width != declared.height) {
-        apn_encoder_close(encoder);
-        return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model takes %dx%d pixels, not a square face",
-                        declared.width, declared.height);
-    }
+    int side = declared.width > 0 ? declared.width : APN_ALIGNED_SIDE;
 
     apunn_embedder *ours = (apunn_embedder *)encoder;
     ours->automatic =
-        (embed_settings){declared.width > 0 ? declared.width : USUAL_SIDE, apn_signed_pixels};
+        (embed_settings){side, declared.height > 0 ? declared.height : side, apn_signed_pixels};
     apn_choose_preprocessing(model, &ours->automatic.preprocessing);
     *embedder = ours;
     return APUNN_OK;
@@ -86,12 +81,17 @@ static apunn_status read_settings(const apunn_embedder *embedder, const apunn_em
 {
     apunn_embed_options options = default_options();
     APN_TRY(apn_struct_read(&options, sizeof options, theirs, "apunn_embed_options"));
-    if (options.side < 0) {
-        return apn_fail(APUNN_ERROR_ARGUMENT, "side is %d, and must be 0 or more", options.side);
+    if (options.side < 0 || options.height < 0) {
+        return apn_fail(APUNN_ERROR_ARGUMENT,
+                        "side is %d and height %d, and each must be 0 or more", options.side,
+                        options.height);
     }
 
     *settings = embedder->automatic;
-    settings->side = options.side ? options.side : settings->side;
+    if (options.side > 0) {
+        settings->side = settings->height = options.side;
+    }
+    settings->height = options.height ? options.height : settings->height;
     if (!options.automatic) {
         settings->preprocessing =
             apn_preprocessing_from(options.order, options.mean, options.scale);
@@ -109,9 +109,10 @@ apunn_status apunn_embedder_check(apunn_embedder *embedder, const apunn_embed_op
     embed_settings settings;
     APN_TRY(read_settings(embedder, options, &settings));
 
-    if (settings.side != embedder->checked.side ||
+    if (settings.side != embedder->checked.side || settings.height != embedder->checked.height ||
         !apn_is_same_preprocessing(&settings.preprocessing, &embedder->checked.preprocessing)) {
-        APN_TRY(apn_check_separation(&embedder->encoder, settings.side, &settings.preprocessing));
+        APN_TRY(apn_check_separation(&embedder->encoder, settings.side, settings.height,
+                                     &settings.preprocessing));
         embedder->checked = settings;
     }
     return APUNN_OK;
@@ -122,8 +123,13 @@ static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
 {
     APN_TRY(apunn_embedder_check(embedder, options));
 
+    apunn_embed_options ours = default_options();
+    APN_TRY(apn_struct_read(&ours, sizeof ours, options, "apunn_embed_options"));
+    ours.side = embedder->checked.side;
+    ours.height = embedder->checked.height;
+
     apunn_feed feed;
-    APN_TRY(apn_aligned_feed(frame, landmarks, embedder->checked.side, &feed));
+    APN_TRY(apn_aligned_feed(frame, landmarks, &ours, &feed));
     apn_preprocessing_write(&embedder->checked.preprocessing, &feed.order, feed.mean, feed.scale);
     return apunn_runner_set_frame(embedder->encoder.runner, 0, 0, frame, &feed, NULL);
 }

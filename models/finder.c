@@ -61,13 +61,14 @@ apunn_status apn_finder_search(const apn_search *search)
     APN_TRY(search->finder->family->find(search));
 
     const apunn_transform *to_stored = &search->picture.to_stored;
+    float leeway = 1 + search->leeway;
     size_t kept = 0;
 
     for (size_t i = 0; i < found->count; i++) {
         apn_candidate *candidate = apn_candidate_at(found, i);
         float size = apn_box_size(candidate->box);
 
-        if (size >= search->smallest && size <= search->largest) {
+        if (size * leeway >= search->smallest && size <= search->largest * leeway) {
             apn_candidate_transform(found, candidate, to_stored);
             apn_candidates_keep(found, i, &kept);
         }

@@ -16,6 +16,7 @@ typedef struct apn_search {
     float threshold, nms;
     float smallest; /* 0: as small as the family finds by default */
     float largest;  /* may be infinite */
+    float leeway;   /* the share by which an object that is found may pass those two */
     bool native;    /* one pass, as the model's authors run it */
 } apn_search;
 

@@ -47,3 +47,17 @@ apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
         (apn_picture){.frame = ours, .width = width, .height = height, .from_stored = upright};
     return apunn_transform_invert(&upright, &picture->to_stored);
 }
+
+apunn_status apn_picture_zoom(apn_picture *picture, apunn_box box, float zoom)
+{
+    double *matrix = picture->from_stored.m;
+    matrix[2] -= box.x;
+    matrix[5] -= box.y;
+    for (int i = 0; i < 6; i++) {
+        matrix[i] *= zoom;
+    }
+
+    picture->width = (int)fmaxf(roundf(box.width * zoom), 1);
+    picture->height = (int)fmaxf(roundf(box.height * zoom), 1);
+    return apunn_transform_invert(&picture->from_stored, &picture->to_stored);
+}

@@ -14,4 +14,8 @@ typedef struct apn_picture {
 /* Checks the frame. */
 apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture);
 
+/* Makes a box of the picture, enlarged `zoom` times, the whole of it. What lies around the box
+ * stays in the frame, and is seen by a crop that overhangs. */
+apunn_status apn_picture_zoom(apn_picture *picture, apunn_box box, float zoom);
+
 #endif

@@ -59,7 +59,7 @@ static colour colour_at(const sketch *face, int x, int y)
 
 typedef struct sitting {
     apn_encoder *encoder;
-    int side;
+    int width, height;
     colour *pixels;
     apn_buffer vectors[SKETCHES];
 } sitting;
@@ -88,8 +88,9 @@ static apunn_status least_cosine(sitting *test, const apn_preprocessing *preproc
 {
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
-    feed.width = test->side;
-    feed.height = test->side;
+    feed.width = test->width;
+    feed.height = test->height;
+    feed.fit = APUNN_FIT_CENTER_CROP;
     apn_preprocessing_write(preprocessing, &feed.order, feed.mean, feed.scale);
 
     size_t shortest = SIZE_MAX;
@@ -134,11 +135,12 @@ static apunn_status judge(sitting *test, const apn_preprocessing *given)
     return APUNN_OK;
 }
 
-apunn_status apn_check_separation(apn_encoder *encoder, int side,
+apunn_status apn_check_separation(apn_encoder *encoder, int width, int height,
                                   const apn_preprocessing *preprocessing)
 {
     sitting test = {.encoder = encoder,
-                    .side = side,
+                    .width = width,
+                    .height = height,
                     .pixels = apn_alloc_raw((size_t)SKETCH_SIDE * SKETCH_SIDE, sizeof(colour))};
     apunn_status status = test.pixels ? judge(&test, preprocessing) : APUNN_ERROR_MEMORY;
 

@@ -6,9 +6,9 @@
 #include "preprocessing.h"
 #include "tensors.h"
 
-/* Runs the model on a few sketches of very different faces, each `side` pixels square, and fails if
+/* Runs the model on a few sketches of very different faces, each of this size, and fails if
  * it gives them about one vector. */
-apunn_status apn_check_separation(apn_encoder *encoder, int side,
+apunn_status apn_check_separation(apn_encoder *encoder, int width, int height,
                                   const apn_preprocessing *preprocessing);
 
 #endif

@@ -209,6 +209,8 @@ static void use_classifier(apunn_context *context, apunn_model *model, const apu
     CALL(apunn_classifier_defaults(classifier, &options, sizeof options));
     SUCCEED(apunn_classify(classifier, frame, &options, &count));
     SAME(apunn_class, *apunn_classifier_class(classifier, 0));
+    SUCCEED(apunn_classify_box(classifier, frame, (apunn_box){3, 4, 21, 27}, 0.3F, NULL, &count));
+    SAME(apunn_class, *apunn_classifier_class(classifier, 0));
 
     /* Scores this far apart make the softmax underflow. */
     options.scale[0] = 1000;
@@ -235,8 +237,49 @@ static void use_embedder(apunn_context *context, apunn_model *model, const apunn
     SUCCEED(apunn_embedder_check(embedder, &options));
     SUCCEED(apunn_embed(embedder, frame, landmarks, &options, &vector, &length));
     same(vector, length * sizeof *vector);
+    options.height = SIDE - 1;
+    SUCCEED(apunn_face_align_as(frame, landmarks, &options, pixels, 0));
+    same(pixels, sizeof pixels);
     CALL(apunn_embedder_runner(embedder));
     CALL(apunn_embedder_close(embedder));
+}
+
+static void use_tracker(apunn_context *context, const char *name, apunn_model *model,
+                        const apunn_frame *frame)
+{
+    static const float vectors[] = {0.1F, 0.7F, 0.3F, 0.2F};
+    static const int people[] = {0, 1};
+    apunn_tracker *tracker = NULL;
+    apunn_embedder *embedder = NULL;
+    apunn_track_options options;
+    apunn_gallery gallery;
+    size_t count;
+    int person;
+    float similarity;
+
+    CALL(apunn_tracker_open_models(context, &model, 1, &tracker));
+    SUCCEED(apunn_tracker_open(context, name, &tracker));
+    SUCCEED(apunn_embedder_open(context, model, &embedder));
+    CALL(apunn_track_defaults(&options, sizeof options));
+    CALL(apunn_gallery_defaults(&gallery, sizeof gallery));
+    options.threshold = 0.01F;
+    gallery.min_quality = 0;
+
+    for (int i = 0; i < 4; i++) {
+        SUCCEED(apunn_track(tracker, frame, i, &options, &count));
+        SUCCEED(apunn_tracker_identify(tracker, frame, embedder, NULL, &gallery));
+    }
+    SAME(apunn_box, apunn_tracker_face(tracker, 0)->face->box);
+    CALL(apunn_tracker_left(tracker, 0), apunn_tracker_detector(tracker));
+    CALL(apunn_tracker_reset(tracker));
+    CALL(apunn_tracker_close(tracker));
+    CALL(apunn_embedder_close(embedder));
+
+    gallery.vectors = vectors;
+    gallery.people = people;
+    gallery.count = gallery.length = 2;
+    SUCCEED(apunn_gallery_match(&gallery, vectors + 1, 2, 1, &person, &similarity));
+    same(&similarity, sizeof similarity);
 }
 
 static apunn_model *load_model(const char *path)
@@ -296,6 +339,7 @@ static void use_everything(const char *detector, const char *path)
     use_detector(context, detector, &frame);
     use_classifier(context, model, &frame);
     use_embedder(context, model, &frame);
+    use_tracker(context, detector, model, &frame);
     use_context(context);
     CALL(apunn_model_close(model));
     CALL(apunn_context_close(context));

@@ -13,7 +13,8 @@ from . import structs
 from .engine import Context, Declaration, Model, Runner
 from .frames import Frame, feed_options
 from .library import BUILD, ROOT, Error, Status, api, check
-from .vision import Classifier, Detector, Embedder, Face, align, find_model, nms, overlap
+from .tracking import Gallery, Tracked, Tracker
+from .vision import Classifier, Detector, Embedder, Face, align, align_as, find_model, nms, overlap
 
 __all__ = [
     "BUILD",
@@ -26,10 +27,14 @@ __all__ = [
     "Error",
     "Face",
     "Frame",
+    "Gallery",
     "Model",
     "Runner",
     "Status",
+    "Tracked",
+    "Tracker",
     "align",
+    "align_as",
     "api",
     "check",
     "feed_options",

@@ -4,7 +4,18 @@ import ctypes
 import enum
 import functools
 import os
-from ctypes import POINTER, c_char_p, c_float, c_int, c_int64, c_size_t, c_ssize_t, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_ssize_t,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +33,7 @@ FEED = POINTER(structs.Feed)
 POINTS = POINTER(structs.Point)
 TENSOR = POINTER(structs.Tensor)
 TRANSFORM = POINTER(structs.Transform)
+GALLERY = POINTER(structs.Gallery)
 COUNT = POINTER(c_size_t)
 
 # The result, then the arguments, of each function less its "apunn_".
@@ -100,6 +112,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "classifier_close": (None, HANDLE),
     "classifier_defaults": (None, HANDLE, POINTER(structs.ClassifyOptions), c_size_t),
     "classify": (c_int, HANDLE, FRAME, POINTER(structs.ClassifyOptions), COUNT),
+    "classify_box": (
+        *(c_int, HANDLE, FRAME, structs.Box, c_float),
+        *(POINTER(structs.ClassifyOptions), COUNT),
+    ),
     "classifier_class": (POINTER(structs.Class), HANDLE, c_size_t),
     "classifier_runner": (HANDLE, HANDLE),
     "embed_defaults": (None, POINTER(structs.EmbedOptions), c_size_t),
@@ -113,7 +129,28 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     ),
     "embedder_runner": (HANDLE, HANDLE),
     "face_align": (c_int, FRAME, POINTS, c_int, c_void_p, c_ssize_t),
+    "face_align_as": (c_int, FRAME, POINTS, POINTER(structs.EmbedOptions), c_void_p, c_ssize_t),
     "cosine_similarity": (c_float, c_void_p, c_void_p, c_size_t),
+    "gallery_defaults": (None, GALLERY, c_size_t),
+    "gallery_match": (
+        c_int,
+        GALLERY,
+        c_void_p,
+        c_size_t,
+        c_float,
+        POINTER(c_int),
+        POINTER(c_float),
+    ),
+    "track_defaults": (None, POINTER(structs.TrackOptions), c_size_t),
+    "tracker_open": (c_int, HANDLE, c_char_p, OUT),
+    "tracker_open_models": (c_int, HANDLE, POINTER(HANDLE), c_size_t, OUT),
+    "tracker_close": (None, HANDLE),
+    "track": (c_int, HANDLE, FRAME, c_double, POINTER(structs.TrackOptions), COUNT),
+    "tracker_face": (POINTER(structs.TrackedFace), HANDLE, c_size_t),
+    "tracker_left": (c_uint64, HANDLE, c_size_t),
+    "tracker_identify": (c_int, HANDLE, FRAME, HANDLE, POINTER(structs.EmbedOptions), GALLERY),
+    "tracker_reset": (None, HANDLE),
+    "tracker_detector": (HANDLE, HANDLE),
 }
 
 

@@ -39,6 +39,7 @@ ENUMS = {
     "order": ("rgb", "bgr"),
     "axes": ("auto", "nchw", "nhwc"),
     "scores": ("auto", "logits", "probabilities", "log-probabilities"),
+    "alignment": ("auto", "arcface", "dlib"),
 }
 
 LogCallback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
@@ -173,12 +174,18 @@ class Counters(ctypes.Structure):
     )
 
 
+class Pose(ctypes.Structure):
+    _fields_ = members(c_float, "yaw pitch roll")
+
+
 class Face(ctypes.Structure):
     _fields_ = (
         ("box", Box),
         ("score", c_float),
         ("landmark_count", c_int),
         ("landmarks", POINTER(Point)),
+        ("pose", Pose),
+        ("quality", c_float),
     )
 
 
@@ -210,6 +217,36 @@ class EmbedOptions(ctypes.Structure):
         ("size", c_size_t),
         *members(c_int, "side automatic order"),
         *members(c_float * 3, "mean scale"),
+        ("points", POINTER(Point)),
+        *members(c_int, "alignment height"),
+    )
+
+
+class Gallery(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_void_p, "vectors people"),
+        *members(c_size_t, "count length"),
+        *members(c_float, "threshold margin min_quality"),
+    )
+
+
+class TrackedFace(ctypes.Structure):
+    _fields_ = (
+        ("id", c_uint64),
+        ("face", POINTER(Face)),
+        *members(c_int, "arrived best_view person"),
+        ("similarity", c_float),
+        ("recognized", c_int),
+    )
+
+
+class TrackOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_float, "threshold nms min_face max_face"),
+        *members(c_int, "max_faces native"),
+        ("patience", c_float),
     )
 
 

@@ -24,16 +24,26 @@ class Face(NamedTuple):
     box: tuple[float, float, float, float]
     score: float
     landmarks: list[tuple[float, float]]
+    pose: tuple[float, float, float] = (0, 0, 0)
+    quality: float = 0
 
 
 def copy_face(face: structs.Face) -> Face:
     box = face.box
     landmarks = [(point.x, point.y) for point in face.landmarks[: face.landmark_count]]
-    return Face((box.x, box.y, box.width, box.height), face.score, landmarks)
+    pose = (face.pose.yaw, face.pose.pitch, face.pose.roll)
+    return Face((box.x, box.y, box.width, box.height), face.score, landmarks, pose, face.quality)
 
 
 def five_points(landmarks: Points) -> ctypes.Array[structs.Point]:
     return (structs.Point * 5)(*(structs.Point(*point) for point in landmarks))
+
+
+def embed_options(points: Points | None = None, **options: Any) -> structs.EmbedOptions:
+    struct = structs.with_defaults(structs.EmbedOptions, api.embed_defaults, options)
+    if points is not None:
+        struct.points = five_points(points)
+    return struct
 
 
 def encoded(name: str | Path | None) -> bytes | None:
@@ -63,6 +73,15 @@ def align(frame: Frame | Pixels, landmarks: Points, side: int = 112) -> Pixels:
     frame = as_frame(frame)
     pixels = np.zeros((side, side, 3), np.uint8)
     check(api.face_align(frame.struct, five_points(landmarks), side, pixels.ctypes.data, side * 3))
+    return pixels
+
+
+def align_as(frame: Frame | Pixels, landmarks: Points, **options: Any) -> Pixels:
+    frame = as_frame(frame)
+    struct = embed_options(**options)
+    width = struct.side or 112
+    pixels = np.zeros((struct.height or width, width, 3), np.uint8)
+    check(api.face_align_as(frame.struct, five_points(landmarks), struct, pixels.ctypes.data, 0))
     return pixels
 
 
@@ -117,12 +136,23 @@ class Classifier(Handle):
         fill = functools.partial(api.classifier_defaults, self.handle)
         return structs.record(structs.with_defaults(structs.ClassifyOptions, fill, {}))
 
-    def classify(self, frame: Frame | Pixels, **options: Any) -> list[tuple[int, float]]:
-        """The index and score of the best classes."""
+    def classify(
+        self,
+        frame: Frame | Pixels,
+        box: Sequence[float] | None = None,
+        margin: float = 0,
+        **options: Any,
+    ) -> list[tuple[int, float]]:
+        """The index and score of the best classes, of the whole frame or of a box."""
         frame = as_frame(frame)
         struct = structs.with_defaults(structs.ClassifyOptions, api.classify_defaults, options)
 
-        check(api.classify(self.handle, frame.struct, struct, ctypes.c_size_t()))
+        count = ctypes.c_size_t()
+        if box is None:
+            check(api.classify(self.handle, frame.struct, struct, count))
+        else:
+            part = structs.Box(*box)
+            check(api.classify_box(self.handle, frame.struct, part, margin, struct, count))
         return [(each.index, each.score) for each in listed(api.classifier_class, self.handle)]
 
     def runner(self) -> Runner:
@@ -141,7 +171,7 @@ class Embedder(Handle):
         self, frame: Frame | Pixels, landmarks: Points, **options: Any
     ) -> NDArray[np.float32]:
         frame = as_frame(frame)
-        struct = structs.with_defaults(structs.EmbedOptions, api.embed_defaults, options)
+        struct = embed_options(**options)
         vector = ctypes.POINTER(ctypes.c_float)()
         length = ctypes.c_size_t()
 
