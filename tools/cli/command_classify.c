@@ -1,9 +1,10 @@
-/* apunn classify: each picture's likeliest classes. */
-#include "console.h"
+/* apunn classify: the likeliest classes of each picture, or of each face. */
+#include "faces.h"
 #include "labels.h"
-#include "pictures.h"
 
 #include <math.h>
+
+static const float usual_margin = 0.2F;
 
 struct classification {
     apunn_classify_options settings;
@@ -52,6 +53,10 @@ static bool open_classifier(struct engine *engine, struct task *task)
     }
 
     choose_settings(engine, &classification->settings);
+    if (options->faces) {
+        return engine_open_detector(engine, options->detector);
+    }
+
     task->reduction = choose_reduction(engine->model, &classification->settings);
     return true;
 }
@@ -61,20 +66,16 @@ static size_t class_count(const struct engine *engine)
     return apunn_runner_output(apunn_classifier_runner(engine->classifier), 0)->count;
 }
 
-static bool find_classes(struct engine *engine, struct task *task, const struct image *image,
-                         cJSON *line)
+static bool add_classes(struct engine *engine, struct classification *classification, size_t count,
+                        cJSON *parent)
 {
-    struct classification *classification = task->user;
     const struct words *names = &classification->labels.names;
-    size_t count;
 
-    if (!check(
-            apunn_classify(engine->classifier, &image->frame, &classification->settings, &count)) ||
-        (names->count && !labels_fit(&classification->labels, class_count(engine)))) {
+    if (names->count && !labels_fit(&classification->labels, class_count(engine))) {
         return false;
     }
 
-    cJSON *classes = json_add(line, "classes", cJSON_CreateArray());
+    cJSON *classes = json_add(parent, "classes", cJSON_CreateArray());
     for (size_t i = 0; i < count; i++) {
         const apunn_class *found = apunn_classifier_class(engine->classifier, i);
         cJSON *object = json_add(classes, NULL, cJSON_CreateObject());
@@ -88,23 +89,58 @@ static bool find_classes(struct engine *engine, struct task *task, const struct 
     return true;
 }
 
-static void print_classes(const cJSON *line)
+static bool classify_picture(struct engine *engine, struct task *task, const struct image *image,
+                             cJSON *line)
+{
+    struct classification *classification = task->user;
+    size_t count;
+
+    return check(apunn_classify(engine->classifier, &image->frame, &classification->settings,
+                                &count)) &&
+           add_classes(engine, classification, count, line);
+}
+
+static bool classify_faces(struct engine *engine, struct task *task, const struct image *image,
+                           cJSON *line)
+{
+    struct classification *classification = task->user;
+    apunn_detect_options detect = detect_options_for(engine, image);
+    float margin = engine->options->margin < 0 ? usual_margin : engine->options->margin;
+    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
+    const apunn_face *face;
+    size_t count;
+
+    bool ok = check(apunn_detect(engine->detector, &image->frame, &detect, &count));
+    for (size_t i = 0; ok && (face = apunn_detector_face(engine->detector, i)); i++) {
+        cJSON *object = json_add(faces, NULL, cJSON_CreateObject());
+
+        face_describe(object, face, image);
+        ok = check(apunn_classify_box(engine->classifier, &image->frame, face->box, margin,
+                                      &classification->settings, &count)) &&
+             add_classes(engine, classification, count, object);
+    }
+    return ok;
+}
+
+static void print_picture(const cJSON *line)
 {
     const cJSON *classes = cJSON_GetObjectItem(line, "classes");
 
     printf("top %d\n", cJSON_GetArraySize(classes));
-    for (const cJSON *found = classes->child; found; found = found->next) {
-        printf("  %.4f  ", cJSON_GetNumberValue(cJSON_GetObjectItem(found, "score")));
-        print_text(stdout, cJSON_GetStringValue(cJSON_GetObjectItem(found, "label")));
-        putchar('\n');
-    }
+    print_classes(classes, "  ");
 }
 
 int command_classify(const struct options *options)
 {
     struct classification classification = {0};
-    struct task task = {&classification, open_classifier, .examine = find_classes,
-                        .print = print_classes};
+    struct task task = {&classification, open_classifier, .examine = classify_picture,
+                        .print = print_picture};
+
+    if (options->faces) {
+        task.examine = classify_faces;
+        task.print = print_faces;
+    }
+
     int status = for_each_picture(options, &task);
 
     labels_free(&classification.labels);

@@ -2,23 +2,17 @@
 #include "draw.h"
 
 #include "files.h"
-#include "json.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <search.h>
 #include <stb/stb_image_write.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum encoding { NO_ENCODING, PNG, JPEG, BMP };
 enum { JPEG_QUALITY = 92, JPEG_LONGEST_SIDE = 65535 };
-
-struct canvas {
-    struct size size;
-    uint8_t *pixels;
-};
 
 static enum encoding encoding_of(const char *path)
 {
@@ -69,6 +63,12 @@ bool drawing_open(struct drawing *drawing, const char *target, const struct inpu
     bool exists = is_folder(target);
     bool has_extension = strchr(slash ? slash : target, '.');
 
+    if (strcmp(target, "-") == 0) {
+        *drawing = (struct drawing){target, .to_output = true};
+        return !isatty(STDOUT_FILENO) ||
+               fail("standard output is a terminal: pipe --draw - into ffplay or ffmpeg");
+    }
+
     *drawing = (struct drawing){target, .to_folder = exists || several || !has_extension};
     for (size_t i = 0; i < inputs->count; i++) {
         if (!tsearch(&inputs->items[i], &drawing->protected_files, compare_files)) {
@@ -96,67 +96,8 @@ void drawing_close(struct drawing *drawing)
 {
     tdestroy(drawing->protected_files, keep);
     tdestroy(drawing->written_paths, free);
-}
-
-static int clamp(double value, int limit)
-{
-    return (int)fmin(fmax(round(value), 0), limit);
-}
-
-static void fill(const struct canvas *canvas, double x, double y, double width, double height,
-                 const uint8_t colour[3])
-{
-    struct size size = canvas->size;
-
-    for (int row = clamp(y, size.height); row < clamp(y + height, size.height); row++) {
-        for (int column = clamp(x, size.width); column < clamp(x + width, size.width); column++) {
-            memcpy(canvas->pixels + 3 * ((size_t)row * size.width + column), colour, 3);
-        }
-    }
-}
-
-static void mark_face(const struct canvas *canvas, const cJSON *face)
-{
-    static const uint8_t green[3] = {0, 255, 0}, red[3] = {255, 0, 0};
-    const cJSON *box = cJSON_GetObjectItem(face, "box");
-    double x = json_number_at(box, 0), y = json_number_at(box, 1);
-    double width = json_number_at(box, 2), height = json_number_at(box, 3);
-    double line = fmax(2, round(fmax(canvas->size.width, canvas->size.height) / 600));
-    double dot = fmax(2, round(width / 24));
-    const cJSON *landmarks = cJSON_GetObjectItem(face, "landmarks");
-
-    fill(canvas, x - line / 2, y - line / 2, width + line, line, green);
-    fill(canvas, x - line / 2, y + height - line / 2, width + line, line, green);
-    fill(canvas, x - line / 2, y, line, height, green);
-    fill(canvas, x + width - line / 2, y, line, height, green);
-
-    for (const cJSON *point = landmarks->child; point; point = point->next) {
-        fill(canvas, json_number_at(point, 0) - dot / 2, json_number_at(point, 1) - dot / 2, dot,
-             dot, red);
-    }
-}
-
-static bool render(const struct image *image, const cJSON *faces, struct canvas *canvas)
-{
-    apunn_feed feed;
-
-    apunn_feed_defaults(&feed, sizeof feed);
-    canvas->size = image_upright_size(image);
-    feed.width = canvas->size.width;
-    feed.height = canvas->size.height;
-
-    canvas->pixels = malloc(3 * (size_t)feed.width * (size_t)feed.height);
-    if (!canvas->pixels) {
-        return fail("out of memory");
-    }
-    if (!check(apunn_frame_render(&image->frame, &feed, canvas->pixels, 3 * feed.width, NULL))) {
-        return false;
-    }
-
-    for (const cJSON *face = faces->child; face; face = face->next) {
-        mark_face(canvas, face);
-    }
-    return true;
+    free(drawing->y4m.planes);
+    free(drawing->canvas.pixels);
 }
 
 static void write_bytes(void *stream, void *data, int size)
@@ -237,18 +178,25 @@ static bool make_parent(char *path)
 bool drawing_write(struct drawing *drawing, const struct input *input, int64_t frame,
                    const struct image *image, const cJSON *faces)
 {
+    struct canvas *canvas = &drawing->canvas;
+
+    if (drawing->to_output) {
+        double aspect = image->frame.pixel_aspect > 0 ? image->frame.pixel_aspect : 1;
+
+        return canvas_paint(canvas, image, faces) &&
+               y4m_write(&drawing->y4m, canvas, drawing->rate,
+                         image->frame.rotation % 180 ? 1 / aspect : aspect);
+    }
     if (frame > 0 && !drawing->to_folder) {
         return fail("%s: --draw takes a folder for a video", drawing->target);
     }
 
     /* The folders come first: a path through one that is missing could still reach an input. */
-    struct canvas canvas = {0};
     char *path = choose_path(drawing, input, frame);
     bool ok = (make_parent(path) && check_not_input(drawing, path) &&
-               render(image, faces, &canvas) && save(&canvas, path)) ||
+               canvas_paint(canvas, image, faces) && save(canvas, path)) ||
               fail_about(path);
 
-    free(canvas.pixels);
     free(path);
     return ok;
 }

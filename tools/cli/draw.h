@@ -2,14 +2,16 @@
 #ifndef CLI_DRAW_H
 #define CLI_DRAW_H
 
-#include "image.h"
 #include "inputs.h"
-
-#include <cjson/cJSON.h>
+#include "y4m_output.h"
 
 struct drawing {
     const char *target;
     bool to_folder;
+    bool to_output; /* as Y4M */
+    double rate;    /* frames a second, for that */
+    struct y4m_output y4m;
+    struct canvas canvas;
     void *protected_files; /* a search tree of the inputs, by device and inode */
     void *written_paths;   /* and one of what has been drawn, so that no name is used twice */
 };

@@ -50,14 +50,20 @@ void engine_close(struct engine *engine)
     apunn_runner_close(engine->runner);
     apunn_embedder_close(engine->embedder);
     apunn_classifier_close(engine->classifier);
-    apunn_detector_close(engine->detector);
+    apunn_detector_close(engine->tracker ? NULL : engine->detector);
+    apunn_tracker_close(engine->tracker);
     apunn_model_close(engine->model);
     apunn_context_close(engine->context);
 }
 
 bool engine_load_model(struct engine *engine)
 {
-    if (!check(apunn_model_find(engine->options->model, engine->path, sizeof engine->path))) {
+    return engine_load_named_model(engine, engine->options->model);
+}
+
+bool engine_load_named_model(struct engine *engine, const char *name)
+{
+    if (!check(apunn_model_find(name, engine->path, sizeof engine->path))) {
         return false;
     }
 

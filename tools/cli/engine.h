@@ -19,7 +19,8 @@ enum work {
 struct engine {
     const struct options *options;
     apunn_context *context;
-    apunn_detector *detector;
+    apunn_tracker *tracker;
+    apunn_detector *detector; /* the tracker's, if there is one */
     apunn_classifier *classifier;
     apunn_embedder *embedder;
     apunn_runner *runner;
@@ -36,6 +37,7 @@ void engine_close(struct engine *engine);
 
 /* Loads the options' model. For bench and explain, MTCNN's folder stands for its P-Net. */
 bool engine_load_model(struct engine *engine);
+bool engine_load_named_model(struct engine *engine, const char *name);
 bool engine_open_runner(struct engine *engine);
 bool engine_open_detector(struct engine *engine, const char *model);
 

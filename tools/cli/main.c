@@ -16,8 +16,13 @@ static const struct subcommand commands[] = {
      "Finds faces of every size, and prints them best first, in pixels of the upright picture. "
      "MODEL is a downloaded model's name, an ONNX file of YuNet or UltraFace, or a folder with "
      "MTCNN's pnet.onnx, rnet.onnx and onet.onnx." ABOUT_INPUTS},
+    {"track", TRACK, command_track, "INPUT", "follow and name the people in a video",
+     "Prints the faces in each frame, each with an id that lasts while the person stays, and who "
+     "has arrived or left. It looks only where it must, and so costs far less than detect. Photos "
+     "are taken as the frames of one video." ABOUT_INPUTS},
     {"classify", CLASSIFY, command_classify, "-m MODEL INPUT...", "say what each picture shows",
-     "Prints each picture's likeliest classes. The crop, mean and scale are ImageNet's unless "
+     "Prints each picture's likeliest classes, or with --faces each face's. The crop, mean and "
+     "scale are ImageNet's unless "
      "options say otherwise." ABOUT_INPUTS},
     {"embed", EMBED, command_embed, "-m MODEL INPUT...", "turn each face into a unit vector",
      "Finds faces, aligns each by its landmarks, and prints its embedding. The dot product of two "
@@ -69,7 +74,7 @@ static int run_command(const struct subcommand *command, int argc, char **argv)
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
-        failure_set("give a command: detect, classify, embed, run, bench, explain or probe");
+        failure_set("give a command: detect, track, classify, embed, run, bench, explain or probe");
         return usage_error(NULL);
     }
 

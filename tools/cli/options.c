@@ -13,9 +13,12 @@ enum { OPERAND = 1, FIRST_ENTRY = 256 };
 
 static void set_defaults(const struct subcommand *command, struct options *options)
 {
-    *options = (struct options){.command = command, .range = -1, .order = -1, .crop = -1};
+    *options = (struct options){
+        .command = command, .range = -1, .order = -1, .crop = -1, .fps = 30, .margin = -1};
     apunn_context_defaults(&options->context, sizeof options->context);
     apunn_detect_defaults(&options->detect, sizeof options->detect);
+    apunn_track_defaults(&options->track, sizeof options->track);
+    apunn_gallery_defaults(&options->gallery, sizeof options->gallery);
 }
 
 static struct option *list_long_options(unsigned command)
@@ -108,13 +111,34 @@ static bool take_all(int argc, char **argv, struct options *options)
     return ok;
 }
 
+static bool check_face_options(const struct options *options)
+{
+    unsigned command = options->command->bit;
+    const apunn_detect_options *detect = &options->detect;
+    bool asks_for_faces = options->margin >= 0 || options->detector || options->draw ||
+                          detect->threshold >= 0 || detect->nms >= 0 || detect->min_face > 0 ||
+                          detect->max_face > 0 || detect->max_faces || detect->native;
+
+    if (command == TRACK && !options->known != !options->embedder) {
+        return fail("naming people needs both --embedder and --known");
+    }
+    if (command == CLASSIFY && asks_for_faces && !options->faces) {
+        return fail("--margin, --draw and the detector's options are for --faces");
+    }
+    if (options->faces && options->crop >= 0) {
+        return fail("--crop is for a whole picture: --faces takes --margin");
+    }
+    return !options->json || !options->draw || strcmp(options->draw, "-") != 0 ||
+           fail("--json and --draw - would both write to standard output: give one");
+}
+
 static bool check_picture_command(const struct options *options)
 {
     const apunn_detect_options *detect = &options->detect;
     const float *deviation = options->deviation.values;
     const char *name = options->command->name;
 
-    if (!options->model && options->command->bit != DETECT) {
+    if (!options->model && !(options->command->bit & (DETECT | TRACK))) {
         return fail("%s needs a model: -m MODEL", name);
     }
     if (!options->operands.count) {
@@ -135,10 +159,7 @@ static bool check_picture_command(const struct options *options)
     if (options->deviation.given && !(deviation[0] && deviation[1] && deviation[2])) {
         return fail("--std cannot be 0");
     }
-    if (options->command->bit == EMBED && options->input_size.width != options->input_size.height) {
-        return fail("an aligned face is square, and --input-size is not");
-    }
-    return options->crop != 0 || fail("--crop cannot be 0");
+    return (options->crop != 0 || fail("--crop cannot be 0")) && check_face_options(options);
 }
 
 /* Also takes the model from the first operand, where -m has not named one. */

@@ -13,11 +13,12 @@ enum {
     BENCH = 1 << 4,
     EXPLAIN = 1 << 5,
     PROBE = 1 << 6,
-    PICTURE_COMMANDS = DETECT | CLASSIFY | EMBED,
-    EVERY_COMMAND = (1 << 7) - 1
+    TRACK = 1 << 7,
+    PICTURE_COMMANDS = DETECT | TRACK | CLASSIFY | EMBED,
+    EVERY_COMMAND = (1 << 8) - 1
 };
 
-enum { ROTATE_AUTO = -1 };
+enum { ROTATE_AUTO = -1, LANDMARKS = 5 };
 
 /* Points into argv. */
 struct words {
@@ -33,6 +34,13 @@ struct size {
 struct triple {
     bool given;
     float values[3];
+};
+
+/* One of the library's, or points of the user's own. */
+struct face_template {
+    int alignment;
+    bool has_points;
+    apunn_point points[LANDMARKS];
 };
 
 /* Where an enumeration has no "auto" of its own, -1 stands for "not given". */
@@ -51,6 +59,14 @@ struct options {
     struct triple mean, scale, deviation;
     float crop;
     int order, axes, scores;
+
+    apunn_track_options track; /* only what `detect` lacks */
+    apunn_gallery gallery;     /* only its limits */
+    struct face_template template;
+    const char *embedder, *known;
+    double fps;
+    int live, faces;
+    float margin;
 };
 
 struct subcommand {
@@ -97,6 +113,7 @@ void print_overview(const struct subcommand *commands, size_t count);
 void print_help(const struct subcommand *command);
 
 int command_detect(const struct options *options);
+int command_track(const struct options *options);
 int command_classify(const struct options *options);
 int command_embed(const struct options *options);
 int command_run(const struct options *options);

@@ -1,8 +1,9 @@
-/* The loop that detect, classify and embed share: every picture of every input, in order. */
+/* The loop that the commands on pictures share: every picture of every input, in order. */
 #include "pictures.h"
 
 #include "console.h"
 #include "draw.h"
+#include "live.h"
 #include "prefetch.h"
 #include "video.h"
 
@@ -30,7 +31,11 @@ struct batch {
     struct opened_input first; /* a lone input is opened early, to see whether it is a video */
     size_t inputs_done, pictures_done;
     double start_ms, progress_ms;
-    int rotation; /* of the latest picture */
+    int rotation;           /* of the latest picture */
+    double rate;            /* of the video, in frames a second */
+    int64_t photo_frames;   /* the photos that have been taken as frames */
+    int64_t dropped;        /* by --live, just before the latest frame */
+    bool is_video_underway; /* a frame of it has been examined */
     int status;
 };
 
@@ -83,6 +88,9 @@ static void report_failure(struct batch *batch, const struct input *input, int64
 static void print_line(const struct batch *batch, const struct input *input, int64_t frame,
                        const cJSON *line)
 {
+    if (batch->drawing.to_output) {
+        return;
+    }
     if (batch->options->json) {
         json_write(line);
         return;
@@ -122,11 +130,11 @@ static void update_progress(struct batch *batch, bool is_video)
 }
 
 /* Applies --rotate and --mirror, and adds the size that results. */
-static bool turn_upright(struct batch *batch, int64_t frame, struct image *image, cJSON *line)
+static bool turn_upright(struct batch *batch, struct image *image, cJSON *line)
 {
     bool automatic = batch->options->rotation == ROTATE_AUTO;
 
-    if (frame <= 0) {
+    if (!batch->is_video_underway) {
         batch->rotation = automatic ? 0 : batch->options->rotation;
     }
     if (automatic && batch->task->choose_turn &&
@@ -150,9 +158,19 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
 {
     struct image image = *stored;
     cJSON *line = begin_line(input, frame);
-    bool ok = turn_upright(batch, frame, &image, line) &&
+
+    batch->is_video_underway &= frame != PHOTO;
+    batch->task->starts_video = !batch->is_video_underway;
+    batch->task->seconds = (double)frame / batch->rate;
+    batch->drawing.rate = batch->rate;
+    if (batch->options->live && frame != PHOTO) {
+        json_add_number(line, "dropped", (double)batch->dropped, 0);
+    }
+
+    bool ok = turn_upright(batch, &image, line) &&
               batch->task->examine(&batch->engine, batch->task, &image, line);
 
+    batch->is_video_underway = true;
     if (ok && image.warning[0]) {
         report_warning(input, frame, image.warning, line);
     }
@@ -172,27 +190,49 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
 }
 
 /* A frame that cannot be examined ends the video, since the next would fail in the same way. */
-static bool take_frame(struct batch *batch, const struct input *input, int64_t index,
-                       struct video *video)
+static bool take_frame(struct batch *batch, const struct input *input, int64_t *index,
+                       struct video *video, struct live *live)
 {
     const struct options *options = batch->options;
-    apunn_frame *frame = &video->image.frame;
-    enum video_result result = video_read(video);
+    struct image *image = &video->image;
+    enum video_result result = live ? live_read(live, &image, &batch->dropped) : video_read(video);
 
-    if (result == VIDEO_END && index == 0) {
+    *index += batch->dropped;
+    if (result == VIDEO_END && *index == 0) {
         failure_set("the video has no frames");
         result = VIDEO_FAILED;
     }
     if (result == VIDEO_FAILED || result == VIDEO_BAD_FRAME) {
-        report_failure(batch, input, index);
+        report_failure(batch, input, *index);
     }
     if (result != VIDEO_FRAME) {
         return result == VIDEO_BAD_FRAME;
     }
 
-    frame->range = options->range < 0 ? frame->range : (apunn_range)options->range;
-    frame->matrix = (apunn_matrix)options->matrix;
-    return take_picture(batch, input, index, &video->image);
+    image->frame.range = options->range < 0 ? image->frame.range : (apunn_range)options->range;
+    image->frame.matrix = (apunn_matrix)options->matrix;
+    return take_picture(batch, input, *index, image);
+}
+
+static void take_frames(struct batch *batch, const struct input *input, struct video *video,
+                        struct live *live)
+{
+    int64_t index = 0;
+    int64_t dropped = 0;
+
+    batch->rate = video->rate > 0 ? video->rate : batch->options->fps;
+    batch->is_video_underway = false;
+    for (; console_listening() && take_frame(batch, input, &index, video, live); index++) {
+        dropped += batch->dropped;
+        update_progress(batch, true);
+    }
+
+    if (dropped) {
+        say("dropped %" PRId64 " of %" PRId64 " frames", dropped, index);
+    }
+    batch->rate = batch->options->fps;
+    batch->is_video_underway = false;
+    batch->dropped = 0;
 }
 
 static bool open_video(const struct batch *batch, struct opened_input *opened, struct video *video)
@@ -214,18 +254,18 @@ static bool open_video(const struct batch *batch, struct opened_input *opened, s
 static void take_video(struct batch *batch, const struct input *input, struct opened_input *opened)
 {
     struct video video;
+    struct live *live = NULL;
 
     /* Room for a frame lets the writer prepare the next one meanwhile. Files just refuse. */
     fcntl(opened->source.descriptor, F_SETPIPE_SZ, PIPE_BYTES);
 
-    if (open_video(batch, opened, &video)) {
-        for (int64_t index = 0; console_listening() && take_frame(batch, input, index, &video);
-             index++) {
-            update_progress(batch, true);
-        }
+    if (open_video(batch, opened, &video) &&
+        (!batch->options->live || (live = live_start(&video)))) {
+        take_frames(batch, input, &video, live);
     } else {
         report_failure(batch, input, PHOTO);
     }
+    live_stop(live);
     image_free(&video.image);
 }
 
@@ -233,7 +273,8 @@ static void take_photo(struct batch *batch, const struct input *input, struct im
                        bool decoded)
 {
     if (decoded) {
-        take_picture(batch, input, PHOTO, image);
+        take_picture(batch, input, batch->task->photos_are_frames ? batch->photo_frames++ : PHOTO,
+                     image);
     } else if (image->foreign && input->in_folder && !input_named_as_photo(input)) {
         batch->inputs.skipped_files++;
     } else {
@@ -343,7 +384,7 @@ static enum work estimate_work(struct batch *batch)
 
 int for_each_picture(const struct options *options, struct task *task)
 {
-    struct batch batch = {.options = options, .task = task};
+    struct batch batch = {.options = options, .task = task, .rate = options->fps};
 
     inputs_list(options, &batch.inputs);
     if (options->draw && !drawing_open(&batch.drawing, options->draw, &batch.inputs)) {

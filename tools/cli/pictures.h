@@ -1,4 +1,4 @@
-/* The loop that detect, classify and embed share: every picture of every input, in order. */
+/* The loop that the commands on pictures share: every picture of every input, in order. */
 #ifndef CLI_PICTURES_H
 #define CLI_PICTURES_H
 
@@ -12,6 +12,11 @@ struct task {
     void *user;
     bool (*open)(struct engine *engine, struct task *task); /* may set `reduction` */
     struct reduction reduction;
+    bool photos_are_frames; /* of one video */
+
+    /* Set for each frame: */
+    double seconds;
+    bool starts_video;
 
     /* For --rotate auto: the degrees clockwise to add. `rotation` comes in as the answer for the
      * video's previous frame, or as 0. */

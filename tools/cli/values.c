@@ -221,3 +221,49 @@ bool parse_triple(const char *text, void *member)
     }
     return fail("one number, or three with commas");
 }
+
+bool parse_share(const char *text, void *member)
+{
+    return read_float(text, 10, member) || fail("a number from 0 to 10");
+}
+
+bool parse_seconds(const char *text, void *member)
+{
+    return read_float(text, FLT_MAX, member) || fail("a number of seconds");
+}
+
+bool parse_rate(const char *text, void *member)
+{
+    double frames, seconds = 1;
+    bool ok = scan_number(&text, 0, DBL_MAX, &frames);
+
+    if (ok && *text == '/') {
+        text++;
+        ok = scan_number(&text, 1, DBL_MAX, &seconds);
+    }
+
+    double rate = *(double *)member = frames / seconds;
+    return (ok && !*text && rate >= 0.001 && rate <= 1000) ||
+           fail("frames a second, from 0.001 to 1000, such as 25 or 30000/1001");
+}
+
+bool parse_template(const char *text, void *member)
+{
+    static const struct choice names[] = {{"auto", APUNN_ALIGNMENT_AUTO},
+                                          {"arcface", APUNN_ALIGNMENT_ARCFACE},
+                                          {"dlib", APUNN_ALIGNMENT_DLIB},
+                                          {0}};
+    struct face_template *template = member;
+    bool ok = true;
+
+    template->has_points = !find_choice(names, text, &template->alignment);
+    for (int i = 0; ok && template->has_points && i < 2 * LANDMARKS; i++) {
+        apunn_point *point = &template->points[i / 2];
+        double value;
+
+        ok = scan_number(&text, -LARGEST_COUNT, LARGEST_COUNT, &value) &&
+             *text++ == (i + 1 < 2 * LANDMARKS ? ',' : 0);
+        *(i % 2 ? &point->y : &point->x) = ok ? (float)value : 0;
+    }
+    return ok || fail("auto, arcface, dlib, or five points as X,Y,X,Y,X,Y,X,Y,X,Y");
+}

@@ -15,6 +15,10 @@ value_parser parse_count;    /* int, from 1 */
 value_parser parse_limit;    /* int, from 0 */
 value_parser parse_fraction; /* float, from 0 to 1 */
 value_parser parse_pixels;   /* float, from 0 */
+value_parser parse_share;    /* float, from 0 to 10 */
+value_parser parse_seconds;  /* float, from 0 */
+value_parser parse_rate;     /* double, from N or N/D */
+value_parser parse_template; /* struct face_template */
 value_parser parse_duration; /* double, from 0 */
 value_parser parse_bytes;    /* uint64_t, with an optional K, M or G */
 value_parser parse_size;     /* struct size, from WxH or one side */

@@ -25,7 +25,7 @@ struct y4m_header {
     int64_t width, height;
     int format;
     apunn_range range;
-    double pixel_aspect;
+    double pixel_aspect, rate;
 };
 
 enum container video_recognise(struct source *source, bool named_as_photo)
@@ -101,7 +101,7 @@ static bool take_line(struct source *source, const char *word, const char *what,
     return fail_short(source, what);
 }
 
-/* "0:0" says that the shape is unknown. */
+/* "0:0" says that it is unknown. */
 static double read_ratio(const char *text)
 {
     char *end;
@@ -121,6 +121,9 @@ static bool take_parameter(const char *parameter, struct y4m_header *header)
         *(parameter[0] == 'W' ? &header->width : &header->height) =
             strtoll(parameter + 1, &end, 10);
         return !*end || fail("the Y4M header's %.16s is not a size", parameter);
+    case 'F':
+        header->rate = read_ratio(parameter + 1);
+        return true;
     case 'A':
         header->pixel_aspect = read_ratio(parameter + 1);
         return true;
@@ -160,6 +163,7 @@ bool video_open_y4m(struct source *source, struct video *video)
         image_check_size(header.width, header.height) && video_open_raw(source, layout, video);
 
     video->container = CONTAINER_Y4M;
+    video->rate = header.rate;
     return ok;
 }
 

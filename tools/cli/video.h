@@ -22,6 +22,7 @@ struct raw_layout {
 struct video {
     struct source *source;
     enum container container;
+    double rate; /* frames a second; 0 if it does not say */
     struct image image;
     struct raw_layout layout;
     struct decoding decoding;

@@ -10,7 +10,7 @@ from support import photo_forms
 from support.command import complaint, lines, write_model
 from tools.dev.binding import ROOT
 
-COMMANDS = ["detect", "classify", "embed", "run", "bench", "explain", "probe"]
+COMMANDS = ["detect", "track", "classify", "embed", "run", "bench", "explain", "probe"]
 
 
 def test_version_is_the_headers(apunn):
