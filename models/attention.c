@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-enum { MOST_PATCHES = 32, BANDS = 6, AFAR_CELLS = 9, MOST_GLANCES = 3 };
+enum { MOST_CLUSTERS = 32, BANDS = 6, AFAR_CELLS = 9, MOST_GLANCES = 3 };
 
 /* In seconds. A newcomer arrives within 0.3 s, one frame after a search has found the face. */
 static const double longest_wait = 0.27;
@@ -21,8 +21,8 @@ static const float more_promising = 0.05F;
 static const float most_planned = 0.75F;
 static const float most_spent = 1;
 
-/* For each patch, beyond which it is searched for hints and not in full detail. */
-static const float patch_allowance = 0.16F;
+/* For each cluster, beyond which it is searched for hints and not in full detail. */
+static const float cluster_allowance = 0.16F;
 
 /* Less than this a frame is not worth spreading, since each part has its margins. */
 static const float least_slice = 0.15F;
@@ -34,7 +34,7 @@ typedef struct agenda {
     apn_tracks *tracks;
     const apn_moment *moment;
 
-    apn_look searches[MOST_PATCHES + 1];
+    apn_look searches[MOST_CLUSTERS + 1];
     size_t search_count;
     float cost; /* of all that must be done */
 } agenda;
@@ -188,18 +188,18 @@ static void ask_for_afar(const agenda *plan, apn_cells cells)
     }
 }
 
-/* A share of a patch's rows, from the first that has waited longest, and all that are due. */
-static apn_cells cut_band(const agenda *plan, apn_patch patch, float share)
+/* A share of a cluster's rows, from the first that has waited longest, and all that are due. */
+static apn_cells cut_band(const agenda *plan, apn_cluster cluster, float share)
 {
     const apn_moment *moment = plan->moment;
-    double due = fmax(moment->now + 2 * moment->step - longest_wait, patch.waiting);
-    apn_cells band = apn_change_trim(&plan->attention->change, patch.cells, due);
-    int rows = (int)ceilf(share * (float)(patch.cells.bottom - patch.cells.top));
+    double due = fmax(moment->now + 2 * moment->step - longest_wait, cluster.waiting);
+    apn_cells band = apn_change_trim(&plan->attention->change, cluster.cells, due);
+    int rows = (int)ceilf(share * (float)(cluster.cells.bottom - cluster.cells.top));
 
-    if (frames_left(moment, patch.waiting) == 0) {
+    if (frames_left(moment, cluster.waiting) == 0) {
         rows = APN_MAX(rows, band.bottom - band.top);
     }
-    band.bottom = APN_MIN(band.top + rows, patch.cells.bottom);
+    band.bottom = APN_MIN(band.top + rows, cluster.cells.bottom);
     return band;
 }
 
@@ -208,31 +208,31 @@ static apn_cells cut_band(const agenda *plan, apn_patch patch, float share)
 static void plan_searching(agenda *plan)
 {
     apn_change *change = &plan->attention->change;
-    apn_patch patches[MOST_PATCHES];
-    float costs[MOST_PATCHES];
-    size_t count = apn_change_patches(change, patches, MOST_PATCHES);
+    apn_cluster clusters[MOST_CLUSTERS];
+    float costs[MOST_CLUSTERS];
+    size_t count = apn_change_clusters(change, clusters, MOST_CLUSTERS);
     float slice = 0;
 
     for (size_t i = 0; i < count; i++) {
-        apn_look look = look_over(plan, patches[i].cells, patch_allowance);
+        apn_look look = look_over(plan, clusters[i].cells, cluster_allowance);
         costs[i] = apn_look_cost(plan->looks, &look);
 
-        apn_cells cells = patches[i].cells;
-        apn_cells oldest = apn_change_trim(change, cells, patches[i].waiting + plan->moment->step);
+        apn_cells cells = clusters[i].cells;
+        apn_cells oldest = apn_change_trim(change, cells, clusters[i].waiting + plan->moment->step);
         float share = (float)(oldest.bottom - oldest.top) / (float)(cells.bottom - cells.top);
-        slice += share * costs[i] / (frames_left(plan->moment, patches[i].waiting) + 1);
-        ask_for_afar(plan, patches[i].cells);
+        slice += share * costs[i] / (frames_left(plan->moment, clusters[i].waiting) + 1);
+        ask_for_afar(plan, clusters[i].cells);
     }
 
     for (size_t i = 0; i < count; i++) {
-        if (slice < least_slice && frames_left(plan->moment, patches[i].waiting) > 0) {
+        if (slice < least_slice && frames_left(plan->moment, clusters[i].waiting) > 0) {
             continue;
         }
 
         float share =
             costs[i] > 2 * least_slice ? fminf(fmaxf(slice, least_slice) / costs[i], 1) : 1;
-        apn_cells cells = share < 1 ? cut_band(plan, patches[i], share) : patches[i].cells;
-        slice -= plan_search(plan, look_over(plan, cells, share * patch_allowance));
+        apn_cells cells = share < 1 ? cut_band(plan, clusters[i], share) : clusters[i].cells;
+        slice -= plan_search(plan, look_over(plan, cells, share * cluster_allowance));
         apn_change_settle(change, cells);
     }
 

@@ -12,8 +12,8 @@ enum { CELL_SIDE = 2 * APN_BLOCK_SIDE };
 /* The exposure and the noise are judged from about this many blocks. */
 enum { JUDGED_BLOCKS = 256 };
 
-/* Cells this far apart are in one patch, since their searches would overlap. */
-enum { PATCH_REACH = 2 };
+/* Cells this far apart are in one cluster, since their searches would overlap. */
+enum { CLUSTER_REACH = 2 };
 
 /* In levels of 255. A change is five deviations of the noise, but more than a video codec makes. A
  * moving camera looks like endless noise, so there is a limit to that. */
@@ -300,13 +300,13 @@ void apn_change_settle(apn_change *change, apn_cells cells)
     }
 }
 
-static void join(apn_patch *patch, apn_patch other)
+static void join(apn_cluster *cluster, apn_cluster other)
 {
-    patch->cells = (apn_cells){APN_MIN(patch->cells.left, other.cells.left),
-                               APN_MIN(patch->cells.top, other.cells.top),
-                               APN_MAX(patch->cells.right, other.cells.right),
-                               APN_MAX(patch->cells.bottom, other.cells.bottom)};
-    patch->waiting = APN_MIN(patch->waiting, other.waiting);
+    cluster->cells = (apn_cells){APN_MIN(cluster->cells.left, other.cells.left),
+                                 APN_MIN(cluster->cells.top, other.cells.top),
+                                 APN_MAX(cluster->cells.right, other.cells.right),
+                                 APN_MAX(cluster->cells.bottom, other.cells.bottom)};
+    cluster->waiting = APN_MIN(cluster->waiting, other.waiting);
 }
 
 static bool is_new(const apn_change *change, int cell)
@@ -314,9 +314,9 @@ static bool is_new(const apn_change *change, int cell)
     return change->cells[cell].waiting < INFINITY && !change->is_queued[cell];
 }
 
-static apn_patch flood(apn_change *change, int first)
+static apn_cluster flood(apn_change *change, int first)
 {
-    apn_patch patch = {{change->columns, change->rows, 0, 0}, INFINITY};
+    apn_cluster cluster = {{change->columns, change->rows, 0, 0}, INFINITY};
     int queued = 0;
     change->queue[queued++] = first;
     change->is_queued[first] = true;
@@ -325,12 +325,12 @@ static apn_patch flood(apn_change *change, int first)
         int cell = change->queue[--queued];
         int x = cell % change->columns;
         int y = cell / change->columns;
-        join(&patch, (apn_patch){{x, y, x + 1, y + 1}, change->cells[cell].waiting});
+        join(&cluster, (apn_cluster){{x, y, x + 1, y + 1}, change->cells[cell].waiting});
 
-        int right = APN_MIN(x + PATCH_REACH + 1, change->columns);
-        int bottom = APN_MIN(y + PATCH_REACH + 1, change->rows);
-        for (int row = APN_MAX(y - PATCH_REACH, 0); row < bottom; row++) {
-            for (int column = APN_MAX(x - PATCH_REACH, 0); column < right; column++) {
+        int right = APN_MIN(x + CLUSTER_REACH + 1, change->columns);
+        int bottom = APN_MIN(y + CLUSTER_REACH + 1, change->rows);
+        for (int row = APN_MAX(y - CLUSTER_REACH, 0); row < bottom; row++) {
+            for (int column = APN_MAX(x - CLUSTER_REACH, 0); column < right; column++) {
                 int neighbour = row * change->columns + column;
 
                 if (is_new(change, neighbour)) {
@@ -340,35 +340,35 @@ static apn_patch flood(apn_change *change, int first)
             }
         }
     }
-    return patch;
+    return cluster;
 }
 
 static bool are_near(apn_cells a, apn_cells b)
 {
-    return a.left < b.right + PATCH_REACH && b.left < a.right + PATCH_REACH &&
-           a.top < b.bottom + PATCH_REACH && b.top < a.bottom + PATCH_REACH;
+    return a.left < b.right + CLUSTER_REACH && b.left < a.right + CLUSTER_REACH &&
+           a.top < b.bottom + CLUSTER_REACH && b.top < a.bottom + CLUSTER_REACH;
 }
 
-/* Keeps the patches in order, and apart from each other. */
-static size_t insert(apn_patch *patches, size_t count, size_t most, apn_patch patch)
+/* Keeps the clusters in order, and apart from each other. */
+static size_t insert(apn_cluster *clusters, size_t count, size_t most, apn_cluster cluster)
 {
     for (size_t i = count; i-- > 0;) {
-        if (count == most || are_near(patches[i].cells, patch.cells)) {
-            join(&patch, patches[i]);
-            memmove(patches + i, patches + i + 1, (--count - i) * sizeof *patches);
+        if (count == most || are_near(clusters[i].cells, cluster.cells)) {
+            join(&cluster, clusters[i]);
+            memmove(clusters + i, clusters + i + 1, (--count - i) * sizeof *clusters);
             i = count;
         }
     }
 
     size_t place = count;
-    for (; place > 0 && patches[place - 1].waiting > patch.waiting; place--) {
-        patches[place] = patches[place - 1];
+    for (; place > 0 && clusters[place - 1].waiting > cluster.waiting; place--) {
+        clusters[place] = clusters[place - 1];
     }
-    patches[place] = patch;
+    clusters[place] = cluster;
     return count + 1;
 }
 
-size_t apn_change_patches(apn_change *change, apn_patch *patches, size_t most)
+size_t apn_change_clusters(apn_change *change, apn_cluster *clusters, size_t most)
 {
     assert(most > 0);
     int cells = change->columns * change->rows;
@@ -377,7 +377,7 @@ size_t apn_change_patches(apn_change *change, apn_patch *patches, size_t most)
 
     for (int cell = 0; cell < cells; cell++) {
         if (is_new(change, cell)) {
-            count = insert(patches, count, most, flood(change, cell));
+            count = insert(clusters, count, most, flood(change, cell));
         }
     }
     return count;

@@ -35,10 +35,10 @@ typedef struct apn_change {
 } apn_change;
 
 /* Touching cells that wait. */
-typedef struct apn_patch {
+typedef struct apn_cluster {
     apn_cells cells;
     double waiting; /* since when, the longest of them */
-} apn_patch;
+} apn_cluster;
 
 /* Takes a picture as the first, with nothing changed. */
 apunn_status apn_change_start(apn_change *change, const apn_picture *picture);
@@ -61,7 +61,7 @@ apn_cells apn_change_trim(const apn_change *change, apn_cells cells, double sinc
 /* Ends the wait of some cells. */
 void apn_change_settle(apn_change *change, apn_cells cells);
 
-/* Gathers all waiting cells in at most `most` patches, longest waiting first. Returns how many. */
-size_t apn_change_patches(apn_change *change, apn_patch *patches, size_t most);
+/* Gathers all waiting cells in at most `most` clusters, longest waiting first. Returns how many. */
+size_t apn_change_clusters(apn_change *change, apn_cluster *clusters, size_t most);
 
 #endif

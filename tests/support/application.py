@@ -18,7 +18,7 @@ def find_faces(command, model, pixels, threshold, **options):
 
 
 def as_rows(faces):
-    return np.array([[*box, score, *np.ravel(landmarks)] for box, score, landmarks in faces])
+    return np.array([[*box, score, *np.ravel(landmarks)] for box, score, landmarks, *_ in faces])
 
 
 def check_seeded_faces(command, path, name=None, **options):

@@ -106,7 +106,8 @@ def test_draw_marks_the_face_and_plain_text_gives_it(apunn, corpus, tmp_path):
 
     changed = np.any(np.asarray(Image.open(out)) != Image.open(photo).convert("RGB"), axis=2)
     outline = Image.fromarray(changed).getbbox()
-    np.testing.assert_allclose(outline, [x, y, x + width, y + height], atol=2)
+    label_height = 22
+    np.testing.assert_allclose(outline, [x, y - label_height, x + width, y + height], atol=2)
     assert apunn(*words).stdout.startswith(f"{photo}: 1 face\n  {width:.0f}x{height:.0f} at")
 
 

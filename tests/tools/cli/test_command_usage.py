@@ -88,7 +88,7 @@ def test_a_bad_model_gets_one_line_with_its_name(apunn, network_file, tmp_path, 
         model.write_bytes(network_file("pnet").read_bytes()[: 0 if fault == "empty" else 9000])
 
     rest = {"run": ["--input", "x.npy", "--output-dir", "out"]}.get(command, [])
-    rest = [photo] if command in ("detect", "classify", "embed") else rest
+    rest = [photo] if command in ("detect", "track", "classify", "embed") else rest
     result = apunn(command, "--backend", "cpu", "-m", model, *rest, status=1, cwd=tmp_path)
 
     cause = {"missing": "No such file", "empty": "empty", "operator": "Teleport"}.get(fault, "")
