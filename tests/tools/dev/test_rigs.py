@@ -120,3 +120,15 @@ def test_oclgrind_counts_the_bytes_and_instructions_of_a_product():
 
     multiply_adds = np.prod(shape) * channels / 64 / kalindi.SIMDS
     assert multiply_adds < kalindi.instructions(sampled) < 1.5 * multiply_adds
+
+
+def test_sampling_spans_tensors_whose_ends_take_different_code():
+    """The last window of this pooling overhangs its input, and the first does not."""
+    require_rig(RIGS["oclgrind"])
+    shape = (1, 16, 63, 63)
+    net = Net()
+    model = net.model(net.pool("Max", net.tensor(*shape), 2, 2, ceil_mode=1))
+    (launch,) = counts.launches(counts.Job(model, shape), sampled=True)
+
+    assert launch.read == pytest.approx(4 * np.prod(shape), rel=0.01)
+    assert launch.written == 4 * 16 * 32 * 32

@@ -1,8 +1,10 @@
 """What the compilers of real GPUs make of the programs that the engine chooses for them."""
 
-from collections.abc import Mapping
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
 
-from ..rigs.compilers import COMPILERS, Usage
+from ..rigs.compilers import COMPILERS, Compiler, Usage
 from ..rigs.programs import Program
 from . import tables
 
@@ -33,14 +35,31 @@ def usage_table(usages: Mapping[Program, Usage]) -> None:
     )
 
 
+def misses(compiler: Compiler, usages: Mapping[Program, Usage]) -> Iterator[str]:
+    """On V3D a program must launch, and may spill."""
+    for program, usage in usages.items():
+        if program.group > (usage.largest_group or program.group):
+            yield f"{compiler.title} cannot launch {program}"
+        if compiler.style != "v3d" and (usage.spills or usage.private_bytes):
+            yield f"{program} spills on {compiler.title}"
+
+
 def main() -> None:
-    for compiler in COMPILERS.values():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compilers", nargs="+", choices=COMPILERS, default=list(COMPILERS))
+    missed: list[str] = []
+
+    for compiler in (COMPILERS[name] for name in parser.parse_args().compilers):
         reason = compiler.lacking()
         tables.heading(
             f"Programs for {compiler.title}", f"Not compiled: this {reason}." if reason else ""
         )
         if not reason:
-            usage_table(compiler.chosen())
+            usages = compiler.chosen()
+            usage_table(usages)
+            missed += misses(compiler, usages)
+
+    sys.exit("\n".join(missed) or None)
 
 
 if __name__ == "__main__":

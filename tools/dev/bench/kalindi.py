@@ -7,18 +7,21 @@ import argparse
 import json
 import math
 import re
+from types import SimpleNamespace
 from typing import NamedTuple
 
-from ..binding import ROOT
+from ..binding import ROOT, Context, Model, Runner
 from ..networks import NETWORKS
 from ..rigs import RIGS, counts
 from . import tables
 
 PROFILE = ROOT / "models/machines/a4-5000.json"
 
-# Two compute units of four SIMDs, each of which takes four cycles over a wave's instruction.
+# Two compute units of four SIMDs at 496 MHz, each of which takes four cycles over a wave's
+# instruction. The share of the time for which one is busy is an assumption.
 SIMDS = 8
-INSTRUCTION_US = 4 / 496
+BUSY_SHARE = 0.7
+INSTRUCTION_US = 4 / 496 / BUSY_SHARE
 
 # GCN's vector instructions for each element of one of LLVM's, or of a built-in function. Those at
 # a quarter of the rate count four times. Whatever is not here takes one.
@@ -39,7 +42,7 @@ class Estimate(NamedTuple):
     megabytes: float
     instructions_ms: float  # what the instructions alone would take
     bytes_ms: float
-    launches_ms: float
+    overhead_ms: float
     total_ms: float
     bound_by_bytes_ms: float  # in the launches whose bytes take longer than their instructions
 
@@ -72,10 +75,34 @@ def instructions(launch: counts.Launch) -> int:
     return math.ceil(launch.groups * launch.waves / SIMDS) * of_group // launch.waves
 
 
-def estimate(name: str) -> Estimate:
-    figures = json.loads(PROFILE.read_text())["figures"]
+def profile_figures() -> dict[str, float]:
+    return dict(json.loads(PROFILE.read_text())["figures"])
+
+
+def predicted_ms(name: str) -> float:
+    """The GPU's time by the profile, as the planner sees it, without launching and waiting."""
     network = NETWORKS[name]
-    launches = counts.launches(counts.Job(network.build(), network.shape), sampled=True)
+    with (
+        Context(backend="cpu") as context,
+        Model(network.build()) as model,
+        Runner(context, model) as runner,
+    ):
+
+        def plan() -> list[SimpleNamespace]:
+            runner.input_memory(0, network.shape)
+            runner.simulate(profile_figures())
+            return runner.layers()
+
+        for layer in plan():
+            runner.pin(layer.name, "gpu")
+        return float(sum(x.predicted_us for x in plan() if x.backend == "gpu")) / 1000
+
+
+def estimate(name: str) -> Estimate:
+    figures = profile_figures()
+    network = NETWORKS[name]
+    job = counts.Job(network.build(), network.shape, figures=figures)
+    launches = counts.launches(job, sampled=True)
 
     megabytes = [(launch.read + launch.written) / 1e6 for launch in launches]
     moving = [each / figures["gpu.bandwidth_gbs"] for each in megabytes]
@@ -86,7 +113,7 @@ def estimate(name: str) -> Estimate:
         megabytes=sum(megabytes),
         instructions_ms=sum(issuing),
         bytes_ms=sum(moving),
-        launches_ms=overhead,
+        overhead_ms=overhead,
         total_ms=sum(map(max, issuing, moving)) + overhead,
         bound_by_bytes_ms=sum(m for i, m in zip(issuing, moving, strict=True) if m > i),
     )
@@ -107,10 +134,17 @@ def main() -> None:
 
     rows = []
     for name in names:
-        *parts, total, bound = estimate(name)
-        rows.append([NETWORKS[name].title, *parts, f"{bound / total:.0%}", total])
-    columns = ["Launches", "MB", "Instructions", "Bytes", "Overhead", "Bound by bytes", "Estimate"]
-    tables.table(["Network", *columns], rows)
+        found = estimate(name)
+        rows.append(
+            [
+                *(NETWORKS[name].title, found.launches, found.megabytes),
+                *(found.instructions_ms, found.bytes_ms, found.overhead_ms, found.total_ms),
+                f"{found.bound_by_bytes_ms / found.total_ms:.0%}",
+                predicted_ms(name) + found.overhead_ms,
+            ]
+        )
+    parts = ["Launches", "MB", "Instructions", "Bytes", "Overhead", "Estimate", "Bound by bytes"]
+    tables.table(["Network", *parts, "Profile"], rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 /* An Oclgrind plugin that appends what each launch does to the file that RIG_COUNTS names:
  *
  *   launch GROUPS WAVES LOADED STORED     waves to a work-group; bytes of global memory
- *   reads LOW HIGH, writes LOW HIGH       the addresses that one instruction reached in one buffer
+ *   reads BUFFER LOW HIGH                 the addresses that one instruction reached in a buffer
+ *   writes BUFFER LOW HIGH
  *   runs TIMES WIDTH VARIES TEXT          an instruction, over the first work-group's waves
  *
  * A wave runs an instruction as often as its busiest work-item does. An instruction varies if two
@@ -152,7 +153,8 @@ class Counter : public Plugin
     static void print(std::ostream &file, const char *kind, const Traffic &traffic)
     {
         for (const auto &[place, range] : traffic.reach) {
-            file << kind << ' ' << range.first << ' ' << range.second << '\n';
+            file << kind << ' ' << place.second << ' ' << range.first << ' ' << range.second
+                 << '\n';
         }
     }
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,11 +19,21 @@ STEADY_AFTER_RUNS = 20
 
 
 class Job(NamedTuple):
-    """A model on the GPU alone. It is given a tensor of this shape, or a camera's frame."""
+    """A model on the GPU alone. It is given a tensor of this shape, or a camera's frame, and
+    is planned by these figures of a machine, or else by the engine's guesses."""
 
     model: bytes
     shape: tuple[int, ...]
     as_frame: bool = False
+    figures: dict[str, float] | None = None
+
+
+class Reach(NamedTuple):
+    """A range of addresses, which are unique across buffers."""
+
+    buffer: int
+    low: int
+    high: int
 
 
 class Executed(NamedTuple):
@@ -53,6 +64,8 @@ def frames(job: Job, **options: Any) -> Iterator[Callable[[], None]]:
         Model(job.model) as model,
         Runner(context, model) as runner,
     ):
+        if job.figures:
+            context.assume(job.figures)
 
         def run() -> None:
             if job.as_frame:
@@ -83,28 +96,41 @@ def submissions(job: Job, count: int = 10, **options: Any) -> list[int]:
         return worker.call(submissions_here, job, count, cache_dir=cache, **options)
 
 
-def covered(ranges: Iterable[list[str]]) -> int:
-    total = end = 0
-    for low, high in sorted((int(low), int(high)) for low, high in ranges):
-        total += max(0, high - max(low, end))
-        end = max(end, high)
-    return total
+def hull(reaches: Iterable[Reach]) -> Reach:
+    buffers, lows, highs = zip(*reaches, strict=True)
+    return Reach(buffers[0], min(lows), max(highs))
 
 
-def parse_launch(record: str) -> Launch:
-    heading, *rest = record.splitlines()
-    lines: dict[str, list[list[str]]] = {"reads": [], "writes": [], "runs": []}
-    for line in rest:
-        kind, *fields = line.split(maxsplit=4)
-        lines[kind].append(fields)
+def bytes_read(reads: list[Reach], outputs: list[Reach]) -> int:
+    """Tensors share buffers, and are told apart by the earlier launches that wrote them."""
+    tensors = defaultdict(list)
+    for read in reads:
+        written = (each for each in reversed(outputs) if each.low <= read.low < each.high)
+        tensors[next(written, read.buffer)].append(read)
+    return sum(each.high - each.low for each in map(hull, tensors.values()))
 
-    groups, waves, loaded, stored = map(int, heading.split())
-    instructions = [
-        Executed(int(times), int(width), varies == "1", text)
-        for times, width, varies, text in lines["runs"]
-    ]
-    read, written = covered(lines["reads"]), covered(lines["writes"])
-    return Launch(groups, waves, loaded, stored, read, written, instructions)
+
+def parse_launches(text: str) -> Iterator[Launch]:
+    outputs: list[Reach] = []
+
+    for record in text.split("\nlaunch ")[1:]:
+        heading, *rest = record.splitlines()
+        groups, waves, loaded, stored = map(int, heading.split())
+        if not stored:
+            continue  # a program that has just been built is launched once on no work
+
+        lines = defaultdict(list)
+        for kind, *fields in (line.split(maxsplit=4) for line in rest):
+            lines[kind].append(fields)
+        reads, writes = ([Reach(*map(int, x)) for x in lines[kind]] for kind in ("reads", "writes"))
+        instructions = [
+            Executed(int(times), int(width), varies == "1", text)
+            for times, width, varies, text in lines["runs"]
+        ]
+
+        read, output = bytes_read(reads, outputs), hull(writes)
+        outputs.append(output)
+        yield Launch(groups, waves, loaded, stored, read, output.high - output.low, instructions)
 
 
 def launches_here(job: Job, **options: Any) -> list[Launch]:
@@ -112,10 +138,7 @@ def launches_here(job: Job, **options: Any) -> list[Launch]:
     with frames(job, max_submission_ms=0, **options) as run:
         path.write_text("\n")
         run()
-        records = path.read_text().split("\nlaunch ")[1:]
-
-    # A program that has just been built is launched once on no work.
-    return [launch for launch in map(parse_launch, records) if launch.groups > 1 or launch.stored]
+        return list(parse_launches(path.read_text()))
 
 
 def launches(job: Job, sampled: bool = False, **options: Any) -> list[Launch]:
@@ -125,6 +148,7 @@ def launches(job: Job, sampled: bool = False, **options: Any) -> list[Launch]:
         rig = RIGS["oclgrind"].with_environment(
             OCLGRIND_PLUGINS=str(HELPERS / "counter.so"),
             OCLGRIND_QUICK=str(int(sampled)),
+            APUNN_DRY_RUN=str(int(sampled)),
             OCLGRIND_DATA_RACES="0",
             RIG_COUNTS=f"{folder}/counts",
         )

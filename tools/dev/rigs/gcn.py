@@ -7,7 +7,9 @@ from typing import NamedTuple
 # Loads and stores count as vector instructions too, although another unit executes them.
 VECTOR = ("v_", "flat_", "buffer_", "ds_")
 MULTIPLY_ADDS = ("v_mad_f32", "v_mac_f32")
-STORES = ("flat_store", "buffer_store")
+
+# A loop that has any of these is applying an activation, not summing products.
+FINISHING = ("flat_store", "buffer_store", "v_exp_")
 
 
 class Instruction(NamedTuple):
@@ -52,12 +54,12 @@ def innermost_loops(listing: str) -> Iterator[list[Instruction]]:
 
 
 def summing_loop(listing: str) -> Loop | None:
-    """The innermost loop with most multiply-adds. One that stores is applying an activation."""
+    """Of the innermost loops that sum products, the one with most multiply-adds."""
 
     def only(loop: list[Instruction], *prefixes: str) -> list[Instruction]:
         return [each for each in loop if each.mnemonic.startswith(prefixes)]
 
-    summing = (loop for loop in innermost_loops(listing) if not only(loop, *STORES))
+    summing = (loop for loop in innermost_loops(listing) if not only(loop, *FINISHING))
     loop = max(summing, key=lambda each: len(only(each, *MULTIPLY_ADDS)), default=[])
     if not (multiply_adds := only(loop, *MULTIPLY_ADDS)):
         return None

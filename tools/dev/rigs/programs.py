@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..binding import BUILD, ROOT
 
 KERNELS = ROOT / "kernels/opencl"
-USUAL_DEFINES = {"LOCAL": 64, "CONSTANT": 1}
+USUAL_DEFINES = {"LOCAL": 64}
 
 
 class Program(NamedTuple):
