@@ -89,12 +89,16 @@ static double rounded_up(double count, int step)
     return ceil(count / step) * step;
 }
 
-static apn_form form_for(const apn_recipe *recipe, const apn_geometry *geometry)
+static apn_form form_for(const apn_recipe *recipe, const apn_sequence *sequence)
 {
-    const apn_extent *output = &geometry->output;
+    const apn_extent *output = &sequence->geometries[recipe->first]->output;
     int filled = recipe->variants[APN_FORM_MAIN].pixels * recipe->lanes;
     int pixels = (int)pixels_of(output);
 
+    if (recipe->family == APN_FAMILY_FUSED) {
+        bool small = output->height * output->width <= recipe->variants[APN_FORM_THIN].local;
+        return small ? APN_FORM_THIN : APN_FORM_MAIN;
+    }
     if (recipe->variants[APN_FORM_CONNECTED].local && pixels == output->images &&
         pixels <= APN_MAX(filled / 8, 2)) {
         return APN_FORM_CONNECTED;
@@ -189,8 +193,8 @@ static double work_of(const apn_recipe *recipe, apn_form form, const apn_sequenc
         return depthwise_pointwise_work(recipe, output);
     }
     if (variant->source == APN_SOURCE_POINTWISE_DEPTHWISE) {
-        return apn_recipe_blocks(recipe, sequence, output->height).operations * output->images *
-               rounded_up(output->channels, variant->channels);
+        return apn_recipe_blocks(recipe, form, sequence, output->height).operations *
+               output->images * rounded_up(output->channels, variant->channels);
     }
 
     /* Adding to a resized value is one operation more. */
@@ -215,7 +219,7 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
         return false;
     }
 
-    apn_form form = form_for(recipe, sequence->geometries[recipe->last]);
+    apn_form form = form_for(recipe, sequence);
     const apn_variant *variant = &recipe->variants[form];
     *choice = (apn_choice){
         .kernel = recipe->name,
@@ -234,7 +238,7 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
     if (form == APN_FORM_CONNECTED) {
         choice->kernel = apn_variant_signature(variant)->name;
         choice->family = APN_FAMILY_CONNECTED;
-    } else if (form == APN_FORM_THIN) {
+    } else if (form == APN_FORM_THIN && recipe->family != APN_FAMILY_FUSED) {
         choice->kernel =
             recipe->family == APN_FAMILY_POINTWISE ? "pointwise thin" : "convolve thin";
     }

@@ -47,6 +47,10 @@ static bool join(const apn_style *style, const apn_layer *const *layers, apn_sou
         .channels = width,
         .constant = constants <= style->constant_bytes / sizeof(float),
     };
+    if (pointwise_first && style->patch > style->local) {
+        recipe->variants[APN_FORM_THIN] = recipe->variants[APN_FORM_MAIN];
+        recipe->variants[APN_FORM_THIN].local = style->local;
+    }
     recipe->name = pointwise_first ? "pointwise+depthwise" : "depthwise+pointwise";
     recipe->family = APN_FAMILY_FUSED;
     recipe->tuned = APN_TUNED_POINTWISE;
@@ -69,7 +73,7 @@ static bool add_pooling(const apn_style *style, const apn_layer *layer, apn_reci
         return false;
     }
 
-    recipe->variants[APN_FORM_MAIN].pooled = 1;
+    recipe->variants[APN_FORM_MAIN].pooled = recipe->variants[APN_FORM_THIN].pooled = 1;
     recipe->name = "pointwise+depthwise+pool";
     recipe->arguments.pooling = pooling.arguments.window;
     recipe->arguments.mode = pooling.arguments.mode;
@@ -240,10 +244,11 @@ static double block_operations(const apn_recipe *recipe, const axis_cut *down,
     return operations * down->count * across->count;
 }
 
-apn_blocks apn_recipe_blocks(const apn_recipe *recipe, const apn_sequence *sequence, int rows)
+apn_blocks apn_recipe_blocks(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence,
+                             int rows)
 {
     static const int patch_widths[] = {8, 12, 16, 21, 32};
-    const apn_variant *variant = &recipe->variants[APN_FORM_MAIN];
+    const apn_variant *variant = &recipe->variants[form];
     assert(variant->source == APN_SOURCE_POINTWISE_DEPTHWISE && rows > 0);
 
     const stages vertical = stages_along(recipe, sequence, APN_Y);

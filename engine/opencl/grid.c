@@ -165,7 +165,7 @@ void apn_recipe_launch(const apn_recipe *recipe, apn_form form, const apn_sequen
         tiles *= arguments->parts.divisor;
         break;
     case APN_SOURCE_POINTWISE_DEPTHWISE: {
-        apn_blocks blocks = apn_recipe_blocks(recipe, sequence, rows);
+        apn_blocks blocks = apn_recipe_blocks(recipe, form, sequence, rows);
         arguments->block = blocks.size;
         rows = blocks.count.y;
         columns = blocks.count.x;

@@ -16,7 +16,8 @@ SAME(APN_CL_MAX, APN_BINARY_MAX);
 SAME(APN_CL_REFLECT, APN_PAD_REFLECT);
 
 /* For layers whose channels would leave most of a wide tile empty. */
-static const apn_gpu_tile slim_convolve = {"convolve 3x4", 3, 4};
+static const apn_gpu_tile slim_convolves[] = {
+    {"convolve 1x4", 1, 4}, {"convolve 2x4", 2, 4}, {"convolve 3x4", 3, 4}};
 static const apn_gpu_tile slim_depthwise = {"depthwise 2x4", 2, 4};
 
 apn_divider apn_divider_for(int divisor)
@@ -131,6 +132,12 @@ static apn_family family_of(const apn_layer *layer)
                                                                          : APN_FAMILY_GENERAL;
 }
 
+/* On a GPU it needs about as many registers as the chosen tile of 8, 16 or 32 sums. */
+static const apn_gpu_tile *slim_tile_beside(const apn_style *style, const apn_gpu_tile *chosen)
+{
+    return &slim_convolves[style->serial ? 2 : chosen->pixels * chosen->channels / 16];
+}
+
 static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
     recipe->family = family_of(layer);
@@ -141,9 +148,8 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
 
     /* A slim tile loads more for each multiply-add, and leaves most of a SIMD register idle. */
     double penalty = style->serial ? chosen->channels / 4.0 : 1.5;
-    bool slim =
-        work_for(layer, slim_convolve.channels) * penalty < work_for(layer, chosen->channels);
-    const apn_gpu_tile *tile = slim ? &slim_convolve : chosen;
+    bool slim = work_for(layer, 4) * penalty < work_for(layer, chosen->channels);
+    const apn_gpu_tile *tile = slim ? slim_tile_beside(style, chosen) : chosen;
 
     apn_source source = pointwise && !slim ? APN_SOURCE_POINTWISE : APN_SOURCE_CONVOLVE;
     apn_variant *variants = recipe->variants;
@@ -154,7 +160,7 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         /* Its addressing takes more registers, which leaves a GPU room for a smaller tile only. */
         variants[APN_FORM_MAIN] =
-            variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : APN_MIN(chosen->pixels, 2),
+            variant_of(style, APN_SOURCE_TRANSPOSED, style->serial ? 4 : chosen->pixels,
                        APN_MIN(tile->channels, style->serial ? 16 : 8));
         recipe->name = "transposed";
     } else if (!slim) {

@@ -9,7 +9,7 @@
 /* A recipe's programs, of which the size picks one. This is apn_choice's `variant`. */
 typedef enum apn_form {
     APN_FORM_MAIN,
-    APN_FORM_THIN,      /* one pixel to a tile, for maps too small to fill a wavefront otherwise */
+    APN_FORM_THIN,      /* for maps too small to fill the main one's work-groups */
     APN_FORM_CONNECTED, /* for a few images of one pixel */
     APN_FORM_COUNT
 } apn_form;
@@ -71,7 +71,8 @@ typedef struct apn_blocks {
     double operations;       /* of them all, for one channel */
 } apn_blocks;
 
-apn_blocks apn_recipe_blocks(const apn_recipe *recipe, const apn_sequence *sequence, int rows);
+apn_blocks apn_recipe_blocks(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence,
+                             int rows);
 
 /* ---- fit.c: what the compiler allows ---- */
 

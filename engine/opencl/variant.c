@@ -15,13 +15,14 @@ static const apn_signature signatures[] = {APN_SOURCES(SIGNATURE)};
     }
 
 /* Four waves fit a Kalindi SIMD at 64 registers each, which bounds a tile to about 32 sums. Wide
- * tiles come first, as each channel-last load of a wavefront touches 64 cache lines. */
+ * tiles come first, as each channel-last load of a wavefront touches 64 cache lines. Intel and
+ * Mali have room for 16 sums, and V3D for 8. */
 static const apn_gpu_tile lockstep_tiles[APN_TUNED_COUNT][APN_TILE_CHOICES] = {
-    {TILE("convolve", 2, 16), TILE("convolve", 3, 8), TILE("convolve", 2, 8),
+    {TILE("convolve", 2, 16), TILE("convolve", 1, 16), TILE("convolve", 2, 8),
      TILE("convolve", 1, 8)},
-    {TILE("pointwise", 2, 16), TILE("pointwise", 4, 8), TILE("pointwise", 2, 8),
+    {TILE("pointwise", 2, 16), TILE("pointwise", 1, 16), TILE("pointwise", 2, 8),
      TILE("pointwise", 1, 8)},
-    {TILE("stem", 2, 16), TILE("stem", 3, 8), TILE("stem", 2, 8), TILE("stem", 1, 8)},
+    {TILE("stem", 2, 16), TILE("stem", 1, 16), TILE("stem", 2, 8), TILE("stem", 1, 8)},
     {TILE("depthwise", 2, 4), TILE("depthwise", 1, 4)},
     {TILE("pool", 1, 4), TILE("pool", 1, 8)},
 };

@@ -94,8 +94,7 @@ apn_style apn_style_within(bool serial, size_t largest_group, uint64_t local_byt
 /* That of a GPU such as Kalindi. */
 apn_style apn_usual_style(void);
 
-/* NULL past the last choice. The first is the default, and on a GPU no later one needs more
- * registers. */
+/* NULL past the last choice. The first is the default, and on a GPU no later one has more sums. */
 const apn_gpu_tile *apn_tile_choice(const apn_style *style, apn_tuned tuned, int choice);
 
 static inline const apn_gpu_tile *apn_chosen_tile(const apn_style *style, apn_tuned tuned)

@@ -56,7 +56,7 @@ static const double usual_share[APN_FAMILY_COUNT] = {
     [APN_FAMILY_GENERAL] = 1.0, [APN_FAMILY_DENSE_3X3] = 0.9,    [APN_FAMILY_POINTWISE] = 1.0,
     [APN_FAMILY_STEM] = 0.8,    [APN_FAMILY_DEPTHWISE] = 0.6,    [APN_FAMILY_CONNECTED] = 0.6,
     [APN_FAMILY_POOL] = 0.25,   [APN_FAMILY_ELEMENTWISE] = 0.15, [APN_FAMILY_NORMALIZE] = 0.3,
-    [APN_FAMILY_FUSED] = 0.9,
+    [APN_FAMILY_FUSED] = 1.0,
 };
 
 /* Sampling works a pixel at a time, so wider vectors do not speed it up. */
@@ -105,8 +105,8 @@ void apn_figures_guess_gpu(apn_figures *figures)
         figures->gpu.gflops[APN_FLOAT32][family] = 30 * usual_share[family];
     }
 
-    /* A GPU that shares the CPU's memory does ten operations or more for each byte it moves. */
-    figures->gpu.bandwidth_gbs = 3;
+    /* A GPU that shares the CPU's memory does some 15 operations for each byte it moves. */
+    figures->gpu.bandwidth_gbs = 2;
     figures->gpu.launch_us = 5;
     figures->gpu.wait_us = 60;
 }

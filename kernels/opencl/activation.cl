@@ -3,20 +3,10 @@
 
 /* The activations after PRelu are too long to repeat for each register of a tile, so a loop takes
  * one piece at a time. A piece is small on a GPU, to leave registers for the rest of the tile. */
-#if SERIAL || CHANNELS == 4
+#if SERIAL
 typedef vector piece;
-#define PIECES 1
-#define first_piece(v) (v)
-#define shift_in(v, last) (last)
 #else
 typedef float4 piece;
-#define PIECES QUADS
-#define first_piece(v) (v).s0123
-#if CHANNELS == 16
-#define shift_in(v, last) (vector)((v).s4567, (v).hi, last)
-#else
-#define shift_in(v, last) (vector)((v).hi, last)
-#endif
 #endif
 
 /* The activations that need an exponential share one, to keep every program quick to build. */
@@ -70,6 +60,67 @@ INLINE piece activate_long(apn_cl_activation f, piece x)
     return activate_smoothly(f, x);
 }
 
+#if SERIAL
+
+/* Through memory, so that the loop's many registers do not cost the sums theirs. */
+INLINE void activate_pieces(apn_cl_activation f, vector *values)
+{
+    if (f.kind <= APN_CL_PRELU) {
+        return;
+    }
+
+    vector stored[PIXELS];
+
+#pragma unroll
+    for (int p = 0; p < PIXELS; p++) {
+        stored[p] = values[p];
+    }
+
+#pragma unroll 1
+    for (int p = 0; p < PIXELS; p++) {
+        stored[p] = activate_long(f, stored[p]);
+    }
+
+#pragma unroll
+    for (int p = 0; p < PIXELS; p++) {
+        values[p] = stored[p];
+    }
+}
+
+#else
+
+/* The vector without its first quad, and with another after its last. */
+INLINE vector shift_in(vector value, float4 last)
+{
+    float4 quads[QUADS];
+
+#pragma unroll
+    for (int q = 0; q < QUADS; q++) {
+        quads[q] = q + 1 < QUADS ? quad_of(value, q + 1) : last;
+    }
+    return join_quads(quads);
+}
+
+/* The quads are rotated rather than indexed, so that they can stay in registers. The number of
+ * turns is no constant, since Mesa 26 would unroll the loop whatever the pragma says. */
+INLINE void activate_pieces(apn_cl_activation f, vector *values)
+{
+    int turns = f.kind > APN_CL_PRELU ? PIXELS * QUADS : 0;
+
+#pragma unroll 1
+    for (int turn = 0; turn < turns; turn++) {
+        float4 done = activate_long(f, values[0].s0123);
+
+#pragma unroll
+        for (int p = 0; p + 1 < PIXELS; p++) {
+            values[p] = shift_in(values[p], values[p + 1].s0123);
+        }
+        values[PIXELS - 1] = shift_in(values[PIXELS - 1], done);
+    }
+}
+
+#endif
+
 /* Applies any activation but PRelu to PIXELS vectors. */
 INLINE void activate_without_slopes(apn_cl_activation f, vector *values)
 {
@@ -81,20 +132,7 @@ INLINE void activate_without_slopes(apn_cl_activation f, vector *values)
         }
     }
 
-    /* The pieces are rotated rather than indexed, so that they can stay in registers. The number
-     * of turns is no constant, since Mesa 26 would unroll the loop whatever the pragma says. */
-    int turns = f.kind > APN_CL_PRELU ? PIXELS * PIECES : 0;
-
-#pragma unroll 1
-    for (int turn = 0; turn < turns; turn++) {
-        piece done = activate_long(f, first_piece(values[0]));
-
-#pragma unroll
-        for (int p = 0; p + 1 < PIXELS; p++) {
-            values[p] = shift_in(values[p], first_piece(values[p + 1]));
-        }
-        values[PIXELS - 1] = shift_in(values[PIXELS - 1], done);
-    }
+    activate_pieces(f, values);
 }
 
 INLINE vector apply_slopes(vector x, vector slopes)

@@ -20,6 +20,12 @@
 #define INLINE static inline
 #endif
 
+/* PoCL's mad is two instructions even where the CPU has one for it. */
+#if SERIAL
+#undef mad
+#define mad(x, y, z) ((x) * (y) + (z))
+#endif
+
 /* Mesa loads into scalar registers only from constant memory. */
 #if CONSTANT
 #define WEIGHTS constant
@@ -121,8 +127,11 @@ INLINE int element_of(apn_cl_tensor tensor)
         statement;                                                                                 \
     }
 
+/* In place of padding, kernels read a pixel of zeros from among their constants, which is quicker
+ * than choosing after each load. But a zero byte need not stand for zero, so these loads are also
+ * told whether the pixel is that one. */
 INLINE float load_one_as(int element, apn_cl_tensor tensor, global const float *pixel,
-                         size_t channel)
+                         size_t channel, bool padding)
 {
     if (element == APN_CL_FLOAT32) {
         return pixel[channel];
@@ -130,12 +139,14 @@ INLINE float load_one_as(int element, apn_cl_tensor tensor, global const float *
     if (element == APN_CL_FLOAT16) {
         return vload_half(channel, (global const half *)pixel);
     }
-    return (((global const uchar *)pixel)[channel] - tensor.zero_point) * tensor.scale;
+
+    float level = ((global const uchar *)pixel)[channel];
+    return padding ? 0.0f : (level - tensor.zero_point) * tensor.scale;
 }
 
 /* Four channels, from a multiple of four. */
 INLINE float4 load_quad_as(int element, apn_cl_tensor tensor, global const float *pixel,
-                           size_t channel)
+                           size_t channel, bool padding)
 {
     if (element == APN_CL_FLOAT32) {
         return *(global const float4 *)(pixel + channel);
@@ -144,18 +155,19 @@ INLINE float4 load_quad_as(int element, apn_cl_tensor tensor, global const float
         return vloada_half4(0, (global const half *)pixel + channel);
     }
 
-    uchar4 bytes = *(global const uchar4 *)((global const uchar *)pixel + channel);
-    return (convert_float4(bytes) - tensor.zero_point) * tensor.scale;
+    uint bytes = *(global const uint *)((global const uchar *)pixel + channel);
+    bytes = padding ? (uint)tensor.zero_point * 0x01010101U : bytes;
+    return (convert_float4(as_uchar4(bytes)) - tensor.zero_point) * tensor.scale;
 }
 
 INLINE float load_one(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    return load_one_as(element_of(tensor), tensor, pixel, channel);
+    return load_one_as(element_of(tensor), tensor, pixel, channel, false);
 }
 
 INLINE float4 load_quad(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    return load_quad_as(element_of(tensor), tensor, pixel, channel);
+    return load_quad_as(element_of(tensor), tensor, pixel, channel, false);
 }
 
 INLINE void store_quad(float4 value, apn_cl_tensor tensor, global float *pixel, int channel)
@@ -169,11 +181,4 @@ INLINE void store_quad(float4 value, apn_cl_tensor tensor, global float *pixel, 
         *(global uchar4 *)((global uchar *)pixel + channel) =
             convert_uchar4(fmin(fmax(level, 0.0f), 255.0f));
     }
-}
-
-/* In place of padding, kernels read a pixel of zeros from among their constants. That is quicker
- * than choosing after each load, but a zero byte need not stand for zero. */
-INLINE bool is_false_zero(int element, global const float *pixel, global const float *zeros)
-{
-    return element == APN_CL_UINT8 && pixel == zeros;
 }

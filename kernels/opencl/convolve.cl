@@ -12,8 +12,7 @@ INLINE void accumulate_stem(int element, const apn_arguments *a, vector *sums,
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
-        x[p] = load_quad_as(element, a->input, sources[p] + shift, 0);
-        x[p] = is_false_zero(element, sources[p], zeros) ? 0.0f : x[p];
+        x[p] = load_quad_as(element, a->input, sources[p] + shift, 0, sources[p] == zeros);
         sums[p] = mad(x[p].s0, filter[0], sums[p]);
     }
 

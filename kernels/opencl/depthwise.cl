@@ -6,9 +6,9 @@
 INLINE vector load_column(int element, const apn_arguments *a, global const float *row, int x,
                           int channel, global const float *zeros)
 {
-    global const float *pixel = inside(x, a->input.width) ? row + x * a->input.pixel : zeros;
-    vector value = load_lanes_as(element, a->input, pixel, channel, CHANNELS);
-    return is_false_zero(element, pixel, zeros) ? 0.0f : value;
+    bool real = inside(x, a->input.width);
+    return load_lanes_as(element, a->input, real ? row + x * a->input.pixel : zeros, channel,
+                         CHANNELS, !real);
 }
 
 INLINE void accumulate_row(int element, const apn_arguments *a, vector *sums,

@@ -26,10 +26,10 @@ INLINE void accumulate_taps(int element, const apn_arguments *a, float4 *sums, p
 #pragma unroll
             for (int p = 0; p < QUADS; p++) {
                 int x = p * a->window.stride.x + tap_x * a->window.dilation.x;
-                global const float *pixel =
-                    inside(left + x, width) ? input + (start + x * a->input.pixel) : zeros;
-                float4 value = load_quad_as(element, a->input, pixel, channel);
-                sums[p] = mad(is_false_zero(element, pixel, zeros) ? 0.0f : value, weight, sums[p]);
+                bool real = inside(left + x, width);
+                global const float *pixel = real ? input + (start + x * a->input.pixel) : zeros;
+                sums[p] =
+                    mad(load_quad_as(element, a->input, pixel, channel, !real), weight, sums[p]);
             }
         }
     }

@@ -49,6 +49,7 @@ INLINE void take_square_maxima(const apn_arguments *a, place at, global const fl
 #pragma unroll 1
     for (int c = at.channel; c < at.end_channel; c += 4) {
         float4 result = -INFINITY;
+        int4 nans = 0;
 
 #pragma unroll
         for (int tap = 0; tap < 9; tap++) {
@@ -56,10 +57,13 @@ INLINE void take_square_maxima(const apn_arguments *a, place at, global const fl
                 int offset = offset_of(a->input, 0, tap / 3 * a->window.dilation.y,
                                        tap % 3 * a->window.dilation.x);
                 float4 value = load_quad(a->input, corner + offset, c);
-                result = LARGER(result, value);
+                result = value > result ? value : result;
+                nans |= value != value;
             }
         }
-        store_quad(result, a->output, output, c);
+
+        /* Quicker than LARGER on a CPU. A float with every bit set is a NaN. */
+        store_quad(as_float4(as_int4(result) | nans), a->output, output, c);
     }
 }
 

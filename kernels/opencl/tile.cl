@@ -39,8 +39,8 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
     int depth = a->depth;
     bool by_quads = element == APN_CL_FLOAT32 ? !SERIAL : first % 4 == 0;
 
-    /* A narrow tile takes two steps to a turn, to pay for advancing its addresses. */
-    const int steps = CHANNELS == 4 ? 2 : 1;
+    /* The 3x4 tile takes two steps to a turn, to pay for advancing its addresses. */
+    const int steps = CHANNELS == 4 && PIXELS == 3 ? 2 : 1;
     int quad_depth = by_quads ? depth & -(4 * steps) : 0;
 
 #pragma unroll 1
@@ -51,19 +51,19 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
             for (int p = 0; p < PIXELS; p++) {
                 float4 x = element == APN_CL_FLOAT32
                                ? vload4(0, sources[p] + c)
-                               : load_quad_as(element, a->input, sources[p], c);
-                x = is_false_zero(element, sources[p], zeros) ? 0.0f : x;
+                               : load_quad_as(element, a->input, sources[p], c,
+                                              zeros && sources[p] == zeros);
                 sums[p] = add_quad(sums[p], x, filter);
             }
         }
     }
 
 #pragma unroll 1
-    for (depth -= quad_depth; depth > 0; depth--, c++, filter++) {
+    for (size_t end = c + (depth - quad_depth); c != end; c++, filter++) {
 #pragma unroll
         for (int p = 0; p < PIXELS; p++) {
-            float x = load_one_as(element, a->input, sources[p], c);
-            sums[p] = mad(is_false_zero(element, sources[p], zeros) ? 0.0f : x, *filter, sums[p]);
+            float x = load_one_as(element, a->input, sources[p], c, zeros && sources[p] == zeros);
+            sums[p] = mad(x, *filter, sums[p]);
         }
     }
 }
@@ -92,8 +92,8 @@ INLINE void store_tile(const apn_arguments *a, vector *sums, const int *pixels, 
             if (pixels[p] != NOWHERE) {
                 global const float *pixel =
                     residual + a->second.offset + pixels[p] * a->second.pixel;
-                sums[p] +=
-                    load_lanes_as(element_of(a->second), a->second, pixel, channel, used.end);
+                sums[p] += load_lanes_as(element_of(a->second), a->second, pixel, channel, used.end,
+                                         false);
             }
         }
     }

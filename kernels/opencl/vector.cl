@@ -42,7 +42,7 @@ typedef struct lanes {
 
 /* The lanes from `end` on repeat the quad before them. */
 INLINE vector load_lanes_as(int element, apn_cl_tensor tensor, global const float *pixel,
-                            int channel, int end)
+                            int channel, int end, bool padding)
 {
     if (element == APN_CL_FLOAT32 && (QUADS == 1 || end == CHANNELS)) {
         return load_vector(pixel + channel);
@@ -52,7 +52,7 @@ INLINE vector load_lanes_as(int element, apn_cl_tensor tensor, global const floa
 
 #pragma unroll
     for (int q = 0; q < QUADS; q++) {
-        quads[q] = load_quad_as(element, tensor, pixel, channel + min(4 * q, end - 4));
+        quads[q] = load_quad_as(element, tensor, pixel, channel + min(4 * q, end - 4), padding);
     }
     return join_quads(quads);
 }

@@ -182,6 +182,19 @@ static apunn_status check_band(checker *c, const apn_extent *output, apn_form fo
     return compare(c, output);
 }
 
+static bool suits(const checker *c, apn_form form)
+{
+    const apn_recipe *recipe = &c->prepared->recipe;
+    const apn_variant *variant = &recipe->variants[form];
+    const apn_extent *output = &c->sequence.geometries[recipe->last]->output;
+    if (variant->source == APN_SOURCE_POINTWISE_DEPTHWISE) {
+        return apn_recipe_blocks(recipe, form, &c->sequence, output->height).count.y > 0;
+    }
+
+    bool reads_format = variant->narrow || c->band.input[0].format.element == APN_FLOAT32;
+    return form != APN_FORM_CONNECTED || (output->height * output->width == 1 && reads_format);
+}
+
 /* Every program that can compute this size, whether or not the backend would choose it. */
 static apunn_status check_forms(checker *c)
 {
@@ -190,9 +203,7 @@ static apunn_status check_forms(checker *c)
 
     for (apn_form form = 0; form < APN_FORM_COUNT; form++) {
         const apn_variant *variant = &recipe->variants[form];
-        bool suits = output->height * output->width == 1 &&
-                     (variant->narrow || c->band.input[0].format.element == APN_FLOAT32);
-        if (!variant->local || (form == APN_FORM_CONNECTED && !suits)) {
+        if (!variant->local || !suits(c, form)) {
             continue;
         }
         printf("%s %s\n", recipe->clblast ? "clblast" : apn_variant_signature(variant)->name,
