@@ -128,8 +128,11 @@ class Model(Handle):
             self.acquire(api.model_load_memory, api.model_close, data, len(data), path)
 
         self.inputs = [declaration(tensor) for tensor in listed(api.model_input, self.handle)]
-        self.optional_inputs = list(map(declaration, listed(api.model_optional_input, self.handle)))
         self.outputs = [declaration(tensor) for tensor in listed(api.model_output, self.handle)]
+
+    @property
+    def optional_inputs(self) -> list[Declaration]:
+        return [declaration(tensor) for tensor in listed(api.model_optional_input, self.handle)]
 
     def normalization(self, index: int = 0) -> SimpleNamespace | None:
         found = api.model_normalization(self.handle, index)
