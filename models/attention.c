@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-enum { MOST_CLUSTERS = 32, BANDS = 6, AFAR_CELLS = 9, MOST_GLANCES = 3 };
+enum { MOST_CLUSTERS = 32, STRIPES = 6, AFAR_CELLS = 9, MOST_GLANCES = 3 };
 
 /* In seconds. A newcomer arrives within 0.3 s, one frame after a search has found the face. */
 static const double longest_wait = 0.27;
@@ -189,18 +189,18 @@ static void ask_for_afar(const agenda *plan, apn_cells cells)
 }
 
 /* A share of a cluster's rows, from the first that has waited longest, and all that are due. */
-static apn_cells cut_band(const agenda *plan, apn_cluster cluster, float share)
+static apn_cells cut_stripe(const agenda *plan, apn_cluster cluster, float share)
 {
     const apn_moment *moment = plan->moment;
     double due = fmax(moment->now + 2 * moment->step - longest_wait, cluster.waiting);
-    apn_cells band = apn_change_trim(&plan->attention->change, cluster.cells, due);
+    apn_cells stripe = apn_change_trim(&plan->attention->change, cluster.cells, due);
     int rows = (int)ceilf(share * (float)(cluster.cells.bottom - cluster.cells.top));
 
     if (frames_left(moment, cluster.waiting) == 0) {
-        rows = APN_MAX(rows, band.bottom - band.top);
+        rows = APN_MAX(rows, stripe.bottom - stripe.top);
     }
-    band.bottom = APN_MIN(band.top + rows, cluster.cells.bottom);
-    return band;
+    stripe.bottom = APN_MIN(stripe.top + rows, cluster.cells.bottom);
+    return stripe;
 }
 
 /* A change waits as long as it may, since what goes on changing is then searched least often. Only
@@ -231,7 +231,7 @@ static void plan_searching(agenda *plan)
 
         float share =
             costs[i] > 2 * least_slice ? fminf(fmaxf(slice, least_slice) / costs[i], 1) : 1;
-        apn_cells cells = share < 1 ? cut_band(plan, clusters[i], share) : clusters[i].cells;
+        apn_cells cells = share < 1 ? cut_stripe(plan, clusters[i], share) : clusters[i].cells;
         slice -= plan_search(plan, look_over(plan, cells, share * cluster_allowance));
         apn_change_settle(change, cells);
     }
@@ -294,26 +294,26 @@ static apunn_status look_for_missed(const agenda *plan)
     return APUNN_OK;
 }
 
-/* One band of the picture at a time, in full detail, for whatever came too quietly. */
+/* One stripe of the picture at a time, in full detail, for whatever came too quietly. */
 static apunn_status sweep(const agenda *plan)
 {
     apn_attention *attention = plan->attention;
     const apn_picture *picture = &plan->looks->scan.picture;
-    if (plan->moment->now < attention->swept + sweep_period / BANDS) {
+    if (plan->moment->now < attention->swept + sweep_period / STRIPES) {
         return APUNN_OK;
     }
 
-    float height = (float)picture->height / BANDS;
-    apunn_box band = {0, height * (float)attention->band, picture->width, height};
-    apn_look look = apn_look_over(plan->looks, band, INFINITY);
+    float height = (float)picture->height / STRIPES;
+    apunn_box stripe = {0, height * (float)attention->stripe, picture->width, height};
+    apn_look look = apn_look_over(plan->looks, stripe, INFINITY);
     if (!can_afford(plan->looks, &look)) {
         attention->must_scan = plan->moment->now > attention->swept + sweep_period;
         return APUNN_OK;
     }
 
     attention->swept = plan->moment->now;
-    attention->band = (attention->band + 1) % BANDS;
-    if (attention->band == 0) {
+    attention->stripe = (attention->stripe + 1) % STRIPES;
+    if (attention->stripe == 0) {
         attention->afar_due = fmin(attention->afar_due, plan->moment->now);
     }
     return apn_looks_take(plan->looks, &look);

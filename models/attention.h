@@ -22,8 +22,8 @@ typedef struct apn_attention {
     bool must_scan;   /* all of the next frame */
     double afar_due;  /* infinite while no change waits for a look from afar */
     double afar_looked;
-    double swept; /* when the latest band was */
-    int band;     /* to be swept next */
+    double swept; /* when the latest stripe was */
+    int stripe;   /* to be swept next */
 
     apn_dismissal dismissals[APN_DISMISSALS];
     unsigned next_dismissal;

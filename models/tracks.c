@@ -17,9 +17,11 @@ enum { COVERED_PATIENCE = 4 };
 /* A face that has not scored well for this many seconds may be a mark on the wall. */
 static const double longest_doubt = 3;
 
+/* Added to a cost, so that tracks that have arrived choose first. */
+static const float behind_the_arrived = 10;
+
 /* Scores, from that of a sure face: */
-static const float worth_a_trial = -0.12F;
-static const float convincing = -0.1F;
+static const float plausible = -0.12F;
 static const float beyond_doubt = 0.07F;
 static const float easy = 0.08F;
 
@@ -103,7 +105,7 @@ static float cost_of(const apn_track *track, const apn_sighting *sighting, doubl
 
     float surprise = hypotf(centre.x - track->motion.centre.x, centre.y - track->motion.centre.y);
     return distance + 0.3F * fminf(surprise / size, 2) + resizing + 2 * (1 - likeness) +
-           (track->misses > 0 ? 0.15F : 0) + (track->id ? 0 : 0.5F);
+           (track->misses > 0 ? 0.15F : 0) + (track->id ? 0 : behind_the_arrived);
 }
 
 static apunn_status list_pairs(apn_tracks *tracks, const apn_looks *looks, double now,
@@ -120,7 +122,7 @@ static apunn_status list_pairs(apn_tracks *tracks, const apn_looks *looks, doubl
             apn_track *track = apn_track_at(tracks, j);
             float cost = cost_of(track, sighting, now);
             bool is_doubtful =
-                sighting->score < looks->sure + convincing &&
+                sighting->score < looks->sure + plausible &&
                 (!track->id || track->misses > 1 || now - track->convincing > longest_doubt);
 
             if (cost < INFINITY && !is_doubtful) {
@@ -170,7 +172,7 @@ static void note(apn_track *track, const apn_sighting *sighting, float sure, dou
     if (sighting->look > 0) {
         track->looked = now;
     }
-    if (sighting->score >= sure + convincing) {
+    if (sighting->score >= sure + plausible) {
         track->convincing = now;
     }
 }
@@ -212,7 +214,7 @@ static bool may_arrive(const apn_looks *looks, const apn_sighting *sighting, flo
     float size = apn_box_size(sighting->box);
     bool is_face = mean_score >= looks->sure + beyond_doubt ||
                    (sighting->is_tried && sighting->score >= looks->sure &&
-                    mean_score >= looks->sure + worth_a_trial / 2);
+                    mean_score >= looks->sure + plausible / 2);
 
     return is_face && size >= looks->scan.smallest && size <= looks->scan.largest;
 }
@@ -307,7 +309,7 @@ static void start_new(apn_tracks *tracks, const apn_looks *looks, double now)
     for (size_t i = 0; i < looks->count && tracks->count < MOST_TRACKS; i++) {
         const apn_sighting *sighting = apn_sighting_at(looks, i);
         if (sighting->is_hint || sighting->is_taken || sighting->look == 0 ||
-            sighting->score < looks->sure + worth_a_trial) {
+            sighting->score < looks->sure + plausible) {
             continue;
         }
 

@@ -4,9 +4,8 @@
  *
  * checks that a steady frame allocates nothing, that a frame in which any one allocation fails
  * gives a status and does no harm to the next, and that closing leaves nothing behind. */
-#include "program.h"
+#include "counted_memory.h"
 
-#include <errno.h>
 #include <string.h>
 
 typedef struct task {
@@ -14,31 +13,6 @@ typedef struct task {
     apunn_classifier *classifier;
     apunn_embedder *embedder;
 } task;
-
-static long allocations, live, failing = -1;
-
-/* The linker's --wrap dictates these names. */
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-int __real_posix_memalign(void **memory, size_t alignment, size_t size);
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t size);
-void __real_free(void *memory);
-void __wrap_free(void *memory);
-
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t size)
-{
-    if (allocations++ == failing) {
-        return ENOMEM;
-    }
-    live++;
-    return __real_posix_memalign(memory, alignment, size);
-}
-
-void __wrap_free(void *memory)
-{
-    live -= memory != NULL;
-    __real_free(memory);
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static task open_task(apunn_context *context, const char *verb, const char *path)
 {

@@ -89,6 +89,17 @@ def test_the_kiosk_announces_each_arrival_and_departure_once(build, corpus):
     assert kiosk.returncode == 0
 
 
+def test_the_kiosk_greets_whom_it_knows_once(apunn, build, corpus, tmp_path):
+    models = [corpus / "models/yunet_2023mar.onnx", corpus / "faces/mobileface_v2.onnx"]
+    for name, photo in {"Grace": "grace_hopper.jpg", "Eileen": "astronaut.png"}.items():
+        text = apunn("embed", "--detector", models[0], "-m", models[1], corpus / "images" / photo)
+        (tmp_path / name).write_text(text.stdout.splitlines()[-1])
+
+    video = raw(load(corpus / "images/astronaut.png", (384, 384)), "yuyv") * 40
+    command = [build / "tests/models/kiosk", 384, 384, *models, "Grace", "Eileen"]
+    assert run(*command, input=video, cwd=tmp_path).stdout == "someone arrived\nhello, Eileen\n"
+
+
 def test_the_kiosk_explains_wrong_usage_and_a_missing_model(build):
     kiosk = build / "tests/models/kiosk"
     assert "usage" in run(kiosk, 640, status=2).stderr
@@ -96,7 +107,8 @@ def test_the_kiosk_explains_wrong_usage_and_a_missing_model(build):
 
 
 def test_the_manuals_examples_compile_and_link(build, tmp_path):
-    examples = re.findall(r"```c\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("api.md", "tracking.md"))
+    examples = re.findall(r"```c\n(.*?)```", pages, re.S)
     source = tmp_path / "manual.c"
     source.write_text("".join(examples))
 

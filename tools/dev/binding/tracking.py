@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from .vision import Embedder, Face, copy_face, encoded
 class Gallery:
     """`vectors` has a row for each of `people`."""
 
-    def __init__(self, vectors: ArrayLike, people: Sequence[int], **limits: float) -> None:
+    def __init__(self, vectors: ArrayLike, people: ArrayLike, **limits: float) -> None:
         self.people = np.ascontiguousarray(people, np.intc)
         self.vectors = np.ascontiguousarray(vectors, np.float32)
         count, length = self.vectors.shape
