@@ -94,7 +94,7 @@ INLINE vector take_pooling(const apn_arguments *a, local const float4 *patch, re
                            int2 pixel)
 {
     int2 corner = corner_of(pixel, a->pooling, input);
-    int2 begin = max(corner, 0);
+    int2 begin = max(corner, (int2)0);
     int2 end = min(corner + (int2)(a->pooling.size.x, a->pooling.size.y),
                    (int2)(input.width, input.height));
     bool largest = a->mode == APN_CL_POOL_MAX;
@@ -113,7 +113,7 @@ INLINE vector take_pooling(const apn_arguments *a, local const float4 *patch, re
         }
     }
 
-    int2 taps = max(end - begin, 1);
+    int2 taps = max(end - begin, (int2)1);
     return result * (largest ? 1.0f : 1.0f / (taps.x * taps.y));
 }
 

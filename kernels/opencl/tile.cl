@@ -40,7 +40,7 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
     bool by_quads = element == APN_CL_FLOAT32 ? !SERIAL : first % 4 == 0;
 
     /* The 3x4 tile takes two steps to a turn, to pay for advancing its addresses. */
-    const int steps = CHANNELS == 4 && PIXELS == 3 ? 2 : 1;
+    const int steps = PIXELS * CHANNELS == 12 ? 2 : 1;
     int quad_depth = by_quads ? depth & -(4 * steps) : 0;
 
 #pragma unroll 1

@@ -44,7 +44,8 @@ typedef struct lanes {
 INLINE vector load_lanes_as(int element, apn_cl_tensor tensor, global const float *pixel,
                             int channel, int end, bool padding)
 {
-    if (element == APN_CL_FLOAT32 && (QUADS == 1 || end == CHANNELS)) {
+    bool whole = QUADS == 1 || end == CHANNELS;
+    if (element == APN_CL_FLOAT32 && whole) {
         return load_vector(pixel + channel);
     }
 
