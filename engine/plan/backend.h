@@ -49,8 +49,7 @@ typedef struct apn_choice {
     const char *kernel; /* a static name for reports */
     int variant;        /* the backend's own */
     apn_family family;
-    apn_element
-        element; /* the narrowest that it stores or loads; with the family, picks the rate */
+    apn_element element; /* the narrowest that it stores or loads, which has its own rate */
 
     /* The whole sequence's work, such that time is proportional to it within the family: two for a
      * multiply-add, one for any other operation on an element, counted as the kernel really does

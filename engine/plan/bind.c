@@ -143,8 +143,7 @@ double apn_link_cpu_us(const apn_link *link, const apn_figures *figures)
     return CALL_US + 1e-3 * link->cpu.operations / gflops;
 }
 
-/* A GPU hides its loads behind other work-items' arithmetic, so only the slower of the two counts.
- */
+/* A GPU hides its loads behind other work-items' arithmetic, so only the slower one counts. */
 double apn_launch_us(const apn_plan *plan, int first, int last, const apn_figures *figures)
 {
     const apn_link *link = &plan->links[first];

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+/* Between these no predicted time overflows. A figure that is smaller is taken as 0. */
+#define SMALLEST 1e-9
 #define LARGEST 1e9
 
 typedef struct field {
@@ -18,8 +20,8 @@ typedef struct field {
 #define OPTIONAL(name, member) {name, offsetof(apn_figures, member), 0, LARGEST, true},
 
 #define CPU_RATE(family, name)                                                                     \
-    {"cpu." name ".gflops", offsetof(apn_figures, cpu.gflops[APN_FLOAT32][family]), 1e-9, LARGEST, \
-     false},                                                                                       \
+    {"cpu." name ".gflops", offsetof(apn_figures, cpu.gflops[APN_FLOAT32][family]), SMALLEST,      \
+     LARGEST, false},                                                                              \
         OPTIONAL("cpu." name ".uint8.gflops", cpu.gflops[APN_UINT8][family])
 #define NARROW_GPU_RATES(family, name)                                                             \
     OPTIONAL("gpu." name ".float16.gflops", gpu.gflops[APN_FLOAT16][family])                       \
@@ -170,7 +172,7 @@ apunn_status apn_figures_assign(apn_figures *figures, const apunn_figure *list, 
                 return apn_fail(APUNN_ERROR_ARGUMENT, "the figure %s is %g, outside %g to %g",
                                 entry->name, given->value, entry->least, entry->most);
             }
-            set_value(&changed, entry, given->value);
+            set_value(&changed, entry, given->value < SMALLEST ? 0 : given->value);
         }
     }
 

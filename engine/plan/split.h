@@ -4,8 +4,7 @@
 
 #include "plan/chain.h"
 
-/* The quickest launches for the last n links of a chain, for each n so far. Those for none are 0.
- */
+/* The quickest launches for the last n links of a chain, for each n so far. All is 0 for n = 0. */
 typedef struct apn_launching {
     double us[APN_LONGEST_CHAIN + 1]; /* without what it takes to launch */
     int launches[APN_LONGEST_CHAIN + 1];

@@ -42,15 +42,18 @@ static apn_shared_rows *rows_of(const apn_gpu_side *gpu, int position)
     return &gpu->shared[home_of(gpu, position)->shared];
 }
 
-/* A map may give another address each time. */
-static void locate(apn_gpu_side *gpu, int position)
-{
-    rows_of(gpu, position)->address = apn_gpu_address(crossing_of(gpu, position)->buffer);
-}
-
 static bool is_pending(const apn_gpu_side *gpu, const apn_crossing *crossing)
 {
     return crossing->ready_after > gpu->waits;
+}
+
+/* A map may give another address each time, and the queue's thread stores it. So a buffer that has
+ * not been waited for has none, and the CPU keeps to its own segment. */
+static void locate(apn_gpu_side *gpu, int position)
+{
+    const apn_crossing *crossing = crossing_of(gpu, position);
+    rows_of(gpu, position)->address =
+        is_pending(gpu, crossing) ? NULL : apn_gpu_address(crossing->buffer);
 }
 
 static void mark_busy(apn_gpu_side *gpu, apn_crossing *crossing)

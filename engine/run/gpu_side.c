@@ -113,7 +113,9 @@ static apunn_status launch_band(apn_gpu_side *gpu, int first, const apn_gpu_band
 
     if (pace->unsubmitted_us > 0 &&
         !apn_pace_allows(pace, pace->unsubmitted_us + share * apn_pace_expect(pace, plan, first))) {
-        bool learns = gpu->trace->level != APN_TRACE_OFF && apn_pace_is_blind(pace, plan, first);
+        /* The first band of a new launch is waited for, and its time sizes the others. */
+        bool learns = band->tag >= 0 && gpu->trace->gpu[first].share > 0 &&
+                      apn_pace_is_blind(pace, plan, first);
         APN_TRY(learns ? apn_gpu_side_wait(gpu) : submit(gpu));
     }
 

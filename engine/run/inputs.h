@@ -32,8 +32,7 @@ apunn_status apn_inputs_open(apn_inputs *inputs, apn_plan *plan, const apunn_ten
                              uint64_t budget);
 void apn_inputs_close(apn_inputs *inputs);
 
-/* The three ways to give an input, as in apunn.h. With `copy`, the data may change during the run.
- */
+/* The three ways to give an input, as in apunn.h. `copy`: the run may overwrite the data. */
 apunn_status apn_input_lend(apn_inputs *inputs, apn_feeding *input, const int64_t *shape, int rank,
                             const void *data, bool copy);
 apunn_status apn_input_provide(apn_inputs *inputs, apn_feeding *input, const int64_t *shape,

@@ -1,5 +1,4 @@
-/* Corrects figures and splits from timed runs. tests/engine/run/test_learn.c holds each constant.
- */
+/* Corrects figures and splits from timed runs. Each constant has its case in test_learn.c. */
 #include "run/learn.h"
 
 #include "base/numbers.h"
@@ -90,8 +89,7 @@ static void correct_rates(apn_rates gflops, apn_lessons lessons, const evidence 
                 measured = fmax(measured, *rate / LONGEST_HICCUP);
             }
 
-            /* Cold memory and other programs only ever slow a run, so a faster one counts double.
-             */
+            /* Cold memory and other programs only ever slow a run, so a quick one counts twice. */
             double step = step_after(*count) * (measured > *rate ? 2 : 1);
             *rate += fmin(step, 1) * (measured - *rate);
             *count = APN_MIN(*count + 1, MEMORY);

@@ -7,7 +7,9 @@
 
 /* A launch's speed when it was last timed at about its largest size. */
 typedef struct apn_speed {
-    double operations, us_per_operation;
+    double operations; /* at that size */
+    double us_per_operation;
+    bool unconfirmed; /* the latest run found it new or much slower: perhaps only a hiccup */
 } apn_speed;
 
 typedef struct apn_pace {
@@ -17,16 +19,15 @@ typedef struct apn_pace {
     /* Of the run in progress. */
     bool trusts_figures;
     double unsubmitted_us;
-    double lateness; /* the most that a launch took, over its prediction; 0: none is back yet */
 } apn_pace;
 
-/* Starts a run. True if it must be timed, as it has launches of unknown speed that may matter. */
+/* Starts a run. True if it must be timed, as it has launches of unsure speed that may matter. */
 bool apn_pace_begin(apn_pace *pace, const apn_plan *plan, bool trusts_figures);
 
 /* The time to allow for the whole launch that starts at a link. */
 double apn_pace_expect(const apn_pace *pace, const apn_plan *plan, int first);
 
-/* Whether that is so pessimistic that it pays to wait for the timings of what has been queued. */
+/* Whether that is only a pessimistic guess, which the timing of any band would replace. */
 bool apn_pace_is_blind(const apn_pace *pace, const apn_plan *plan, int first);
 
 /* Whether a submission that is expected to take so long keeps the bound. */

@@ -63,8 +63,7 @@ apunn_status apn_runner_place(apunn_runner *runner, apn_request request);
 
 void apn_runner_release_gpu(apunn_runner *runner);
 
-/* ---- execute.c: a run is these in turn, where the second and third may fail or be left out ----
- */
+/* ---- execute.c: a run is these in turn, and skips to apn_run_end on a failure ---- */
 
 /* Starts the run's clock and binds its inputs. */
 apunn_status apn_run_bind(apunn_runner *runner);

@@ -151,6 +151,62 @@ def test_an_impossible_figure_is_refused_by_name(value):
         plan(heavy_then_small(), (1, 3, 8, 8), machine(10, wait_us=value))
 
 
+@pytest.mark.parametrize(
+    "name", ["gpu.general.gflops", "gpu.bandwidth_gbs", "cpu.pointwise.uint8.gflops"]
+)
+def test_a_vanishing_figure_is_taken_as_none(name):
+    def pinned_plan(value):
+        with Context(backend="cpu") as context, Runner(context, Model(heavy_then_small())) as runner:
+            runner.run(np.zeros((1, 3, 8, 8), np.float32))
+            for layer in runner.layers():
+                runner.pin(layer.name, "gpu")
+            runner.input_memory(0, (1, 3, 8, 8))
+            runner.simulate(machine(10, **{name: value}))
+            return [(layer.backend, layer.predicted_us) for layer in runner.layers()]
+
+    assert pinned_plan(1e-320) == pinned_plan(0)
+
+
+def widening(shape):
+    """One pointwise convolution, which takes nearly all of the time."""
+    graph = Seeded("widening")
+    graph.node("GlobalAveragePool", graph.conv(graph.conv("input", 256, 1), 256, 1), output="output")
+    return graph.model({"input": shape}, {"output": (shape[0], 256, 1, 1)})
+
+
+def machine_for(shape, gpu_speed):
+    """One thread, beside a GPU that runs `widening` so many times as fast."""
+    layers, _ = plan(widening(shape), shape, machine(10))
+    heaviest = max(layers, key=lambda layer: layer.cpu_us)
+    return machine(10 * gpu_speed * heaviest.gpu_us / heaviest.cpu_us, wait_us=1)
+
+
+@pytest.mark.parametrize(("gpu_speed", "backend"), [(0.04, "cpu"), (0.15, "both")])
+def test_the_gpu_is_used_only_for_a_clear_gain(gpu_speed, backend):
+    shape = (1, 3, 128, 32)
+    layers, _ = plan(widening(shape), shape, machine_for(shape, gpu_speed))
+    assert backends(layers, "Conv")[-1] == backend
+
+
+def share_two_runs(gpu_speed):
+    """Returns where each of two equal runs of a group has its heaviest layer."""
+    shape = (1, 3, 64, 32)
+    with Context(backend="auto", device="0", isa="scalar", threads=1) as context:
+        model = Model(widening(shape))
+        runners = [Runner(context, model) for _ in range(2)]
+        context.wait()
+        context.assume(machine_for(shape, gpu_speed))
+        for runner in runners:
+            runner.set_inputs(np.zeros(shape, np.float32))
+        Runner.run_all(runners)
+        return [backends(runner.layers(), "Conv")[-1] for runner in runners]
+
+
+@pytest.mark.parametrize(("gpu_speed", "expected"), [(2, ["gpu", "cpu"]), (0.6, ["both", "both"])])
+def test_a_group_gives_the_gpu_whole_runs_only_if_they_fit_its_share(gpu_speed, expected):
+    assert on_rig("pocl", share_two_runs, gpu_speed) == expected
+
+
 def run_mixed_plans(memory):
     """Returns, for each of several machines and pinnings, YuNet's backends and outputs."""
     network = NETWORKS["yunet"]

@@ -64,6 +64,52 @@ static void a_tie_does_not_flap(void **state)
     assert_in_range(simulate(&(apn_policy){0}, 100000, 0.97).drops, 0, 10);
 }
 
+static void a_gain_that_is_lost_in_the_noise_is_not_taken(void **state)
+{
+    (void)state;
+    apn_policy policy = {0};
+    while (!apn_policy_settled(&policy)) {
+        bool with_gpu = apn_policy_allows_gpu(&policy);
+        apn_policy_observe(&policy, with_gpu, 1, CPU_US * (with_gpu ? 0.99 : 1));
+    }
+    assert_int_equal(policy.stage, APN_DROPPED_GPU);
+}
+
+static void a_kept_gpu_that_comes_to_a_tie_is_not_tried_early(void **state)
+{
+    (void)state;
+    apn_policy policy = {0};
+    simulate(&policy, 100, 0.7);
+    assert_int_equal(simulate(&policy, 800, 1).gpu_runs, 800);
+}
+
+static void a_trial_judges_the_plan_once_it_is_corrected_and_balanced(void **state)
+{
+    (void)state;
+    apn_policy policy = {0};
+    simulate(&policy, APN_POLICY_SAMPLES, 0);
+
+    int badly_planned = 1;
+    while (!apn_policy_observe(&policy, true, 1, 5 * CPU_US).replan) {
+        badly_planned++;
+    }
+    assert_int_equal(badly_planned, APN_POLICY_SAMPLES);
+
+    simulate(&policy, 3, 1.5);
+    simulate(&policy, 20, 0.7);
+    assert_int_equal(policy.stage, APN_KEEPING_GPU);
+}
+
+static void even_after_hours_a_trial_is_never_far_off(void **state)
+{
+    (void)state;
+    apn_policy policy = {0};
+    simulate(&policy, 1000000, 1.3);
+    for (int period = 0; period < 3; period++) {
+        assert_true(simulate(&policy, 70000, 1.3).gpu_runs > 0);
+    }
+}
+
 static void a_verdict_follows_the_machine(void **state)
 {
     (void)state;
@@ -93,6 +139,10 @@ int main(void)
         cmocka_unit_test(a_gpu_that_loses_is_dropped_and_tried_ever_more_rarely),
         cmocka_unit_test(a_hopeless_trial_is_cut_short),
         cmocka_unit_test(a_tie_does_not_flap),
+        cmocka_unit_test(a_gain_that_is_lost_in_the_noise_is_not_taken),
+        cmocka_unit_test(a_kept_gpu_that_comes_to_a_tie_is_not_tried_early),
+        cmocka_unit_test(a_trial_judges_the_plan_once_it_is_corrected_and_balanced),
+        cmocka_unit_test(even_after_hours_a_trial_is_never_far_off),
         cmocka_unit_test(a_verdict_follows_the_machine),
         cmocka_unit_test(a_gpu_that_the_figures_rule_out_gets_the_benefit_of_the_doubt),
     };

@@ -1,5 +1,4 @@
-/* The learner on a simulated machine. Each of its constants has a case here that fails without it.
- */
+/* The learner on a simulated machine. Each of its constants has a case that fails without it. */
 #include "one_launch.h"
 #include "run/learn.h"
 
@@ -183,6 +182,19 @@ static void a_trial_measures_the_slowdown_afresh_and_ends_untimed(void **state)
     assert_true(untimed >= APN_POLICY_SAMPLES);
 }
 
+static void one_hiccup_is_not_taken_for_contention(void **state)
+{
+    (void)state;
+    world w;
+    start(&w, APN_LEARN_BY_TRIAL);
+    while (!apn_learner_judge(&w.learner, false, 1, 10000).trial_starts) {
+    }
+
+    w.cpu_gflops = 0.2;
+    run(&w, false, 1);
+    assert_float_equal(w.learner.figures.cpu.slowdown, 1.15, 0.15);
+}
+
 static void a_gpu_that_sat_out_is_taken_for_better(void **state)
 {
     (void)state;
@@ -208,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_launch_that_outruns_the_bandwidth_raises_it),
         cmocka_unit_test(given_figures_stay),
         cmocka_unit_test(a_trial_measures_the_slowdown_afresh_and_ends_untimed),
+        cmocka_unit_test(one_hiccup_is_not_taken_for_contention),
         cmocka_unit_test(a_gpu_that_sat_out_is_taken_for_better),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

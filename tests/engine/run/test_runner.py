@@ -150,6 +150,18 @@ def test_a_group_gives_each_runner_its_own_result_even_if_one_fails(context):
         Runner.run_all([runners[0], runners[0]])
 
 
+@pytest.mark.parametrize(("other_width", "is_divided"), [(78, False), (40, True)])
+def test_runs_of_about_one_size_get_a_thread_each(context, other_width, is_divided):
+    network = NETWORKS["pnet"]
+    model = Model(network.build())
+    runners = [Runner(context, model) for _ in range(2)]
+    for runner, width in zip(runners, (80, other_width), strict=True):
+        runner.set_inputs(network.input((1, 3, 200, width)))
+
+    Runner.run_all(runners)
+    assert (runners[0].counters().recomputed > 0) == is_divided
+
+
 def test_a_profiled_run_times_every_layer(context):
     network = NETWORKS["yunet"]
     runner = Runner(context, Model(network.build()))
