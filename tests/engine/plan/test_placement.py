@@ -156,7 +156,10 @@ def test_an_impossible_figure_is_refused_by_name(value):
 )
 def test_a_vanishing_figure_is_taken_as_none(name):
     def pinned_plan(value):
-        with Context(backend="cpu") as context, Runner(context, Model(heavy_then_small())) as runner:
+        with (
+            Context(backend="cpu") as context,
+            Runner(context, Model(heavy_then_small())) as runner,
+        ):
             runner.run(np.zeros((1, 3, 8, 8), np.float32))
             for layer in runner.layers():
                 runner.pin(layer.name, "gpu")
@@ -170,7 +173,9 @@ def test_a_vanishing_figure_is_taken_as_none(name):
 def widening(shape):
     """One pointwise convolution, which takes nearly all of the time."""
     graph = Seeded("widening")
-    graph.node("GlobalAveragePool", graph.conv(graph.conv("input", 256, 1), 256, 1), output="output")
+    graph.node(
+        "GlobalAveragePool", graph.conv(graph.conv("input", 256, 1), 256, 1), output="output"
+    )
     return graph.model({"input": shape}, {"output": (shape[0], 256, 1, 1)})
 
 
