@@ -70,7 +70,7 @@ def test_fused_launches_give_the_cpus_results_wherever_they_are_placed(rig, memo
     worst, placed = on_rig(rig, run_with_pins, memory, precision)
     assert worst <= (1e-5 if precision == "full" else 5e-3)
 
-    # Only the strict rig passes for a GPU, and so has kernels that use local memory.
+    # With its own tiles PoCL fuses no convolutions.
     through_local_memory = [
         "depthwise+pointwise",
         "pointwise+depthwise",

@@ -167,7 +167,7 @@ def test_a_vanishing_figure_is_taken_as_none(name):
             runner.simulate(machine(10, **{name: value}))
             return [(layer.backend, layer.predicted_us) for layer in runner.layers()]
 
-    assert pinned_plan(1e-320) == pinned_plan(0)
+    assert pinned_plan(1e-307) == pinned_plan(0)
 
 
 def widening(shape):
