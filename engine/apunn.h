@@ -115,7 +115,7 @@ typedef struct apunn_context_options {
     apunn_memory memory;
     apunn_gemm gemm;
     apunn_isa isa;
-    int threads;                /* the caller's included; 0: the fast cores that may be used */
+    int threads;                /* the caller's included; 0: the fast cores, within any quota */
     int niceness;               /* added to that of the context's own threads */
     uint64_t cpu_mask[4];       /* bit n allows the context's own threads CPU n; all 0: any */
     const char *device;         /* an index or part of a name; NULL: the best real GPU */

@@ -146,7 +146,11 @@ static apunn_status check_budget(apunn_runner *runner)
 static apunn_status make_plan(apunn_runner *runner, apn_request request)
 {
     apn_plan *plan = &runner->plan;
-    apn_figures figures = apn_learner_figures(&runner->learner);
+
+    /* On the GPU alone the figures only choose among launches. Timings correct just the kinds that
+     * were chosen, so on a slow device the others would always look better. */
+    bool gpu_alone = runner->context->options.backend == APUNN_BACKEND_GPU;
+    apn_figures figures = gpu_alone ? runner->learner.given : apn_learner_figures(&runner->learner);
     figures.cpu.threads = request.threads;
     figures.gpu.shared_writes = runner->gpu.shared_writes;
 

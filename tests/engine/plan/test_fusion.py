@@ -78,3 +78,21 @@ def test_fused_launches_give_the_cpus_results_wherever_they_are_placed(rig, memo
     ]
     for kernel in ["resize+add", *(through_local_memory if rig == "strict" else [])]:
         assert {(kernel, "gpu"), (kernel, "both")} <= placed
+
+
+def kernels_before_and_after_timing():
+    with Context(backend="gpu") as context, Runner(context, Model(residual_pyramid())) as runner:
+        pictures = np.zeros((1, 40, 56, 3), np.uint8)
+        runner.profile()
+        plans = []
+        for _ in range(3):
+            run_on(runner, pictures)
+            plans.append([layer.kernel for layer in runner.layers()])
+            runner.pin(runner.layers()[0].name, "auto")  # makes the next run plan anew
+        return plans
+
+
+def test_timings_do_not_talk_the_gpu_alone_out_of_fusing():
+    first, *later = on_rig("strict", kernels_before_and_after_timing)
+    assert "pointwise+depthwise" in first
+    assert later == [first, first]

@@ -12,7 +12,7 @@ import numpy as np
 from ...fetch.onnx_writer import Graph
 from ..binding import Error, Model, Runner
 from ..networks import NETWORKS, Network
-from ..rigs import RIGS
+from ..rigs import RIGS, Layer
 from . import tables, timing
 from .rigging import frame_call, on_rig, rig_context, settle, usual_rig
 
@@ -28,6 +28,7 @@ HARM_RIGS = {
     "real": "Real GPU",
 }
 PROFILED_RUNS = 7
+SUBMISSION_BOUNDS_MS = (0, 16, 4)
 
 
 def small_product() -> bytes:
@@ -181,7 +182,37 @@ def model(options: argparse.Namespace) -> None:
         tables.table(["Network", "CPU", "GPU"], zip(titles, *columns, strict=True))
 
 
-PARTS = {"gain": gain, "harm": harm, "model": model}
+def measure_submissions(names: list[str]) -> list[Row]:
+    rows: list[Row] = []
+    for name in names:
+        cells: list[object] = []
+        for bound_ms in SUBMISSION_BOUNDS_MS:
+            with (
+                rig_context(backend="gpu", max_submission_ms=bound_ms) as context,
+                Runner(context, Model(SUBJECTS[name].build(), name)) as runner,
+                Layer() as layer,
+            ):
+                runner.profile()
+                call = frame_call(runner, SUBJECTS[name].input())
+                layer.reset()
+                for _ in range(PROFILED_RUNS):
+                    call()
+                cells.append(layer.longest_submission_ms())
+        rows.append([SUBJECTS[name].title, *cells])
+    return rows
+
+
+def submissions(options: argparse.Namespace) -> None:
+    tables.heading(
+        "The longest submission",
+        f"In ms of the device's own time, over a runner's first {PROFILED_RUNS} runs with "
+        "`--backend gpu` and no probe, for each `max_submission_ms`.",
+    )
+    if rows := on_rig("layered", measure_submissions, options.networks or ["yunet", "resnet18"]):
+        tables.table(["Network", *(str(bound or "None") for bound in SUBMISSION_BOUNDS_MS)], rows)
+
+
+PARTS = {"gain": gain, "harm": harm, "model": model, "submissions": submissions}
 
 
 def main() -> None:
