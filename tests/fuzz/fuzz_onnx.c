@@ -131,8 +131,11 @@ static bool run_plainly(fuzz_run *attempt)
     bool done = true;
     for (int i = 0; done && i < attempt->graph.node_count; i++) {
         apn_region_reset(&temporary);
-        done = evaluate(attempt, &(apn_call){&attempt->graph.nodes[i], attempt->tensors, &temporary,
-                                             NULL, attempt->isa});
+        const apn_call call = {.node = &attempt->graph.nodes[i],
+                               .tensors = attempt->tensors,
+                               .temporary = &temporary,
+                               .isa = attempt->isa};
+        done = evaluate(attempt, &call);
     }
 
     apn_region_free(&temporary);
