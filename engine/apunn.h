@@ -304,7 +304,8 @@ typedef enum apunn_scores {
     APUNN_SCORES_LOG_PROBABILITIES = 3
 } apunn_scores;
 
-/* What the graph shows an output to be, if it is read as scores. AUTO for an index out of range. */
+/* What the graph shows an output to be, if it is read as scores. AUTO if it does not show
+ * that, or for an index out of range. */
 APUNN_API apunn_scores apunn_model_scores(const apunn_model *model, size_t index);
 
 /* ---- Frames ---------------------------------------------------------------------------------- */

@@ -155,6 +155,18 @@ static apunn_feed feed_for(const apn_picture *picture, apunn_box crop,
     return feed;
 }
 
+static bool look_like_probabilities(const float *scores, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(scores[i] >= -1e-3F && scores[i] <= 1 + 1e-3F)) {
+            return false;
+        }
+        sum += scores[i];
+    }
+    return count == 1 || fabs(sum - 1) < 0.02;
+}
+
 /* A lone logit stands against an implied one of zero, which makes this the sigmoid. */
 static void softmax(float *scores, size_t count, float largest)
 {
@@ -189,7 +201,8 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn
         return apn_fail(APUNN_ERROR_FORMAT, "the model's scores are not all numbers");
     }
 
-    if (kind == APUNN_SCORES_LOGITS) {
+    if (kind == APUNN_SCORES_LOGITS ||
+        (kind == APUNN_SCORES_AUTO && !look_like_probabilities(scores, count))) {
         softmax(scores, count, scores[order[0]]);
     }
 

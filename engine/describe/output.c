@@ -1,7 +1,8 @@
 /* Finds what a graph's outputs are as scores. Bounds on each value are carried from node to node,
  * and an output that cannot leave the range from 0 to 1 holds probabilities. That covers a softmax
  * or sigmoid that is reshaped, quantised or averaged. Bounds do not show that powers are divided by
- * their own sum, so an output made of exponentials alone holds probabilities too. */
+ * their own sum, so an output made of exponentials alone holds probabilities too. Any other
+ * output holds logits, unless something since the last layer may have normalised it. */
 #include "base/numbers.h"
 #include "describe/describe.h"
 #include "graph/ops/params.h"
@@ -19,6 +20,8 @@ typedef struct value_facts {
     bool is_quantized;
     float scale; /* 0 unless it is quantised with one constant scale */
     int zero_point;
+    bool is_raw; /* the input reaches it by a way that has no softmax, sigmoid or exponential */
+    bool is_doubtful; /* it may hold probabilities, though nothing above shows that */
 } value_facts;
 
 static value_facts between(float low, float high)
@@ -247,8 +250,29 @@ static const struct {
     {" Reciprocal ", reciprocal},
 };
 
+static bool is_layer(const apn_node *node)
+{
+    return apn_is_operator_among(node, " Conv ConvTranspose Gemm MatMul ");
+}
+
+/* A matrix that merges or picks classes has weights from 0 to 1, as no trained layer has. */
+static bool merges_classes(deduction from)
+{
+    bool merges = input(from, 0).is_exponential;
+
+    for (int i = 1; i < from.node->input_count && merges; i++) {
+        merges =
+            value_at(from, i) == APN_ABSENT ||
+            are_probabilities(of_constant(small_constant(from.graph, value_at(from, i), SIZE_MAX)));
+    }
+    return merges;
+}
+
 static bool is_exponential(deduction from)
 {
+    if (is_layer(from.node)) {
+        return merges_classes(from);
+    }
     if (!apn_is_operator_among(from.node, " Add Sum Mul Div Concat Where Max Min Mean ")) {
         return apn_is_operator_among(from.node, " Exp Softmax Sigmoid ") ||
                (input(from, 0).is_exponential &&
@@ -265,6 +289,26 @@ static bool is_exponential(deduction from)
     return any && all;
 }
 
+/* A sigmoid that gates features, or a softmax in attention, leaves no doubt behind the next layer.
+ */
+static void trace_doubt(deduction from, value_facts *facts)
+{
+    bool is_raw = false;
+    bool is_doubtful = apn_is_operator_among(from.node, " ReduceSum ReduceL1 LpNormalization ");
+
+    for (int i = 0; i < from.node->input_count; i++) {
+        is_raw |= input(from, i).is_raw;
+        is_doubtful |= input(from, i).is_doubtful;
+    }
+
+    bool squashes = apn_is_operator_among(from.node, " Softmax Hardmax Sigmoid HardSigmoid Exp ");
+    bool reads_values = !(from.node->op->flags & APN_OP_READS_SHAPE);
+
+    facts->is_raw = is_raw && reads_values && !squashes;
+    facts->is_doubtful =
+        squashes || (is_doubtful && reads_values && !(is_raw && is_layer(from.node)));
+}
+
 static void deduce(const apn_graph *graph, const apn_node *node, value_facts *known)
 {
     deduction from = {graph, known, node};
@@ -277,6 +321,7 @@ static void deduce(const apn_graph *graph, const apn_node *node, value_facts *kn
         }
     }
     facts.is_exponential |= is_exponential(from);
+    trace_doubt(from, &facts);
 
     /* The second output of a MaxPool is indices. */
     int count = apn_node_is(node, "Split") ? node->output_count : APN_MIN(node->output_count, 1);
@@ -297,6 +342,7 @@ apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared
 
     for (int value = 0; value < graph->value_count; value++) {
         known[value] = of_constant(small_constant(graph, value, SMALL_CONSTANT));
+        known[value].is_raw = graph->values[value].phase != APN_PHASE_LOAD;
     }
     for (int index = 0; index < graph->node_count; index++) {
         deduce(graph, &graph->nodes[index], known);
@@ -308,6 +354,7 @@ apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared
         declared[i].zero_point = facts.zero_point;
         scores[i] = are_probabilities(facts) || facts.is_exponential ? APUNN_SCORES_PROBABILITIES
                     : facts.is_logarithm ? APUNN_SCORES_LOG_PROBABILITIES
+                    : facts.is_doubtful  ? APUNN_SCORES_AUTO
                                          : APUNN_SCORES_LOGITS;
     }
 

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto
 from PIL import Image
 
-from support.command import lines
+from support.command import complaint, lines
 from support.spellings import with_head
 from tools.dev.binding import Classifier, Context, Error, Model
 
@@ -38,7 +38,26 @@ def pooled_sigmoid(g, x):
     return g.GlobalAveragePool(g.Sigmoid(g.Reshape(x, [1, 3, 1, 1])))
 
 
+def by_gemm(g, x, weights, bias=0.0):
+    return g.Gemm(x, np.float32(weights), np.full(len(weights[0]), bias, np.float32))
+
+
+MERGE = np.float32([[1, 0], [0, 1], [0, 1]])
+UNMIX = np.float32([[1.1, -0.1], [0, 1], [0, 1]])
+
 HEADS = {
+    "merged": (lambda g, x: g.MatMul(g.Softmax(x), MERGE), SOFTMAX @ MERGE),
+    "merged sigmoids": (lambda g, x: by_gemm(g, g.Sigmoid(x), MERGE), SIGMOID @ MERGE),
+    "calibrated": (lambda g, x: by_gemm(g, g.Softmax(x), UNMIX), SOFTMAX @ UNMIX),
+    "mean of two heads": (
+        lambda g, x: g.ReduceMean(g.Concat(g.Softmax(x), g.Softmax(g.Neg(x)), axis=0), axes=[0]),
+        (SOFTMAX + softmax_of(-LOGITS)) / 2,
+    ),
+    "by way of percent": (lambda g, x: g.Div(g.Abs(g.Mul(g.Softmax(x), 100.0)), 100.0), SOFTMAX),
+    "hidden sigmoid": (
+        lambda g, x: by_gemm(g, g.Sigmoid(x), UNMIX, -2),
+        softmax_of(SIGMOID @ UNMIX),
+    ),
     "logits": (lambda g, x: x, SOFTMAX),
     "softmax": (lambda g, x: g.Softmax(x), SOFTMAX),
     "sigmoid": (lambda g, x: g.Sigmoid(x), SIGMOID),
@@ -102,6 +121,11 @@ def test_logits_that_look_like_probabilities_are_logits(scores, logits, expected
     np.testing.assert_allclose(scores(with_head(logits, lambda g, x: x)), expected, atol=1e-6)
 
 
+def test_a_gate_before_the_last_layer_leaves_its_logits_logits(scores):
+    model = with_head([0.5], lambda g, x: by_gemm(g, g.Mul(x, g.Sigmoid(x)), [[1]]))
+    np.testing.assert_allclose(scores(model), [0.577185], atol=1e-5)
+
+
 @pytest.mark.parametrize("zero_point", [np.uint8(128), np.int8(0)])
 def test_integer_outputs_are_read_by_their_scale(scores, zero_point):
     def logits(g, x):
@@ -147,3 +171,16 @@ def test_the_command_follows_the_graph_or_its_option(apunn, tmp_path):
 
     assert best() == pytest.approx(0.982, abs=1e-3)
     assert best("--scores", "logits") == pytest.approx(0.425, abs=1e-3)
+
+
+def test_the_command_says_when_it_goes_by_the_values(apunn, tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.png")
+    for name in ("calibrated", "merged"):
+        onnx.save(with_head(LOGITS, HEADS[name][0]), tmp_path / name)
+
+    def classify(*words):
+        return apunn("classify", "-m", *words, "a.png", cwd=tmp_path)
+
+    assert "--scores" in complaint(classify("calibrated"))
+    assert classify("calibrated", "--scores", "probabilities").stderr == ""
+    assert classify("merged").stderr == ""

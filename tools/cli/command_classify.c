@@ -1,4 +1,5 @@
 /* apunn classify: the likeliest classes of each picture, or of each face. */
+#include "console.h"
 #include "faces.h"
 #include "labels.h"
 
@@ -21,7 +22,7 @@ static void choose_settings(const struct engine *engine, apunn_classify_options 
     settings->width = options->input_size.width;
     settings->height = options->input_size.height;
     settings->axes = (apunn_axes)options->axes;
-    settings->scores = (apunn_scores)options->scores;
+    settings->scores = options->scores ? (apunn_scores)options->scores : settings->scores;
     apply_normalization(options, &settings->order, settings->mean, settings->scale);
 }
 
@@ -53,6 +54,11 @@ static bool open_classifier(struct engine *engine, struct task *task)
     }
 
     choose_settings(engine, &classification->settings);
+    if (classification->settings.scores == APUNN_SCORES_AUTO) {
+        say("%s: its graph does not show whether it gives probabilities, so its values decide; "
+            "--scores settles it",
+            engine->path);
+    }
     if (options->faces) {
         return engine_open_detector(engine, options->detector);
     }
