@@ -112,7 +112,7 @@ apunn_status apunn_embedder_check(apunn_embedder *embedder, const apunn_embed_op
     if (settings.side != embedder->checked.side || settings.height != embedder->checked.height ||
         !apn_is_same_preprocessing(&settings.preprocessing, &embedder->checked.preprocessing)) {
         APN_TRY(apn_check_separation(&embedder->encoder, settings.side, settings.height,
-                                     &settings.preprocessing));
+                                     &settings.preprocessing, &embedder->automatic.preprocessing));
         embedder->checked = settings;
     }
     return APUNN_OK;

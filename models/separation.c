@@ -18,6 +18,10 @@ static const float one_vector = 0.999F;
 static const float suspicious = 0.92F;
 static const float well_apart = 0.75F;
 
+/* Real faces differ less than the sketches: about as much as those do at this share of the scale.
+ */
+static const float faint = 0.25F;
+
 typedef struct colour {
     uint8_t rgb[3];
 } colour;
@@ -84,7 +88,7 @@ static apunn_status embed_sketch(sitting *test, const apunn_feed *feed, int inde
 }
 
 static apunn_status least_cosine(sitting *test, const apn_preprocessing *preprocessing,
-                                 float *least)
+                                 float contrast, float *least)
 {
     apunn_feed feed;
     apunn_feed_defaults(&feed, sizeof feed);
@@ -92,6 +96,9 @@ static apunn_status least_cosine(sitting *test, const apn_preprocessing *preproc
     feed.height = test->height;
     feed.fit = APUNN_FIT_CENTER_CROP;
     apn_preprocessing_write(preprocessing, &feed.order, feed.mean, feed.scale);
+    for (int channel = 0; channel < 3; channel++) {
+        feed.scale[channel] *= contrast;
+    }
 
     size_t shortest = SIZE_MAX;
     *least = 1;
@@ -111,38 +118,51 @@ static apunn_status least_cosine(sitting *test, const apn_preprocessing *preproc
 
 #define REFUSAL "with mean %g and scale %g the model gives different faces one vector (cosine %.3f)"
 
-static apunn_status judge(sitting *test, const apn_preprocessing *given)
+/* Fails if `given`, whose cosine this is, merges faces that `other` tells apart. */
+static apunn_status compare(sitting *test, const apn_preprocessing *given, float cosine,
+                            const apn_preprocessing *other, float contrast)
 {
-    static const apn_preprocessing *const usual[] = {&apn_plain_pixels, &apn_signed_pixels};
-
-    float cosine;
-    APN_TRY(least_cosine(test, given, &cosine));
-
-    for (size_t i = 0; i < APN_COUNT(usual) && cosine > suspicious; i++) {
-        float better;
-        APN_TRY(least_cosine(test, usual[i], &better));
-        if (better < well_apart) {
-            return apn_fail(
-                APUNN_ERROR_ARGUMENT, REFUSAL "; with mean %g and scale %g it tells them apart",
-                given->mean[0], given->scale[0], cosine, usual[i]->mean[0], usual[i]->scale[0]);
-        }
+    float better = 1;
+    if (cosine > suspicious) {
+        APN_TRY(least_cosine(test, other, contrast, &better));
     }
+    if (better < well_apart) {
+        return apn_fail(APUNN_ERROR_ARGUMENT,
+                        REFUSAL "; with mean %g and scale %g it tells them apart", given->mean[0],
+                        given->scale[0], cosine, other->mean[0], other->scale[0]);
+    }
+    return APUNN_OK;
+}
+
+static apunn_status judge(sitting *test, const apn_preprocessing *given,
+                          const apn_preprocessing *automatic)
+{
+    float cosine;
+    APN_TRY(least_cosine(test, given, 1, &cosine));
+    APN_TRY(compare(test, given, cosine, &apn_plain_pixels, 1));
+    APN_TRY(compare(test, given, cosine, &apn_signed_pixels, 1));
 
     if (cosine > one_vector) {
         return apn_fail(APUNN_ERROR_ARGUMENT, REFUSAL "; give the values that it was trained with",
                         given->mean[0], given->scale[0], cosine);
     }
-    return APUNN_OK;
+    if (apn_is_same_preprocessing(given, automatic)) {
+        return APUNN_OK;
+    }
+
+    APN_TRY(least_cosine(test, given, faint, &cosine));
+    return compare(test, given, cosine, automatic, faint);
 }
 
 apunn_status apn_check_separation(apn_encoder *encoder, int width, int height,
-                                  const apn_preprocessing *preprocessing)
+                                  const apn_preprocessing *given,
+                                  const apn_preprocessing *automatic)
 {
     sitting test = {.encoder = encoder,
                     .width = width,
                     .height = height,
                     .pixels = apn_alloc_raw((size_t)SKETCH_SIDE * SKETCH_SIDE, sizeof(colour))};
-    apunn_status status = test.pixels ? judge(&test, preprocessing) : APUNN_ERROR_MEMORY;
+    apunn_status status = test.pixels ? judge(&test, given, automatic) : APUNN_ERROR_MEMORY;
 
     apn_free(test.pixels);
     for (int i = 0; i < SKETCHES; i++) {

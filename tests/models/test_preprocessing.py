@@ -174,6 +174,13 @@ def test_settings_that_give_one_vector_are_refused(context):
         blind.embed(RGB, LANDMARKS)
 
 
+def test_settings_that_separate_only_very_different_faces_are_refused(context):
+    embedder = Embedder(context, Model(with_preamble(lambda g, x: g.Add(x, 0.1))))
+    assert len(embedder.embed(RGB, LANDMARKS, automatic=0, scale=[1 / 100] * 3)) == 48
+    with pytest.raises(Error, match="one vector .* mean 127.5 and scale 0.0078"):
+        embedder.embed(RGB, LANDMARKS, automatic=0, scale=[1 / 800] * 3)
+
+
 def test_a_trained_embedder_tells_people_apart(context, corpus):
     detector = Detector(context, corpus / "models/yunet_2023mar.onnx")
     path = corpus / "faces/mobileface_v2.onnx"
@@ -191,7 +198,7 @@ def test_a_trained_embedder_tells_people_apart(context, corpus):
     for first, second in itertools.combinations(vectors, 2):
         assert (vectors[first] @ vectors[second] > 0.5) == (first[0] == second[0])
 
-    for mean, scale in [(127.5, 1 / 128), (0, 1 / 255), (116, 1 / 57)]:
+    for mean, scale in [(127.5, 1 / 128), (0, 1 / 255), (116, 1 / 57), (0, 0.05), (127.5, 0.05)]:
         with pytest.raises(Error, match="one vector"):
             own.embed(grey, landmarks, automatic=0, mean=[mean] * 3, scale=[scale] * 3)
 
