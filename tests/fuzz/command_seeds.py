@@ -37,6 +37,14 @@ def photo():
         yield write(photo_forms.pattern(9, 5))
 
 
+def stb():
+    picture = photo_forms.pattern(9, 5)
+    for write in photo_forms.FORMS.values():
+        if (data := write(picture)).startswith((b"\xff\xd8", b"\x89PNG")):
+            yield data
+    yield photo_forms.without_huffman_tables(photo_forms.saved(picture, "JPEG"))
+
+
 def motion_jpeg():
     picture = photo_forms.pattern(9, 5)
     frames = [photo_forms.saved(picture, "JPEG", optimize=True)] * 2

@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct source source = source_of(data, size);
     struct video video = {0};
 
-    if (video_recognise(&source, size % 3 == 0) == CONTAINER_MOTION_JPEG &&
+    if (video_recognise(&source, (enum named_as)(size % 3)) == CONTAINER_MOTION_JPEG &&
         video_open_motion_jpeg(&source, decoding_for(size), &video)) {
         look_at_frames(&video);
     }

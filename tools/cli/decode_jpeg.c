@@ -12,8 +12,10 @@
 /* Encoders write about ten scans. Each costs a pass over the image, however short it is. */
 enum { MOST_SCANS = 500 };
 
-/* More zeros in a row than libjpeg reads ahead, or than a picture has outside its flat parts. */
-enum { MANY_ZEROS = 32 };
+/* More bytes than libjpeg reads ahead, and more zeros than a picture has outside its flat parts. */
+enum { PAST_READ_AHEAD = 12, MANY_ZEROS = 32 };
+
+static const uint8_t zero_bytes[MANY_ZEROS];
 
 #define ZEROED "this JPEG is damaged: zeros have replaced part of its data"
 
@@ -70,6 +72,40 @@ static bool has_many_zeros(const uint8_t *data, size_t end)
     return zeros == MANY_ZEROS;
 }
 
+static int count_codes(const JHUFF_TBL *table)
+{
+    int count = 0;
+
+    for (size_t length = 1; table && length < sizeof table->bits; length++) {
+        count += table->bits[length];
+    }
+    return count;
+}
+
+/* Tables that are made for a picture of one colour can code no detail that might be lost: only the
+ * end of a block, no step, and each channel's first step. */
+static bool is_blank(const struct jpeg_decompress_struct *jpeg)
+{
+    bool blank = true;
+
+    for (int channel = 0; channel < jpeg->num_components; channel++) {
+        const jpeg_component_info *info = &jpeg->comp_info[channel];
+
+        blank &= info->ac_tbl_no < NUM_HUFF_TBLS && info->dc_tbl_no < NUM_HUFF_TBLS &&
+                 count_codes(jpeg->ac_huff_tbl_ptrs[info->ac_tbl_no]) == 1 &&
+                 count_codes(jpeg->dc_huff_tbl_ptrs[info->dc_tbl_no]) <= 3;
+    }
+    return blank;
+}
+
+/* Padding repeats one byte, and starts where the picture ends. Zeros that were already being read
+ * as the picture are no padding. */
+static bool is_padding(const uint8_t *spare, size_t count)
+{
+    return memcmp(spare, spare + 1, count - 1) == 0 &&
+           memcmp(spare - PAST_READ_AHEAD, zero_bytes, PAST_READ_AHEAD + 1) != 0;
+}
+
 /* A failed copy leaves zeros in place of data, and zeros are valid codes. They show in that the
  * picture is complete before its data is. Spare bytes alone prove nothing, since webcams pad, and
  * many encoders leave a few. */
@@ -78,7 +114,8 @@ static void check_spare_bytes(struct jpeg_reader *reader, size_t count)
     size_t end = position(reader);
 
     if (reader->jpeg.input_scan_number && count >= MANY_ZEROS && count <= end &&
-        has_many_zeros(reader->file->data, end - count)) {
+        has_many_zeros(reader->file->data, end - count) &&
+        !is_padding(reader->file->data + end - count, count) && !is_blank(&reader->jpeg)) {
         failure_set(ZEROED);
         refuse_or_warn(reader);
     }
@@ -88,7 +125,6 @@ static void check_spare_bytes(struct jpeg_reader *reader, size_t count)
  * its own only if they mean empty blocks: if each channel's shortest code is the end of a block. */
 static bool has_zeroed_blocks(struct jpeg_reader *reader, size_t start)
 {
-    static const uint8_t zeros[MANY_ZEROS];
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
     bool may_be_flat = true;
 
@@ -102,7 +138,7 @@ static bool has_zeroed_blocks(struct jpeg_reader *reader, size_t start)
         may_be_flat &= !table || table->huffval[0] == 0;
     }
     return !may_be_flat &&
-           memmem(reader->file->data + start, position(reader) - start, zeros, sizeof zeros);
+           memmem(reader->file->data + start, position(reader) - start, zero_bytes, MANY_ZEROS);
 }
 
 /* libjpeg only warns where it goes on to invent pixels. Other warnings do no harm. */

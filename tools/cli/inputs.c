@@ -148,7 +148,11 @@ bool input_open(const struct input *input, struct source *source)
 
 enum container input_recognise(const struct input *input, struct source *source)
 {
-    enum container container = video_recognise(source, input_named_as_photo(input));
+    const char *extension = strrchr(input->path, '.');
+    enum named_as name = input_named_as_photo(input)                           ? NAMED_AS_PHOTO
+                         : extension && strncasecmp(extension, ".mjp", 4) == 0 ? NAMED_AS_VIDEO
+                                                                               : NAMED_AS_NEITHER;
+    enum container container = video_recognise(source, name);
 
     return container == CONTAINER_Y4M && input->in_folder ? CONTAINER_NONE : container;
 }

@@ -97,17 +97,26 @@ static bool is_same_unit(const struct numbered_line *a, const struct numbered_li
            (b->length == length || b->name[length] == 's');
 }
 
+/* As "0:30" or "4:3". */
+static bool is_time_or_ratio(const char *line)
+{
+    long number;
+    size_t digits = scan_class_number(line, &number);
+
+    return digits && line[digits] == ':' && isdigit((unsigned char)line[digits + 1]);
+}
+
 /* What the lines have in common, when split one way. */
 struct line_survey {
     size_t count, strays; /* the lines with a number, and those without */
     size_t stray;         /* the first line without one that is no title, from 1 */
     long least, most;
-    bool spaced, shuffled, one_unit;
+    bool spaced, shuffled, one_unit, all_times;
 };
 
 static struct line_survey survey_lines(const struct words *lines, line_splitter *split)
 {
-    struct line_survey survey = {.one_unit = true};
+    struct line_survey survey = {.one_unit = true, .all_times = true};
     struct numbered_line parts, previous = {0};
 
     for (size_t i = 0; i < lines->count; i++) {
@@ -127,6 +136,7 @@ static struct line_survey survey_lines(const struct words *lines, line_splitter 
         survey.spaced |= parts.separator == ' ';
         survey.shuffled |= parts.number < previous.number;
         survey.one_unit &= !survey.count || is_same_unit(&previous, &parts);
+        survey.all_times &= is_time_or_ratio(line);
         survey.count++;
         previous = parts;
     }
@@ -141,7 +151,7 @@ static bool are_class_numbers(struct line_survey survey)
     bool sparse = (size_t)survey.most >= 2 * survey.count;
     bool mixed = survey.stray || (survey.strays && survey.least == 1);
 
-    if (!survey.count || survey.count < survey.strays || survey.least > 1) {
+    if (!survey.count || survey.count < survey.strays || survey.least > 1 || survey.all_times) {
         return false;
     }
     return !(like_prose && (sparse || mixed)) && !(survey.one_unit && survey.count > 1);

@@ -1,4 +1,5 @@
 /* Tells the form of a labels file, and fits its names to a model's classes. */
+#include "json.h"
 #include "label_forms.h"
 #include "utf8.h"
 #include "values.h"
@@ -43,20 +44,54 @@ static bool check_encoding(const char *text, size_t size)
     return valid == size || fail("line %zu is not UTF-8 text: save the file as UTF-8", line);
 }
 
-/* Where JSON starts, below any comments; or NULL. Plain names may start with "[unused]". */
-static const char *find_bracket(const char *text)
+static const char *next_line(const char *text)
 {
-    const char *start = text + strspn(text, SPACES);
+    text += strcspn(text, "\r\n");
+    return text + strspn(text, "\r\n");
+}
 
-    while (*start == '#' || strncmp(start, "//", 2) == 0) {
-        start += strcspn(start, "\r\n");
-        start += strspn(start, SPACES);
+static const char *skip_comments(const char *text)
+{
+    text += strspn(text, SPACES);
+    while (*text == '#' || strncmp(text, "//", 2) == 0) {
+        text = next_line(text);
+        text += strspn(text, SPACES);
+    }
+    return text;
+}
+
+/* Plain names may start with a bracket too, as "[unused]" and "{" do. A list or a map starts with a
+ * quoted name, or else its bracket closes at the end of the file. */
+static bool is_bracketed(const char *text)
+{
+    if (*text != '[' && *text != '{') {
+        return false;
     }
 
-    const char *end = start + strcspn(start, "]\r\n\"'");
-    bool is_name = *end == ']' && end[1 + strspn(end + 1, SPACES)];
+    const char *first = text + strspn(text, "[{0123456789:," SPACES);
+    if ((*first == '"' || *first == '\'') &&
+        memchr(first + 1, *first, strcspn(first + 1, "\r\n"))) {
+        return true;
+    }
 
-    return *start == '{' || (*start == '[' && !is_name) ? start : NULL;
+    const char *end = text + 1;
+    for (size_t depth = 1; depth; end++) {
+        if (!*end) {
+            return false;
+        }
+        depth += (size_t)((*end == '[' || *end == '{') - (*end == ']' || *end == '}'));
+    }
+    return !*skip_comments(end) && (strpbrk(text, ",:") || next_line(text) >= end);
+}
+
+static bool is_dashed_list(const char *text)
+{
+    const char *line = text;
+
+    while (*line && (strncmp(line, "- ", 2) == 0 || strchr("# \t", *line))) {
+        line = next_line(line);
+    }
+    return *text == '-' && !*line;
 }
 
 static bool is_yaml(const char *path, const char *text)
@@ -64,7 +99,12 @@ static bool is_yaml(const char *path, const char *text)
     const char *extension = strrchr(path, '.');
 
     return (extension && (!strcasecmp(extension, ".yaml") || !strcasecmp(extension, ".yml"))) ||
-           !strncmp(text, "names:", 6) || strstr(text, "\nnames:") || !strncmp(text, "- ", 2);
+           !strncmp(text, "names:", 6) || strstr(text, "\nnames:") || is_dashed_list(text);
+}
+
+static bool is_label_map(const char *text)
+{
+    return strncmp(text, "item", 4) == 0 && text[4 + strspn(text + 4, ":" SPACES)] == '{';
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -105,11 +145,21 @@ bool labels_parse(struct labels *labels)
         return fail("line 1 is a Markdown fence: delete the lines with ```");
     }
 
-    /* YAML's brackets also take what Python prints for a list or a dictionary. */
-    const char *bracket = find_bracket(text);
-    bool structured = bracket || is_yaml(labels->path, text);
+    const char *start = skip_comments(text);
+    if (is_label_map(start)) {
+        return fail("a TensorFlow label map (.pbtxt) is not supported: write each class as a line "
+                    "such as '1 cat'");
+    }
 
-    labels->document = bracket ? cJSON_ParseWithOpts(bracket, NULL, true) : NULL;
+    /* YAML's brackets also take what Python prints for a list or a dictionary. */
+    bool bracketed = is_bracketed(start);
+    bool structured = bracketed || is_yaml(labels->path, text);
+
+    if (bracketed && !json_load_parser("labels in JSON")) {
+        return false;
+    }
+
+    labels->document = bracketed ? cJSON_ParseWithOpts(start, NULL, true) : NULL;
     if (structured && !labels->document && !yaml_tree_parse(text, &labels->document)) {
         return false;
     }

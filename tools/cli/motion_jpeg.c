@@ -12,6 +12,8 @@
 enum { PATIENCE_MS = 3000, FOR_EVER = -1 };
 enum { START_SIZE = 3, BOX_HEADER = 8, LONG_BOX_HEADER = 16, LONGEST_PART_HEADER = 1024 };
 
+enum { MOST_PREVIEWS = 3 };
+
 enum sighting { SEEN_PICTURE, SEEN_END, SEEN_SILENCE };
 
 static const uint8_t picture_start[START_SIZE] = {0xFF, 0xD8, 0xFF};
@@ -91,6 +93,32 @@ static size_t pass_companions(struct source *source, const struct jpeg_outline *
     return end;
 }
 
+static bool is_same_size(struct size a, struct size b)
+{
+    return a.width == b.width && a.height == b.height;
+}
+
+/* A photo may end in a few previews that nothing announces. A video repeats a size, or goes on. */
+static bool has_frame_behind(struct source *source, const struct jpeg_outline *first, int previews)
+{
+    size_t at = pass_companions(source, first);
+    struct size previous = first->size;
+
+    for (;; previews--) {
+        enum sighting seen = seek_picture(source, at, PATIENCE_MS);
+        if (seen != SEEN_PICTURE || previews == 0) {
+            return seen != SEEN_END;
+        }
+
+        struct jpeg_outline next = outline_jpeg(source, at);
+        if (is_same_size(next.size, first->size) || is_same_size(next.size, previous)) {
+            return true;
+        }
+        previous = next.size;
+        at = next.end;
+    }
+}
+
 /* Cameras append pictures that nothing announces: of another size, or under a header of their own.
  */
 static bool has_twin_behind(struct source *source, const struct jpeg_outline *first)
@@ -99,9 +127,7 @@ static bool has_twin_behind(struct source *source, const struct jpeg_outline *fi
 
     while (!first->companions && source_want(source, at + START_SIZE)) {
         if (is_picture(source->data + at)) {
-            struct size size = outline_jpeg(source, at).size;
-
-            return size.width == first->size.width && size.height == first->size.height;
+            return is_same_size(outline_jpeg(source, at).size, first->size);
         }
         if (source->data[at] != 0 && source->data[at] != 0xFF && !isspace(source->data[at])) {
             break;
@@ -126,7 +152,7 @@ static bool is_multipart(struct source *source)
     return false;
 }
 
-bool motion_jpeg_is_next(struct source *source, bool named_as_photo)
+bool motion_jpeg_is_next(struct source *source, enum named_as name)
 {
     if (!source_want(source, START_SIZE)) {
         return false;
@@ -136,9 +162,9 @@ bool motion_jpeg_is_next(struct source *source, bool named_as_photo)
     }
 
     struct jpeg_outline first = outline_jpeg(source, 0);
-    if (named_as_photo
+    if (name == NAMED_AS_PHOTO
             ? has_twin_behind(source, &first)
-            : seek_picture(source, pass_companions(source, &first), PATIENCE_MS) != SEEN_END) {
+            : has_frame_behind(source, &first, name == NAMED_AS_VIDEO ? 0 : MOST_PREVIEWS)) {
         return true;
     }
 

@@ -28,12 +28,12 @@ struct y4m_header {
     double pixel_aspect, rate;
 };
 
-enum container video_recognise(struct source *source, bool named_as_photo)
+enum container video_recognise(struct source *source, enum named_as name)
 {
     if (source_want(source, 4) && memcmp(source->data, "YUV4", 4) == 0) {
         return CONTAINER_Y4M;
     }
-    return motion_jpeg_is_next(source, named_as_photo) ? CONTAINER_MOTION_JPEG : CONTAINER_NONE;
+    return motion_jpeg_is_next(source, name) ? CONTAINER_MOTION_JPEG : CONTAINER_NONE;
 }
 
 /* As apunn_frame_init places the planes: chroma rows are padded in proportion to the luma's. */

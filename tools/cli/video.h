@@ -4,6 +4,7 @@
 
 #include "image.h"
 #include "jpeg_outline.h"
+#include "motion_jpeg.h"
 
 enum container { CONTAINER_NONE, CONTAINER_RAW, CONTAINER_Y4M, CONTAINER_MOTION_JPEG };
 
@@ -30,7 +31,7 @@ struct video {
 };
 
 /* CONTAINER_NONE leaves the source ready for image_read. */
-enum container video_recognise(struct source *source, bool named_as_photo);
+enum container video_recognise(struct source *source, enum named_as name);
 
 bool video_open_raw(struct source *source, struct raw_layout layout, struct video *video);
 bool video_open_y4m(struct source *source, struct video *video);

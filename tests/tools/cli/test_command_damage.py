@@ -1,6 +1,7 @@
 """Photos that have lost something: what is refused, what is read, and --allow-damaged."""
 
 import numpy as np
+from PIL import Image
 
 from support.command import TRUNCATED, complaint, lines
 from support.photo_forms import FORMS, as_pillow_decodes, noisy, saved, tiff
@@ -47,6 +48,25 @@ def test_a_file_that_lacks_only_its_end_marker_is_whole(read_photos):
     for (whole, _), line in zip(pairs, read_photos([cut for _, cut in pairs]), strict=True):
         assert line.keys() & {"error", "warning"} == set()
         np.testing.assert_allclose(line["pixels"], as_pillow_decodes(whole), atol=1)
+
+
+def test_a_flat_jpeg_may_be_padded_but_not_zeroed(read_photos):
+    below = Image.new("RGB", (96, 960), (128, 128, 128))
+    below.paste(noisy(96, 32), (0, 928))
+    blanks = [Image.new("RGB", (320, 240), colour) for colour in [(128,) * 3, (200, 30, 90)]]
+    jpegs = [saved(each, "JPEG", optimize=True) for each in [below, below.rotate(180), *blanks]]
+    assert all(bytes(64) in jpeg for jpeg in jpegs)
+
+    pads = [bytes(48), bytes(4000), b"\x55" * 99]
+    padded = [(jpeg, jpeg[:-2] + pad + jpeg[-2:]) for jpeg in jpegs for pad in pads]
+    for (whole, _), line in zip(padded, read_photos([data for _, data in padded]), strict=True):
+        assert line.keys() & {"error", "warning"} == set()
+        np.testing.assert_allclose(line["pixels"], as_pillow_decodes(whole), atol=1)
+
+    flat = jpegs[0]
+    zeroed = [flat[:-400] + bytes(400), flat[:-400] + bytes(398) + flat[-2:]]
+    zeroed.append(flat[:-400] + bytes(200) + flat[-200:])
+    assert all("zeros" in line["error"] for line in read_photos(zeroed))
 
 
 def test_a_progressive_jpeg_cut_near_the_end_of_a_scan_is_damaged(read_photos):

@@ -68,6 +68,19 @@ def test_a_cameras_unannounced_pictures_are_no_frames(detect, tmp_path):
     assert ["frame" in line for line in lines(detect("."))] == [False, False]
 
 
+def test_unannounced_previews_on_standard_input_are_no_frames(detect):
+    photo, larger = saved(pattern(), "JPEG"), saved(noisy(), "JPEG")
+
+    def frames(*parts):
+        return [
+            (line["width"], line.get("frame")) for line in lines(detect("-", input=b"".join(parts)))
+        ]
+
+    assert frames(photo, FRAMES[0]) == frames(photo, bytes(9), FRAMES[0], larger) == [(37, None)]
+    assert frames(photo, *FRAMES[:2]) == [(37, 0), (32, 1), (32, 2)]
+    assert frames(photo, FRAMES[0], photo) == [(37, 0), (32, 1), (37, 2)]
+
+
 def test_a_picture_that_has_lost_its_companions_takes_no_frame_for_one(detect):
     mpo = WITH_MORE_BEHIND["mpo"](pattern())
     first = mpo[: mpo.index(b"\xff\xd9\xff\xd8") + 2]
