@@ -1,5 +1,7 @@
 """Every OpenCL program against the plain version, in bands and between guards."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from support.rigs import on_rig, require_rig
 from tools.dev.binding import BUILD, Model, Runner
 from tools.dev.rigs import RIGS, open_context
 
-TILE_CHOICES = 3
+TILE_CHOICES = {"serial": 3, "lockstep": 4}
 
 
 def check(rig, style, choice=0, every=1, families=()):
@@ -22,6 +24,7 @@ def check(rig, style, choice=0, every=1, families=()):
     return set(result.stdout.splitlines())
 
 
+@functools.cache
 def listed(style):
     return set(run(BUILD / "tools/dev/variants/variants", style).stdout.splitlines())
 
@@ -34,11 +37,41 @@ def test_every_kernel_with_its_default_tile():
     assert kernels(check("pocl", "serial")) == kernels(listed("serial"))
 
 
+def is_plain(program):
+    """For tensors of floats, and for weights that fit constant memory if it could use that."""
+    in_constant_memory = program.replace("-DCONSTANT=0", "-DCONSTANT=1")
+    has_twin = in_constant_memory != program and in_constant_memory in listed("lockstep")
+    return "-DNARROW=0" in program and not has_twin
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("style", ["serial", "lockstep"])
-def test_every_program_that_can_be_built(style):
-    checked = [check("pocl", style, choice) for choice in range(TILE_CHOICES)]
-    assert set.union(*checked) == listed(style)
+@pytest.mark.parametrize("style", TILE_CHOICES)
+def test_every_tile_that_can_be_built(style):
+    checked = set.union(*(check("pocl", style, choice) for choice in range(TILE_CHOICES[style])))
+    assert set(filter(is_plain, listed(style))) <= checked <= listed(style)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rig", "style", "every"),
+    [("pocl", "serial", 1), ("strict", "lockstep", 1), ("oclgrind", "lockstep", 7)],
+)
+def test_every_kernel_with_halves_and_bytes(rig, style, every):
+    checked = check(rig, f"{style}+narrow", every=every)
+    assert kernels(checked) == kernels(listed(style))
+    assert all("-DNARROW=1" in program for program in checked)
+
+
+@pytest.mark.slow
+def test_weights_outside_constant_memory():
+    families = ["dense", "general", "transposed", "pointwise+depthwise", "depthwise+pointwise"]
+    checked = check("strict", "lockstep+global", every=2, families=families)
+    assert kernels(checked) >= {
+        "convolve",
+        "transposed",
+        *(each.replace("+", "_") for each in families[-2:]),
+    }
+    assert all("-DCONSTANT=0" in program for program in checked)
 
 
 @pytest.mark.slow

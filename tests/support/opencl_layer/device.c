@@ -5,6 +5,7 @@
 #include <string.h>
 
 static bool as_gpu;
+static const char *compiler_flaw; /* NULL: none */
 static const char *embedded_lack; /* NULL: the full profile */
 
 static cl_int answer(const void *data, size_t length, size_t size, void *value, size_t *needed)
@@ -116,12 +117,42 @@ static cl_int device_ids(cl_platform_id platform, cl_device_type type, cl_uint c
     return driver->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, capacity, devices, count);
 }
 
+/* The pixels times the channels that a kernel was built for. */
+static long sums_of(cl_kernel kernel, cl_device_id device)
+{
+    cl_program program = NULL;
+    char options[512] = "";
+    driver->clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    driver->clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_OPTIONS, sizeof options,
+                                  options, NULL);
+
+    const char *pixels = strstr(options, "PIXELS=");
+    const char *channels = strstr(options, "CHANNELS=");
+    if (!pixels || !channels) {
+        return 0;
+    }
+    return strtol(strchr(pixels, '=') + 1, NULL, 10) * strtol(strchr(channels, '=') + 1, NULL, 10);
+}
+
+static bool has_flaw(const char *flaw)
+{
+    return compiler_flaw && strcmp(compiler_flaw, flaw) == 0;
+}
+
 static cl_int work_group_info(cl_kernel kernel, cl_device_id device, INFO_PARAMETERS)
 {
     cl_int status = driver->clGetKernelWorkGroupInfo(kernel, device, INFO_ARGUMENTS);
-    size_t *limit = value;
-    if (status == CL_SUCCESS && name == CL_KERNEL_WORK_GROUP_SIZE && limit) {
-        *limit = *limit < STRICT_GROUP_SIZE ? *limit : STRICT_GROUP_SIZE;
+    if (status != CL_SUCCESS || !value) {
+        return status;
+    }
+
+    if (name == CL_KERNEL_WORK_GROUP_SIZE) {
+        size_t most = has_flaw("small-groups") ? 32 : STRICT_GROUP_SIZE;
+        size_t *limit = value;
+        *limit = *limit < most ? *limit : most;
+    }
+    if (name == CL_KERNEL_PRIVATE_MEM_SIZE && has_flaw("spills") && sums_of(kernel, device) > 16) {
+        *(cl_ulong *)value += 64;
     }
     return status;
 }
@@ -148,6 +179,7 @@ static cl_command_queue queue_with_properties(cl_context context, cl_device_id d
 void install_device(cl_icd_dispatch *table)
 {
     as_gpu = getenv("RIG_AS_GPU") != NULL;
+    compiler_flaw = getenv("RIG_COMPILER");
     embedded_lack = getenv("RIG_EMBEDDED");
 
     table->clGetDeviceInfo = device_info;

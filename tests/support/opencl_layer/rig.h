@@ -6,6 +6,8 @@
  *   RIG_AS_GPU=1           every device reports that it is a GPU
  *   RIG_LAUNCH_DELAY_US=N  each kernel launch takes so much longer
  *   RIG_EMBEDDED=LACK      the embedded profile, lacking "arguments", "int64", "infinity" or ""
+ *   RIG_COMPILER=FLAW      kernels report that tiles of over 16 sums spill ("spills"), or that a
+ *                          work-group holds only 32 items ("small-groups")
  *   RIG_CRASH=HOW          clBuildProgram ends the process by "abort", "exit", or "exit-elsewhere"
  *                          on a thread of its own; or with "hang" it says so on standard output
  *                          and never returns
