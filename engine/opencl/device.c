@@ -2,7 +2,7 @@
 #include "opencl/device.h"
 
 /* Raised when a stored measurement changes its meaning, as when the lists of tiles do. */
-enum { SETTINGS_VERSION = 2 };
+enum { SETTINGS_VERSION = 3 };
 
 static uint64_t settings_key(const apn_gpu *gpu)
 {

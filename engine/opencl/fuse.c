@@ -1,4 +1,5 @@
-/* Which sequences of layers one kernel computes, and how a fused one is cut into work-groups. */
+/* Which sequences of layers one kernel computes, and how a fused one is divided into work-groups.
+ */
 #include "opencl/recipe.h"
 
 #include "base/numbers.h"
@@ -196,38 +197,38 @@ static int longest_block(const stages *along, int room)
     return length;
 }
 
-/* Cuts `total` outputs into even blocks, and gives each stage's mean and greatest length. */
-typedef struct axis_cut {
+/* Divides `total` outputs into even blocks, and gives each stage's mean and greatest length. */
+typedef struct axis_blocks {
     int size, count;
     double mean[STAGES];
     int widest;
-} axis_cut;
+} axis_blocks;
 
-static axis_cut cut_axis(const stages *along, int total, int room)
+static axis_blocks divide_axis(const stages *along, int total, int room)
 {
     int longest = longest_block(along, room);
     if (longest == 0) {
-        return (axis_cut){0};
+        return (axis_blocks){0};
     }
 
-    axis_cut cut = {.count = APN_DIVIDE_UP(total, longest)};
-    cut.size = cut.widest = APN_DIVIDE_UP(total, cut.count);
-    cut.mean[POOLING] = (double)total / cut.count;
+    axis_blocks blocks = {.count = APN_DIVIDE_UP(total, longest)};
+    blocks.size = blocks.widest = APN_DIVIDE_UP(total, blocks.count);
+    blocks.mean[POOLING] = (double)total / blocks.count;
 
-    for (int stage = POOLING - 1, length = cut.size; stage >= 0; stage--) {
+    for (int stage = POOLING - 1, length = blocks.size; stage >= 0; stage--) {
         double span =
-            (cut.mean[stage + 1] - 1) * along->stride[stage + 1] + along->window[stage + 1];
+            (blocks.mean[stage + 1] - 1) * along->stride[stage + 1] + along->window[stage + 1];
         length = covered(along, stage, length);
-        cut.widest = APN_MAX(cut.widest, length);
-        cut.mean[stage] = fmin(span, length);
+        blocks.widest = APN_MAX(blocks.widest, length);
+        blocks.mean[stage] = fmin(span, length);
     }
-    assert(cut.widest <= room);
-    return cut;
+    assert(blocks.widest <= room);
+    return blocks;
 }
 
 /* A stage costs whole wavefronts. The allowances are for addressing and local memory. */
-static double block_operations(const apn_recipe *recipe, const axis_cut *down,
-                               const axis_cut *across)
+static double block_operations(const apn_recipe *recipe, const axis_blocks *down,
+                               const axis_blocks *across)
 {
     const apn_arguments *arguments = &recipe->arguments;
     const double each[STAGES] = {
@@ -256,9 +257,10 @@ apn_blocks apn_recipe_blocks(const apn_recipe *recipe, apn_form form, const apn_
     apn_blocks best = {.operations = INFINITY};
 
     for (size_t index = 0; index < APN_COUNT(patch_widths); index++) {
-        axis_cut across = cut_axis(&horizontal, horizontal.length[POOLING], patch_widths[index]);
-        axis_cut down =
-            across.count ? cut_axis(&vertical, rows, variant->local / across.widest) : across;
+        axis_blocks across =
+            divide_axis(&horizontal, horizontal.length[POOLING], patch_widths[index]);
+        axis_blocks down =
+            across.count ? divide_axis(&vertical, rows, variant->local / across.widest) : across;
         double operations = down.count ? block_operations(recipe, &down, &across) : INFINITY;
         if (operations < best.operations) {
             best = (apn_blocks){{down.size, across.size}, {down.count, across.count}, operations};

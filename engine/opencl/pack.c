@@ -18,21 +18,21 @@ int apn_tile_depth(const apn_layer *layer, int width)
     return APN_MIN(groups, layer->groups) * (layer->input_channels[0] / layer->groups);
 }
 
-apn_packing apn_packing_for(const apn_layer *layer, apn_filter_order order, int width)
+apn_packing apn_packing_for(const apn_layer *layer, apn_filter_layout layout, int width)
 {
-    apn_packing packing = {.layer = layer, .order = order, .width = width};
+    apn_packing packing = {.layer = layer, .layout = layout, .width = width};
     size_t stride = (size_t)APN_PIXEL_STRIDE(layer->channels);
     size_t filter = stride;
     int zeros = 0;
 
-    if (order == APN_FILTER_BY_TAPS) {
+    if (layout == APN_FILTER_BY_TAPS) {
         filter = apn_taps(layer) * stride + WIDEST;
         zeros = layer->channels;
-    } else if (order != APN_FILTER_PER_CHANNEL) {
+    } else if (layout != APN_FILTER_PER_CHANNEL) {
         packing.depth = apn_tile_depth(layer, width);
         filter =
             (size_t)APN_ROUND_UP(layer->channels, width) * apn_taps(layer) * (size_t)packing.depth;
-        filter += order == APN_FILTER_MATRIX ? stride : 0;
+        filter += layout == APN_FILTER_MATRIX ? stride : 0;
         zeros = layer->input_channels[0];
     }
 
@@ -114,14 +114,14 @@ void apn_pack(const apn_packing *packing, float *constants)
         copy_channels(constants + packing->at.slopes_at, layer->activation.slopes, layer->channels);
     }
 
-    if (packing->order == APN_FILTER_MATRIX) {
+    if (packing->layout == APN_FILTER_MATRIX) {
         pack_scale(filter, NULL, layer->channels);
         filter += APN_PIXEL_STRIDE(layer->channels);
     }
 
-    if (packing->order == APN_FILTER_BY_TAPS) {
+    if (packing->layout == APN_FILTER_BY_TAPS) {
         pack_depthwise(layer, filter);
-    } else if (packing->order != APN_FILTER_PER_CHANNEL) {
+    } else if (packing->layout != APN_FILTER_PER_CHANNEL) {
         pack_tiles(layer, (size_t)packing->width, packing->depth, filter);
     } else if (layer->kind == APN_LAYER_SCALE) {
         pack_scale(filter, layer->weights, layer->channels);

@@ -14,18 +14,18 @@ typedef enum apn_form {
     APN_FORM_COUNT
 } apn_form;
 
-typedef enum apn_filter_order {
+typedef enum apn_filter_layout {
     APN_FILTER_PER_CHANNEL, /* a scale or a source for each channel, if the layer has them */
     APN_FILTER_BY_TILES,    /* [tile of channels][tap][input of the tile][channel in the tile] */
     APN_FILTER_BY_TAPS,     /* depthwise: [tap][channel], with the pixel stride */
     APN_FILTER_MATRIX       /* for CLBlast, after a row of ones as the finishing kernel's scale */
-} apn_filter_order;
+} apn_filter_layout;
 
 /* A layer's constants: its bias, its slopes, zeros that stand for padding, and its filter. The
- * layer, the order and the width decide the rest, so recipes that agree in those share them. */
+ * layer, the layout and the width decide the rest, so recipes that agree in those share them. */
 typedef struct apn_packing {
     const apn_layer *layer;
-    apn_filter_order order;
+    apn_filter_layout layout;
     int width, depth; /* of a tile */
     apn_cl_constants at;
     size_t count; /* of floats */
@@ -65,7 +65,7 @@ apn_divider apn_divider_for(int divisor);
 /* False if no one kernel computes the sequence. */
 bool apn_recipe_make(const apn_style *style, const apn_sequence *sequence, apn_recipe *recipe);
 
-/* How pointwise_depthwise.cl cuts some rows of one image into work-groups. */
+/* How pointwise_depthwise.cl divides some rows of one image into work-groups. */
 typedef struct apn_blocks {
     apn_cl_pair size, count; /* of the blocks; the count is 0 if not even one pixel fits */
     double operations;       /* of them all, for one channel */
@@ -104,7 +104,7 @@ apunn_status apn_style_fit(const apn_examiner *examiner, apn_style *style);
 
 /* ---- pack.c ---- */
 
-apn_packing apn_packing_for(const apn_layer *layer, apn_filter_order order, int width);
+apn_packing apn_packing_for(const apn_layer *layer, apn_filter_layout layout, int width);
 
 /* The input channels that a tile of `width` output channels may meet: those of all its groups. */
 int apn_tile_depth(const apn_layer *layer, int width);

@@ -23,7 +23,7 @@ static apunn_status share_upload(apn_gpu *gpu, const apn_packing *packing, apn_u
                                  apn_upload **found)
 {
     for (apn_upload *entry = *uploads; entry; entry = entry->earlier) {
-        if (entry->packing.layer == packing->layer && entry->packing.order == packing->order &&
+        if (entry->packing.layer == packing->layer && entry->packing.layout == packing->layout &&
             entry->packing.width == packing->width) {
             entry->users++;
             *found = entry;
