@@ -111,5 +111,5 @@ def test_a_bound_on_submissions_divides_the_work():
     predicted_ms, unbounded = on_rig("strict", submit_within, 0)
     _, bounded = on_rig("strict", submit_within, predicted_ms / 16)
 
-    assert unbounded[LAUNCH] == 3 and unbounded["clFlush"] < 8
+    assert unbounded[LAUNCH] == 2 and unbounded["clFlush"] < 8
     assert bounded[LAUNCH] >= 16 and bounded["clFlush"] >= 16

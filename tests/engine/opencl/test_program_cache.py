@@ -14,7 +14,7 @@ from tools.dev.binding import Model, Runner
 from tools.dev.rigs import RIGS, Layer, open_context
 
 RIG = "layered"
-PROGRAMS = 2  # pool and elementwise
+PROGRAMS = 3  # pool, elementwise, and the convolution by which tiles are fitted to the compiler
 HEADER = struct.Struct("<8s5Q")  # magic, format, library, key, size, checksum
 
 
@@ -107,13 +107,13 @@ def test_a_damaged_cache_is_rebuilt(sample, filled, damage):
 
 
 def test_one_program_is_not_taken_for_another(sample, filled):
-    first, second = filled.glob("program-*")
+    first, second, _ = filled.glob("program-*")
     second.write_bytes(first.read_bytes())
     assert source_builds(sample, filled) == 1
 
 
 def test_a_binary_that_builds_but_cannot_be_launched_is_rebuilt(sample, filled):
-    first, second = filled.glob("program-*")
+    first, second, _ = filled.glob("program-*")
     second.write_bytes(resealed(second.read_bytes(), first.read_bytes()[HEADER.size :]))
 
     assert source_builds(sample, filled) == 1
@@ -126,7 +126,7 @@ def test_senseless_measurements_with_a_good_checksum_do_no_harm(sample, filled, 
     entry = routes.read_bytes()
     routes.write_bytes(resealed(entry, byte * (len(entry) - HEADER.size)))
 
-    style = struct.pack("<2i", 0, 64) + byte * 20 + bytes(8)
+    style = byte * 20 + bytes(8)
     routes.with_name(routes.name.replace("routes", "tiles")).write_bytes(resealed(entry, style))
     assert source_builds(sample, filled) == 0
 
