@@ -19,8 +19,10 @@ apunn_status apn_run_place(apunn_runner *runner, apn_request request)
     runner->next_step = 0;
     apn_region_reset(&runner->cpu.late);
 
-    bool paces = apn_pace_begin(&runner->gpu.pace, &runner->plan,
-                                runner->learner.learning == APN_LEARN_NOTHING);
+    /* In a dry run nothing is computed, so the times say nothing. */
+    bool trusts_figures =
+        runner->learner.learning == APN_LEARN_NOTHING || runner->context->gpu_options.dry_run;
+    bool paces = apn_pace_begin(&runner->gpu.pace, &runner->plan, trusts_figures);
     APN_TRY(apn_trace_begin(&runner->trace,
                             paces || apn_learner_wants_times(&runner->learner, &runner->plan)));
     if (runner->plan.uses_gpu) {
