@@ -60,15 +60,20 @@ static cJSON *create(cJSON value)
     return memcpy(allocate(1, sizeof value), &value, sizeof value);
 }
 
-#define CREATE(kind)                                                                               \
-    cJSON *cJSON_Create##kind(void)                                                                \
-    {                                                                                              \
-        return create((cJSON){.type = cJSON_##kind});                                              \
-    }
+cJSON *cJSON_CreateArray(void)
+{
+    return create((cJSON){.type = cJSON_Array});
+}
 
-CREATE(Array)
-CREATE(Object)
-CREATE(False)
+cJSON *cJSON_CreateObject(void)
+{
+    return create((cJSON){.type = cJSON_Object});
+}
+
+cJSON *cJSON_CreateFalse(void)
+{
+    return create((cJSON){.type = cJSON_False});
+}
 
 cJSON *cJSON_CreateNull(void)
 {
