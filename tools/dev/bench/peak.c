@@ -11,7 +11,7 @@
 /* Enough independent chains to hide the latency of two pipes, and few enough for 16 registers. */
 #define CHAINS 12
 
-typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef float widest __attribute__((vector_size(LANES * sizeof(float))));
 
 static volatile float factor = 0.5F;
 static volatile float sink;
@@ -21,9 +21,9 @@ double apn_peak_work(int steps);
 
 double apn_peak_work(int steps)
 {
-    vector scale = factor + (vector){0};
-    vector offset = factor + (vector){0};
-    vector chains[CHAINS];
+    widest scale = factor + (widest){0};
+    widest offset = factor + (widest){0};
+    widest chains[CHAINS];
 
     for (int chain = 0; chain < CHAINS; chain++) {
         chains[chain] = scale * (float)chain;

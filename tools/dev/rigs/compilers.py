@@ -17,6 +17,7 @@ from .programs import Program, listed_programs
 from .unpacked import MESA_ARM, OCLOC, digest
 
 END_OF_PROGRAM = "End of program\n"
+BATCH = 16
 
 
 class CompilerError(Exception):
@@ -126,12 +127,14 @@ class Rusticl(Compiler):
     spills = r"(\d+):\d+ spills:fills"
 
     def logs(self, programs: Sequence[Program], folder: Path) -> Iterator[str]:
-        arguments: list[str | Path] = []
-        for index, program in enumerate(programs):
-            path = folder / f"{index}.cl"
-            path.write_text(program.source)
-            arguments += [path, program.kernel, program.options]
-        yield from self.run(HELPERS / self.helper, *arguments).split(END_OF_PROGRAM)[:-1]
+        """In batches, since each start of Mesa costs as much as several programs."""
+        for start in range(0, len(programs), BATCH):
+            arguments: list[str | Path] = []
+            for index, program in enumerate(programs[start : start + BATCH]):
+                path = folder / f"{index}.cl"
+                path.write_text(program.source)
+                arguments += [path, program.kernel, program.options]
+            yield from self.run(HELPERS / self.helper, *arguments).split(END_OF_PROGRAM)[:-1]
 
     def read(self, log: str) -> Usage:
         return Usage(

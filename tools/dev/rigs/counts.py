@@ -149,6 +149,7 @@ def launches(job: Job, sampled: bool = False, **options: Any) -> list[Launch]:
             OCLGRIND_PLUGINS=str(HELPERS / "counter.so"),
             OCLGRIND_QUICK=str(int(sampled)),
             APUNN_DRY_RUN=str(int(sampled)),
+            OCLGRIND_CONSTANT_MEM_SIZE=str(64 << 20),  # as on Kalindi
             OCLGRIND_DATA_RACES="0",
             RIG_COUNTS=f"{folder}/counts",
         )

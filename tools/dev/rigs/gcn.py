@@ -7,9 +7,8 @@ from typing import NamedTuple
 # Loads and stores count as vector instructions too, although another unit executes them.
 VECTOR = ("v_", "flat_", "buffer_", "ds_")
 MULTIPLY_ADDS = ("v_mad_f32", "v_mac_f32")
-
-# A loop that has any of these is applying an activation, not summing products.
-FINISHING = ("flat_store", "buffer_store", "v_exp_")
+LOADS = ("flat_load", "buffer_load")
+STORES = ("flat_store", "buffer_store")
 
 
 class Instruction(NamedTuple):
@@ -54,12 +53,17 @@ def innermost_loops(listing: str) -> Iterator[list[Instruction]]:
 
 
 def summing_loop(listing: str) -> Loop | None:
-    """Of the innermost loops that sum products, the one with most multiply-adds."""
+    """Of the innermost loops that load values and store none, the one with most multiply-adds.
+    An activation's polynomial may have more, but loads nothing."""
 
     def only(loop: list[Instruction], *prefixes: str) -> list[Instruction]:
         return [each for each in loop if each.mnemonic.startswith(prefixes)]
 
-    summing = (loop for loop in innermost_loops(listing) if not only(loop, *FINISHING))
+    summing = (
+        loop
+        for loop in innermost_loops(listing)
+        if only(loop, *LOADS, "ds_read") and not only(loop, *STORES)
+    )
     loop = max(summing, key=lambda each: len(only(each, *MULTIPLY_ADDS)), default=[])
     if not (multiply_adds := only(loop, *MULTIPLY_ADDS)):
         return None
@@ -69,6 +73,6 @@ def summing_loop(listing: str) -> Loop | None:
         multiply_adds=len(multiply_adds),
         by_scalars=sum(":s[" in each.operands for each in multiply_adds),
         scalar_loads=len(only(loop, "s_load", "s_buffer_load")),
-        vector_loads=len(only(loop, "flat_load", "buffer_load")),
+        vector_loads=len(only(loop, *LOADS)),
         fused=len(only(loop, "v_fma_")),
     )

@@ -26,9 +26,9 @@ $(RIG_BUILD)/compile: tools/dev/rigs/compile.c
 	@mkdir -p $(@D)
 	$(CC) $(RIG_FLAGS) $< -ldl -o $@
 
-$(RIG_BUILD)/compile-arm: tools/dev/rigs/compile.c
+$(RIG_BUILD)/compile-arm: tools/dev/rigs/compile.c tools/dev/rigs/fences.c
 	@mkdir -p $(@D)
-	aarch64-linux-gnu-gcc $(RIG_FLAGS) $< -o $@
+	aarch64-linux-gnu-gcc $(RIG_FLAGS) -rdynamic $^ -o $@
 
 DRIVERS ?= mesa ocloc $(if $(INTEL_CPU),intel-cpu) $(if $(filter bench,$(MAKECMDGOALS)),mesa-arm)
 
