@@ -71,6 +71,7 @@ class Worker:
         self.connection.send((function, arguments, keywords))
         if not self.connection.poll(timeout):
             self.process.send_signal(signal.SIGABRT)  # which prints where its threads are
+            self.end()
 
         result: Result
         try:
@@ -86,13 +87,17 @@ class Worker:
         """What the process has written to standard error since this was last asked."""
         return self.errors.read()
 
+    def end(self) -> None:
+        """A driver may hang at exit, and LLVM swallows SIGABRT."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        self.process.kill()
+        self.process.wait()
+
     def close(self) -> None:
         if self.process.poll() is None:
             self.connection.send(None)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(10)
-            self.process.kill()
-            self.process.wait()
+            self.end()
         self.errors.close()
 
     def __enter__(self) -> "Worker":
