@@ -16,8 +16,10 @@ static const double sweep_period = 10;
 /* A face is looked at again when this share of its cells have changed. */
 static const float face_moves = 0.25F;
 
+/* A score this much higher than one that was dismissed gets another look. */
 static const float more_promising = 0.05F;
 
+/* The rest of a frame is for the looks that its results call for. */
 static const float most_planned = 0.75F;
 static const float most_spent = 1;
 

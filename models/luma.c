@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 
-#include <assert.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -115,20 +114,19 @@ static int pixel_at(float position, int length)
     return position > 0 ? (int)APN_MIN(position, (float)(length - 1)) : 0;
 }
 
-void apn_luma_sample(const apn_picture *picture, apunn_box box, int side, float *values)
+void apn_luma_sample(const apn_picture *picture, apunn_box box, float *values)
 {
-    enum { SAMPLES = 2, MOST_SIDE = 32 };
-    assert(side <= MOST_SIDE);
+    enum { SAMPLES = 2, SIDE = SAMPLES * APN_SAMPLED_SIDE };
 
     /* A picture is turned by quarters, so each of its axes runs along one of the stored ones. */
     apn_luma luma = apn_luma_of(picture);
     const double *to_stored = picture->to_stored.m;
     bool is_turned = to_stored[0] == 0;
-    ptrdiff_t across[SAMPLES * MOST_SIDE];
-    ptrdiff_t down[SAMPLES * MOST_SIDE];
+    ptrdiff_t across[SIDE] = {0};
+    ptrdiff_t down[SIDE] = {0};
 
-    for (int i = 0; i < SAMPLES * side; i++) {
-        float share = ((float)i + 0.5F) / (float)(SAMPLES * side);
+    for (int i = 0; i < SIDE; i++) {
+        float share = ((float)i + 0.5F) / (float)SIDE;
         double x = box.x + share * box.width;
         double y = box.y + share * box.height;
         float column = (float)(to_stored[0] * x + to_stored[1] * y + to_stored[2] - luma.x);
@@ -138,11 +136,11 @@ void apn_luma_sample(const apn_picture *picture, apunn_box box, int side, float 
         (is_turned ? across : down)[i] = pixel_at(row, luma.height) * luma.stride;
     }
 
-    for (int y = 0; y < SAMPLES * side; y += SAMPLES) {
+    for (int y = 0; y < SIDE; y += SAMPLES) {
         const uint8_t *upper = luma.first + luma.offset + down[y];
         const uint8_t *lower = luma.first + luma.offset + down[y + 1];
 
-        for (int x = 0; x < SAMPLES * side; x += SAMPLES) {
+        for (int x = 0; x < SIDE; x += SAMPLES) {
             int sum =
                 upper[across[x]] + upper[across[x + 1]] + lower[across[x]] + lower[across[x + 1]];
             *values++ = (float)sum / (SAMPLES * SAMPLES);

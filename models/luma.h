@@ -5,7 +5,7 @@
 
 #include "picture.h"
 
-enum { APN_BLOCK_SIDE = 8 };
+enum { APN_BLOCK_SIDE = 8, APN_SAMPLED_SIDE = 32 };
 
 /* The frame's region, as stored. */
 typedef struct apn_luma {
@@ -20,7 +20,7 @@ apn_luma apn_luma_of(const apn_picture *picture);
 /* The mean of each whole block, row by row. */
 void apn_luma_blocks(const apn_luma *luma, float *means);
 
-/* A box of the picture as `side` rows of `side` values. Edge pixels fill what overhangs. */
-void apn_luma_sample(const apn_picture *picture, apunn_box box, int side, float *values);
+/* A box of the picture as a square of APN_SAMPLED_SIDE. Edge pixels fill what overhangs. */
+void apn_luma_sample(const apn_picture *picture, apunn_box box, float *values);
 
 #endif

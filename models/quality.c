@@ -4,7 +4,7 @@
 #include "boxes.h"
 #include "luma.h"
 
-enum { SAMPLED_SIDE = 32, THUMBNAIL_STEP = SAMPLED_SIDE / APN_THUMBNAIL_SIDE };
+enum { SAMPLED_SIDE = APN_SAMPLED_SIDE, THUMBNAIL_STEP = SAMPLED_SIDE / APN_THUMBNAIL_SIDE };
 
 static const float degrees = 180 / (float)M_PI;
 
@@ -69,7 +69,7 @@ static float detail_of(const float *values)
 void apn_appearance_of(const apn_picture *picture, apunn_box box, apn_appearance *appearance)
 {
     float values[SAMPLED_SIDE * SAMPLED_SIDE];
-    apn_luma_sample(picture, box, SAMPLED_SIDE, values);
+    apn_luma_sample(picture, box, values);
 
     float sum = 0;
     for (size_t i = 0; i < APN_COUNT(values); i++) {

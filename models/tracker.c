@@ -19,7 +19,7 @@ static const float clearly_better = 0.05F;
 
 /* In seconds: */
 static const float first_step = 1.0F / 30;
-static const float least_step = 0.001F;
+static const float least_step = 0.0005F;
 static const float longest_steady_step = 0.25F;
 static const float most_step = 1;
 
@@ -111,7 +111,7 @@ static bool tick(apn_timeline *time, double given, apn_moment *moment)
 {
     double step = given - time->given;
     bool is_forward = step >= least_step;
-    bool is_long = is_forward && step > fmax(4 * time->usual, longest_steady_step);
+    bool is_long = is_forward && step > fmaxf(4 * time->usual, longest_steady_step);
     bool is_believed = is_forward && (!is_long || time->was_long);
 
     moment->step = is_believed ? (float)fmin(step, most_step) : time->usual;

@@ -257,6 +257,9 @@ CLIPS = {
     "one person": Clip([ONE], seconds=5),
     "one walks by": Clip([Actor("s4", walk((-50, 170, 70), (700, 140, 110), 0.3, 3.3, 0))], 4.5),
     "one comes close": Clip([Actor("hopper", walk((200, 120, 30), (340, 230, 330), 0, 4))], 4),
+    "one darts about": Clip(
+        [Actor("s7", lambda t: (320 + 220 * math.sin(4 * t), 200 + 60 * math.sin(6 * t), 70))]
+    ),
     "behind a pillar": Clip(CROSSING[:1], pillar=(290, 350)),
     "two cross": Clip(CROSSING),
     "two cross, 10 a second": Clip(CROSSING, rate=10),

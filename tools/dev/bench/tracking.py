@@ -125,7 +125,7 @@ def following(corpus: Path) -> None:
     tables.table([*COLUMNS, "Ids"], table)
 
 
-def naming(corpus: Path, splits: int = 200) -> None:
+def naming(corpus: Path, splits: int = 1000) -> None:
     embedder, detector = corpus / "faces/mobileface_v2.onnx", corpus / "models" / FAMILIES["YuNet"]
     lines, _ = run("embed", "-m", embedder, "--detector", detector, "-r", corpus / "people")
     _, people = np.unique([Path(line["image"]).parent.name for line in lines], return_inverse=True)
