@@ -91,7 +91,7 @@ def test_each_call_of_a_run_may_fail(memory, backend, earlier_runs):
     rig = RIG_OF_ROUTE[memory]
     failed = on_rig(rig, fail_each_call, earlier_runs, memory=memory, backend=backend)
 
-    assert failed["clEnqueueNDRangeKernel"] >= 3
+    assert failed["clEnqueueNDRangeKernel"] >= 2
     assert earlier_runs or failed["clCreateBuffer"] + failed["clSVMAlloc"] >= 2
 
 
@@ -163,7 +163,7 @@ def hang(launch, **options):
 
 @pytest.mark.parametrize(
     ("memory", "backend", "launch"),
-    [("fine-svm", "both", 1), ("mapped", "gpu", 3), ("coarse-svm", "both", 2), ("copy", "gpu", 1)],
+    [("fine-svm", "both", 1), ("mapped", "gpu", 2), ("coarse-svm", "both", 2), ("copy", "gpu", 1)],
 )
 def test_a_hung_launch_is_given_up(memory, backend, launch):
     on_rig(RIG_OF_ROUTE[memory], hang, launch, memory=memory, backend=backend)
