@@ -40,7 +40,7 @@ def run_sample(sample, **options):
     ("rig", "backend"),
     [
         *((rig, backend) for rig in ("strict", "layered") for backend in BACKENDS),
-        ("oclgrind", "both"),
+        *((rig, "both") for rig in ("oclgrind", "llvmpipe")),
     ],
 )
 def test_every_pattern_is_fused_and_right(rig, backend):
@@ -120,7 +120,9 @@ def find_faces_at_half(corpus, backend):
     return found
 
 
-@pytest.mark.parametrize(("rig", "backend"), [("pocl", "both"), ("layered", "gpu")])
+@pytest.mark.parametrize(
+    ("rig", "backend"), [("pocl", "both"), ("layered", "gpu"), ("intel-cpu", "gpu")]
+)
 def test_faces_at_half_precision(corpus, rig, backend):
     for name, faces in zip(PHOTOS, on_rig(rig, find_faces_at_half, corpus, backend), strict=True):
         assert_same_faces(faces, expected_faces(corpus, "yunet", name), pixels=1, score=0.02)

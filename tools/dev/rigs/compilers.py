@@ -116,7 +116,12 @@ class Compiler:
             programs = listed_programs(*words, reports=reports)
             if known.keys() >= set(programs):
                 return {program: known[program] for program in programs}
-            known |= self.usages([each for each in programs if each not in known])
+
+            # The engine starts with its largest dense tile, whose report may rule out others that
+            # would take an emulated compiler minutes.
+            dense = [each for each in programs if each.kernel == "convolve"]
+            first = max(dense, key=lambda each: each.tile)
+            known |= self.usages(programs if first in known else [first])
 
 
 class Rusticl(Compiler):

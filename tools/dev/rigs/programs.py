@@ -24,6 +24,10 @@ class Program(NamedTuple):
     def group(self) -> int:
         return self.defines["LOCAL"]
 
+    @property
+    def tile(self) -> int:
+        return self.defines["PIXELS"] * self.defines["CHANNELS"]
+
     def __str__(self) -> str:
         defines = self.defines
         tile = f"{defines.pop('PIXELS', 1)}×{defines.pop('CHANNELS', 1)}"
