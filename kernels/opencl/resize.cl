@@ -11,14 +11,20 @@ INLINE long whole(apn_cl_long halves)
     return (long)((ulong)halves.high << 32 | halves.low);
 }
 
+/* By halves, since Mesa's compiler for V3D aborts on a cast. A negative value comes out roughly. */
+INLINE float as_real(long value)
+{
+    return mad((float)(int)(value >> 32), 0x1p32f, (float)(uint)value);
+}
+
 /* Exact, so that the CPU picks the same pixels. The quotient is a float's guess, then corrected,
  * which is far shorter than a 64-bit division on a GPU. */
 INLINE neighbours interpolate(apn_cl_sampling sampling, int index, int size)
 {
     long divisor = whole(sampling.divisor);
     long position = index * whole(sampling.step) + whole(sampling.start);
-    float unit = 1.0f / (float)divisor;
-    float guess = (float)position * unit;
+    float unit = 1.0f / as_real(divisor);
+    float guess = as_real(position) * unit;
 
     int before = (int)LIMIT(guess, 0.0f, (float)size);
     long rest = position - before * divisor;
@@ -31,7 +37,7 @@ INLINE neighbours interpolate(apn_cl_sampling sampling, int index, int size)
 
     before = min(before, size - 1);
     bool between = rest > 0 && before < size - 1;
-    neighbours found = {before, before + between, between ? (float)rest * unit : 0.0f};
+    neighbours found = {before, before + between, between ? as_real(rest) * unit : 0.0f};
     return found;
 }
 
