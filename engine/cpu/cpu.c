@@ -149,23 +149,33 @@ void apn_cpu_release(apn_cpu_layer *prepared)
     apn_free(prepared);
 }
 
+/* The variant for a conversion to bytes and back, beside those that number a layer's methods. */
+enum { ROUND_TRIP = APN_MOST_METHODS };
+
 static bool choose(const void *opaque, const apn_sequence *sequence, apn_choice *choice)
 {
     enum { CALL_PIXELS = 32, ACTIVATION_OPERATIONS = 32 };
     const apn_cpu_layer *prepared = opaque;
     const apn_geometry *geometry = sequence->geometries[0];
+    const apn_choice usual = {.family = APN_FAMILY_ELEMENTWISE,
+                              .row_step = 1,
+                              .call_pixels = CALL_PIXELS,
+                              .weight_bytes = prepared->weight_bytes};
 
-    /* Rings already keep a chain in the cache, so no kernel here joins layers. */
+    /* Rings already keep a chain in the cache, so layers are joined only where that saves work. */
     if (sequence->count > 1) {
-        return false;
+        if (!apn_round_trip_suits(sequence)) {
+            return false;
+        }
+        *choice = usual;
+        choice->variant = ROUND_TRIP;
+        apn_method_round_trip.choose(prepared, geometry, choice);
+        return true;
     }
 
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
-        apn_choice candidate = {.variant = i,
-                                .family = APN_FAMILY_ELEMENTWISE,
-                                .row_step = 1,
-                                .call_pixels = CALL_PIXELS,
-                                .weight_bytes = prepared->weight_bytes};
+        apn_choice candidate = usual;
+        candidate.variant = i;
         prepared->methods[i]->choose(prepared, geometry, &candidate);
         if (i == 0 || candidate.operations < choice->operations) {
             *choice = candidate;
@@ -233,7 +243,8 @@ static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
     for (int input = 0; apn_reads_images(layer) && input < layer->input_count; input++) {
         assert(
             window_holds(&band->input[input], apn_layer_rows(layer, geometry, input, band->rows)));
-        assert(apn_same_format(band->input[input].format, layer->input_formats[input]));
+        assert(choice->variant == ROUND_TRIP ||
+               apn_same_format(band->input[input].format, layer->input_formats[input]));
     }
     if (layer->kind != APN_LAYER_TO_PLAIN) {
         assert(window_holds(&band->output, band->rows));
@@ -249,10 +260,12 @@ static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
 void apn_cpu_run(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                  const apn_choice *choice, const apn_band *band)
 {
-    assert(choice->variant < APN_MOST_METHODS && prepared->methods[choice->variant]);
+    const apn_method *method =
+        choice->variant == ROUND_TRIP ? &apn_method_round_trip : prepared->methods[choice->variant];
+    assert(method);
     assert_band(prepared->layer, geometry, choice, band);
 
-    prepared->methods[choice->variant]->run(prepared, geometry, band);
+    method->run(prepared, geometry, band);
     if (prepared->activate_after) {
         activate_band(prepared, geometry, band);
     }

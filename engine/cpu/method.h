@@ -17,7 +17,8 @@ typedef struct apn_method {
 extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
-    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert, apn_method_sample;
+    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert,
+    apn_method_round_trip, apn_method_sample;
 
 enum { APN_MOST_METHODS = 2 };
 
@@ -57,6 +58,7 @@ void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size);
 const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill);
 
 /* Whether these methods can compute the layer, and are worth preparing. */
+bool apn_round_trip_suits(const apn_sequence *sequence);
 bool apn_dense_suits(const apn_layer *layer);
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
