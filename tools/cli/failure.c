@@ -36,7 +36,7 @@ void failure_prefix(const char *name)
     }
 }
 
-void *or_exit(void *memory)
+static void *or_exit(void *memory)
 {
     if (!memory) {
         fputs("apunn: out of memory\n", stderr);

@@ -30,7 +30,6 @@ static inline bool check(apunn_status status)
 }
 
 /* For bookkeeping, whose size no input decides: these end the process if memory runs out. */
-void *or_exit(void *memory) __attribute__((returns_nonnull));
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 

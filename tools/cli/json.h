@@ -3,19 +3,11 @@
 #define CLI_JSON_H
 
 #include <cjson/cJSON.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* Makes cJSON end the process when memory runs out, so that it never drops a member. */
 void json_open(void);
-
-/* Comes before parsing. A failure says what `purpose` needs. */
-#ifdef CODECS_STB
-bool json_load_parser(const char *purpose);
-#else
-#define json_load_parser(purpose) true
-#endif
 
 /* Adds a member to an object, or with a NULL key an element to an array, and returns it. */
 cJSON *json_add(cJSON *parent, const char *key, cJSON *value);

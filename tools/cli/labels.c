@@ -1,5 +1,4 @@
 /* Tells the form of a labels file, and fits its names to a model's classes. */
-#include "json.h"
 #include "label_forms.h"
 #include "utf8.h"
 #include "values.h"
@@ -154,10 +153,6 @@ bool labels_parse(struct labels *labels)
     /* YAML's brackets also take what Python prints for a list or a dictionary. */
     bool bracketed = is_bracketed(start);
     bool structured = bracketed || is_yaml(labels->path, text);
-
-    if (bracketed && !json_load_parser("labels in JSON")) {
-        return false;
-    }
 
     labels->document = bracketed ? cJSON_ParseWithOpts(start, NULL, true) : NULL;
     if (structured && !labels->document && !yaml_tree_parse(text, &labels->document)) {

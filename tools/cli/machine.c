@@ -3,7 +3,6 @@
 
 #include "failure.h"
 #include "files.h"
-#include "json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -48,7 +47,7 @@ static bool take_figures(const cJSON *figures, struct machine *machine)
 bool machine_parse(const char *text, size_t size, struct machine *machine)
 {
     *machine = (struct machine){0};
-    if (!json_load_parser("a machine's profile") || !parse_document(text, size, machine)) {
+    if (!parse_document(text, size, machine)) {
         return false;
     }
 

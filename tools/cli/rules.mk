@@ -8,17 +8,18 @@ CLI_SYSTEM_DECODERS = $(patsubst %,tools/cli/decode_%.c,jpeg png webp heif tiff)
 ifeq ($(CODECS),system)
 CLI_PACKAGES = libcjson libjpeg libpng libwebp libwebpdemux
 CLI_LATE_PACKAGES = yaml-0.1 libheif libtiff-4
-CLI_LEFT_OUT = tools/cli/decode_stb.c tools/cli/json_standalone.c
+CLI_LEFT_OUT = tools/cli/decode_stb.c
 else ifeq ($(CODECS),stb)
-CLI_LATE_PACKAGES = libcjson
-CLI_LEFT_OUT = $(CLI_SYSTEM_DECODERS) tools/cli/yaml_tree.c
+CLI_PACKAGES = libcjson
+CLI_LATE_PACKAGES = yaml-0.1
+CLI_LEFT_OUT = $(CLI_SYSTEM_DECODERS)
 else
 $(error CODECS is system or stb, not '$(CODECS)')
 endif
 
 CLI_CPPFLAGS = -D_FILE_OFFSET_BITS=64 $(if $(filter stb,$(CODECS)),-DCODECS_STB) \
     $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLI_PACKAGES) $(CLI_LATE_PACKAGES)))
-CLI_LIBS = $(if $(CLI_PACKAGES),$(shell $(PKG_CONFIG) --libs $(CLI_PACKAGES)))
+CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_PACKAGES))
 CLI_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(CLI_LEFT_OUT),$(wildcard tools/cli/*.c)))
 SETTING_codecs := $(CODECS)
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support.comparison import cpu_runner, summary
+from support.comparison import TIERS, cpu_runner, summary
 from support.nets import Net
 from support.reference import Reference, assert_close, assert_outputs_close
 
@@ -148,3 +148,20 @@ def test_an_activation_of_extreme_values_matches():
         results = zip(runner.run(*net.inputs), Reference(model).run(*net.inputs), strict=True)
         for ours, theirs in results:
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("zero_point", [np.uint8(0), np.uint8(100), np.int8(-7)])
+def test_a_trip_through_bytes_in_one_pass_rounds_as_onnx_does(tier, zero_point):
+    """Halves of the scale are ties, and the values reach past both ends of the range."""
+    values = np.append(np.arange(-600, 600) * 0.25, [np.inf, -np.inf, np.nan, 0.3]).astype("f")
+    net = Net()
+    x = net.MaxPool(net.feed(values.reshape(1, 1, 4, 301)), kernel_shape=[1, 1])
+    model = net.model(net.MaxPool(net.round_trip(x, 0.5, zero_point), kernel_shape=[1, 1]))
+
+    lowest = np.iinfo(zero_point.dtype).min - int(zero_point)
+    steps = np.clip(np.rint(np.nan_to_num(values * 2, nan=-np.inf)), lowest, lowest + 255)
+    with cpu_runner(model, tier) as runner:
+        (result,) = runner.run(values.reshape(1, 1, 4, 301))
+        assert "through bytes" in [layer.kernel for layer in runner.layers()]
+    np.testing.assert_array_equal(result.ravel(), steps / 2)

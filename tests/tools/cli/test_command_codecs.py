@@ -5,7 +5,6 @@ import shutil
 import struct
 
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
@@ -22,7 +21,6 @@ from support.photo_forms import (
     tiff,
 )
 from support.programs import require, run
-from support.spellings import with_head
 from tools.dev.binding import BUILD, ROOT
 
 
@@ -137,7 +135,7 @@ def stb_command(tmp_path_factory):
 def test_the_stb_command_needs_no_image_library(stb_command, decode):
     require("readelf")
     needed = re.findall(r"NEEDED.*\[(lib\w+)", run("readelf", "-d", stb_command).stdout)
-    assert set(needed) <= {"libc", "libm", "libdl", "libpthread"}
+    assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "libcjson"}
     assert "libjpeg" in run("readelf", "-d", COMMAND).stdout
 
     forms = {name: write(pattern()) for name, write in FORMS.items() if "webp" not in name}
@@ -147,33 +145,6 @@ def test_the_stb_command_needs_no_image_library(stb_command, decode):
         exact = name in photo_forms.LOSSLESS
         expected = pattern() if exact else as_pillow_decodes(data)
         assert_close(pixels, expected, name.startswith("jpeg"), name)
-
-
-def test_the_stb_command_writes_the_same_json(stb_command, arguments, tmp_path):
-    name = 'a "\\\t\x01é.png'
-    pattern().save(tmp_path / name)
-    words = [*arguments, "--threshold", 0, name]
-
-    ours, usual = (lines(run(each, *words, cwd=tmp_path))[0] for each in (stb_command, COMMAND))
-    assert ours["image"] == name and ours["faces"]
-    assert ours.keys() == usual.keys() and ours["faces"] == usual["faces"]
-
-
-def test_the_stb_command_loads_cjson_only_to_read_json(stb_command, tmp_path):
-    onnx.save(with_head([2, 1], lambda g, x: x), tmp_path / "model")
-    pattern().save(tmp_path / "a.png")
-    (tmp_path / "libcjson.so.1").touch()
-
-    def classify(labels, **options):
-        (tmp_path / "labels").write_text(labels)
-        words = ["classify", "-m", "model", "--backend", "cpu", "--labels", "labels", "a.png"]
-        return run(stb_command, *words, cwd=tmp_path, **options)
-
-    absent = {"LD_LIBRARY_PATH": tmp_path}
-    assert "dog" in classify("{cat}\ndog", env=absent).stdout
-    assert "dog" in classify('{"labels": [7, "dog"]}').stdout
-    assert "install libcjson" in complaint(classify('["cat", "dog"]', env=absent, status=1))
-    assert "CODECS=stb" in complaint(classify("names: [cat, dog]", status=1))
 
 
 def test_the_stb_command_refuses_what_it_cannot_read(stb_command, decode, read_photos):
