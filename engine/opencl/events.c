@@ -143,9 +143,10 @@ static void record_host_times(apn_order *first, const apn_order *last, double id
     }
 }
 
-apunn_status apn_events_retire(apn_gpu *gpu, apn_order *first, const apn_order *last,
+apunn_status apn_events_retire(const apn_gpu_queue *queue, apn_order *first, const apn_order *last,
                                double idle_since_us, bool *in_doubt)
 {
+    apn_gpu *gpu = queue->gpu;
     cl_event final = NULL;
     for (const apn_order *order = first; order; order = after(order, last)) {
         final = order->event ? order->event : final;
@@ -164,7 +165,7 @@ apunn_status apn_events_retire(apn_gpu *gpu, apn_order *first, const apn_order *
     if (status == APUNN_OK) {
         status = apn_cl_check(code, "clWaitForEvents");
     }
-    if (status == APUNN_OK && !record_device_times(gpu, first, last)) {
+    if (status == APUNN_OK && !(queue->timed && record_device_times(gpu, first, last))) {
         record_host_times(first, last, idle_since_us);
     }
 

@@ -139,7 +139,7 @@ typedef struct apn_gpu_band {
     apn_span images, rows;
     apn_gpu_tensor input[APN_LAYER_INPUTS]; /* the sequence's own */
     apn_gpu_tensor output;                  /* may be another part of an input's buffer */
-    int tag;                                /* for apn_gpu_timings; negative: not timed */
+    int tag;                                /* for apn_gpu_timings; negative: none */
 } apn_gpu_band;
 
 /* Queues sequence `index` of those that the queue was opened with. A steady frame allocates no
@@ -147,15 +147,15 @@ typedef struct apn_gpu_band {
 apunn_status apn_gpu_launch(apn_gpu_queue *queue, int index, const apn_sequence *sequence,
                             const apn_choice *choice, const apn_gpu_band *band);
 
-/* Submits what is queued, without waiting. */
+/* Submits what is queued, without waiting for the device. */
 apunn_status apn_gpu_flush(apn_gpu_queue *queue);
 
 /* Waits for all that is queued, which is free if nothing is. It fails if any command did, or once
  * the process has run for `timeout_ms`. It sleeps, as the device may need the core. */
 apunn_status apn_gpu_wait(apn_gpu_queue *queue, double timeout_ms);
 
-/* Whether the coming launches are timed, as a new queue's are. Some drivers submit each timed
- * command on its own, and wait for it. The queue must be idle. */
+/* Whether the driver times the coming launches, as it does a new queue's. Some drivers submit each
+ * timed command on its own, and wait for it. The queue must be idle. */
 void apn_gpu_set_timed(apn_gpu_queue *queue, bool timed);
 
 typedef struct apn_gpu_timing {
@@ -164,7 +164,8 @@ typedef struct apn_gpu_timing {
 } apn_gpu_timing;
 
 /* The tagged launches that were waited for since the last call, in order, valid until the next
- * launch or hand-over. Where the driver keeps no times, a wait's launches share its time evenly. */
+ * launch or hand-over. On an untimed queue, and where the driver keeps no times, a submission's
+ * tagged launches share its time evenly. */
 const apn_gpu_timing *apn_gpu_timings(apn_gpu_queue *queue, int *count);
 
 #endif

@@ -12,10 +12,11 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { SUBMITTER, WAITER };
 enum { USUAL_PAYLOAD_BYTES = 768 };
 
-/* About what waking a thread takes. */
-#define WAKE_US 25.0
+/* A flush waits this long at most for the driver to take the commands. */
+#define FLUSH_MS 1.0
 
 /* Call with the lock held. The message is this thread's. */
 static void note(apn_orders *orders, apunn_status status)
@@ -77,11 +78,17 @@ static void *submitter_main(void *argument)
     enter_thread(queue, "apunn-submit");
 
     pthread_mutex_lock(&orders->lock);
+    sched_getaffinity(0, sizeof orders->cpus, &orders->cpus);
     while (!orders->closing) {
         if (orders->issued == orders->flushed) {
-            orders->submitter_sleeps = true;
+            orders->submitter = APN_SUBMITTER_ASLEEP;
             pthread_cond_wait(&orders->to_submitter, &orders->lock);
-            orders->submitter_sleeps = false;
+
+            /* A thread that the driver starts would inherit the one core. */
+            if (orders->submitter == APN_SUBMITTER_CALLED) {
+                sched_setaffinity(0, sizeof orders->cpus, &orders->cpus);
+            }
+            orders->submitter = APN_SUBMITTER_AWAKE;
             continue;
         }
 
@@ -93,6 +100,9 @@ static void *submitter_main(void *argument)
         note(orders, status);
         orders->issued = order;
         pthread_cond_signal(&orders->to_waiter);
+        if (orders->user_is_flushing) {
+            pthread_cond_signal(&orders->to_user);
+        }
     }
 
     void (*clean_up)(apn_gpu_queue *) = orders->clean_up;
@@ -120,10 +130,13 @@ static void *waiter_main(void *argument)
         }
 
         apn_order *first = orders->retired->next;
-        apn_order *last = orders->issued;
+        apn_order *last = first;
+        while (!last->ends_submission) {
+            last = last->next;
+        }
         pthread_mutex_unlock(&orders->lock);
         bool in_doubt = false;
-        apunn_status status = apn_events_retire(queue->gpu, first, last, idle_since_us, &in_doubt);
+        apunn_status status = apn_events_retire(queue, first, last, idle_since_us, &in_doubt);
         idle_since_us = apn_now_us();
 
         pthread_mutex_lock(&orders->lock);
@@ -157,6 +170,7 @@ apunn_status apn_orders_open(apn_gpu_queue *queue, size_t room)
     pthread_cond_init(&orders->to_submitter, NULL);
     pthread_cond_init(&orders->to_waiter, NULL);
     apn_condition_init(&orders->to_user);
+    orders->users_core = -1;
 
     bool has_room = apn_region_alloc_raw(&orders->memory, room, USUAL_PAYLOAD_BYTES);
     start_afresh(orders);
@@ -165,7 +179,7 @@ apunn_status apn_orders_open(apn_gpu_queue *queue, size_t room)
     }
     APN_TRY(apn_buffer_grow(&orders->timings, room, sizeof(apn_gpu_timing)));
 
-    void *(*const entries[])(void *) = {submitter_main, waiter_main};
+    void *(*const entries[])(void *) = {[SUBMITTER] = submitter_main, [WAITER] = waiter_main};
     for (size_t index = 0; index < APN_COUNT(entries); index++) {
         APN_TRY(apn_thread_start(&orders->threads[index], entries[index], queue));
         orders->thread_count++;
@@ -223,7 +237,6 @@ apunn_status apn_queue_post(apn_gpu_queue *queue, apn_order_call *call, const vo
     apn_orders *orders = &queue->orders;
     APN_TRY(check(queue));
 
-    tag = queue->timed ? tag : APN_UNTAGGED;
     if (tag >= 0) {
         APN_TRY(apn_buffer_grow(&orders->timings, orders->timing_count + ++orders->tagged,
                                 sizeof(apn_gpu_timing)));
@@ -248,6 +261,32 @@ apunn_status apn_queue_run(apn_gpu_queue *queue, apn_order_call *call, const voi
     return apn_gpu_wait(queue, queue->gpu->options.timeout_ms);
 }
 
+/* Left alone, the system wakes each thread on an idle core. The submitter would take the place of
+ * the driver's own thread, which would then settle beside the user's work; and the waiter would
+ * take the user's core, and so push the user to a cold one. So the submitter is called to this
+ * core, which the user is about to leave to it, and the waiter is kept off it. Call with the lock
+ * held. */
+static void place_threads(apn_orders *orders)
+{
+    int core = sched_getcpu();
+    if (orders->submitter != APN_SUBMITTER_ASLEEP || core < 0 || !CPU_ISSET(core, &orders->cpus) ||
+        CPU_COUNT(&orders->cpus) == 1) {
+        return;
+    }
+
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(core, &cpus);
+    pthread_setaffinity_np(orders->threads[SUBMITTER], sizeof cpus, &cpus);
+    orders->submitter = APN_SUBMITTER_CALLED;
+
+    if (core != orders->users_core) {
+        CPU_XOR(&cpus, &cpus, &orders->cpus);
+        pthread_setaffinity_np(orders->threads[WAITER], sizeof cpus, &cpus);
+        orders->users_core = core;
+    }
+}
+
 /* False if nothing has been posted since the last time. Only the user writes `flushed`. */
 static bool hand_to_submitter(apn_orders *orders)
 {
@@ -258,6 +297,7 @@ static bool hand_to_submitter(apn_orders *orders)
     orders->posted->ends_submission = true;
     pthread_mutex_lock(&orders->lock);
     orders->flushed = orders->posted;
+    place_threads(orders);
     pthread_mutex_unlock(&orders->lock);
     pthread_cond_signal(&orders->to_submitter);
     return true;
@@ -265,16 +305,22 @@ static bool hand_to_submitter(apn_orders *orders)
 
 apunn_status apn_gpu_flush(apn_gpu_queue *queue)
 {
+    apn_orders *orders = &queue->orders;
     APN_TRY(check(queue));
-
-    /* The caller is about to occupy every core, and the submitter would then wait milliseconds for
-     * one. So it gets the time to wake first. */
-    if (hand_to_submitter(&queue->orders)) {
-        double end_us = apn_now_us() + WAKE_US;
-        while (queue->orders.submitter_sleeps && apn_now_us() < end_us) {
-            sched_yield();
-        }
+    if (!hand_to_submitter(orders)) {
+        return APUNN_OK;
     }
+
+    /* The caller is about to occupy every core, and the submitter would wait milliseconds for one.
+     */
+    apn_deadline deadline = apn_deadline_in(FLUSH_MS);
+    pthread_mutex_lock(&orders->lock);
+    orders->user_is_flushing = true;
+    while (orders->issued != orders->flushed &&
+           apn_deadline_wait(&deadline, &orders->to_user, &orders->lock)) {
+    }
+    orders->user_is_flushing = false;
+    pthread_mutex_unlock(&orders->lock);
     return APUNN_OK;
 }
 

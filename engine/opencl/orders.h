@@ -8,6 +8,7 @@
 #include "opencl/driver.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 enum { APN_UNTAGGED = -1 };
 
@@ -46,7 +47,12 @@ typedef struct apn_orders {
 
     /* The last order that has come so far. */
     apn_order *flushed, *issued, *retired;
-    atomic_bool submitter_sleeps;
+    bool user_is_flushing;
+
+    /* A submitter that is called has been held to its user's core, and returns to `cpus`. */
+    enum { APN_SUBMITTER_AWAKE, APN_SUBMITTER_ASLEEP, APN_SUBMITTER_CALLED } submitter;
+    cpu_set_t cpus;
+    int users_core; /* from which the waiter is kept; -1: none yet */
 
     bool closing;
     void (*clean_up)(apn_gpu_queue *queue);
@@ -78,7 +84,7 @@ apunn_status apn_queue_run(apn_gpu_queue *queue, apn_order_call *call, const voi
 
 /* Waits for the commands of the orders from `first` to `last`, checks and times them, and releases
  * their events. After a failure, *in_doubt says whether some may still be running. */
-apunn_status apn_events_retire(apn_gpu *gpu, apn_order *first, const apn_order *last,
+apunn_status apn_events_retire(const apn_gpu_queue *queue, apn_order *first, const apn_order *last,
                                double idle_since_us, bool *in_doubt);
 
 #endif

@@ -23,8 +23,7 @@ apunn_status apn_run_place(apunn_runner *runner, apn_request request)
     bool trusts_figures =
         runner->learner.learning == APN_LEARN_NOTHING || runner->context->gpu_options.dry_run;
     bool paces = apn_pace_begin(&runner->gpu.pace, &runner->plan, trusts_figures);
-    APN_TRY(apn_trace_begin(&runner->trace,
-                            paces || apn_learner_wants_times(&runner->learner, &runner->plan)));
+    APN_TRY(apn_trace_begin(&runner->trace, paces || apn_learner_wants_times(&runner->learner)));
     if (runner->plan.uses_gpu) {
         apn_gpu_set_timed(runner->gpu.queue, runner->trace.level != APN_TRACE_OFF);
     }

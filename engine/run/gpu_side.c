@@ -69,9 +69,13 @@ static void record_timings(apn_gpu_side *gpu)
     for (int i = 0; i < count; i++) {
         int first = timings[i].tag;
         const apn_link *link = &gpu->plan->links[first];
+        gpu->trace->steps[link->step].gpu_end_us = timings[i].end_us;
+        if (gpu->trace->level == APN_TRACE_OFF) {
+            continue;
+        }
+
         apn_tally *tally = &gpu->trace->gpu[first];
         tally->us += timings[i].end_us - timings[i].start_us;
-        gpu->trace->steps[link->step].gpu_end_us = timings[i].end_us;
         apn_trace_add_span(gpu->trace, link->launch_last, APN_GPU_LANE, timings[i].start_us,
                            timings[i].end_us);
 
@@ -163,10 +167,12 @@ apunn_status apn_gpu_side_launch(apn_gpu_side *gpu, const apn_step *step, const 
             continue;
         }
 
+        /* Every run notes when the GPU has finished its part of a split. */
+        bool ends_split = step->backend == APUNN_BACKEND_BOTH && last == step->last;
         apn_gpu_band band = {.images = parts->gpu.images,
                              .rows = rows,
                              .output = tensor_of(gpu, last),
-                             .tag = gpu->trace->level != APN_TRACE_OFF ? first : -1};
+                             .tag = gpu->trace->level != APN_TRACE_OFF || ends_split ? first : -1};
         int sources[APN_LAYER_INPUTS];
         for (int input = apn_sequence_sources(plan, first, last, sources); input-- > 0;) {
             band.input[input] = tensor_of(gpu, sources[input]);

@@ -1,4 +1,4 @@
-/* Corrects figures and splits from timed runs. Each constant has its case in test_learn.c. */
+/* Corrects figures and splits from real runs. Each constant has its case in test_learn.c. */
 #include "run/learn.h"
 
 #include "base/numbers.h"
@@ -34,27 +34,15 @@ void apn_learner_new_plan(apn_learner *learner)
     learner->balancings = 0;
 }
 
-static bool has_split(const apn_plan *plan)
-{
-    for (int index = 0; index < plan->step_count; index++) {
-        if (plan->steps[index].backend == APUNN_BACKEND_BOTH) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool apn_learner_wants_times(const apn_learner *learner, const apn_plan *plan)
+bool apn_learner_wants_times(const apn_learner *learner)
 {
     if (learner->learning < APN_LEARN_FIGURES) {
         return false;
     }
 
-    /* Splits are worth balancing only in a plan that is used again. */
-    bool balances = learner->plan_has_run && learner->balancings < MEMORY && has_split(plan);
     bool corrects =
         learner->learning == APN_LEARN_BY_TRIAL && apn_policy_corrects(&learner->policy);
-    return balances || corrects || learner->runs_untimed >= RUNS_BETWEEN_TIMINGS - 1;
+    return corrects || learner->runs_untimed >= RUNS_BETWEEN_TIMINGS - 1;
 }
 
 /* The part of the way that an estimate moves towards its next measurement. */
@@ -185,17 +173,19 @@ void apn_learner_study(apn_learner *learner, apn_plan *plan, const apn_trace *tr
     bool is_warm = learner->plan_has_run;
     learner->plan_has_run = true;
     learner->runs_untimed = timed ? 0 : APN_MIN(learner->runs_untimed + 1, RUNS_BETWEEN_TIMINGS);
-    if (!timed || learner->learning == APN_LEARN_NOTHING) {
+    if (learner->learning == APN_LEARN_NOTHING) {
         return;
     }
 
-    if (!apn_learner_settled(learner)) {
+    if (timed && !apn_learner_settled(learner)) {
         correct_slowdown(learner, plan, trace);
     }
-    correct_figures(learner, plan, trace);
+    if (timed) {
+        correct_figures(learner, plan, trace);
+    }
 
     /* A plan's first run also pays for its new memory. */
-    if (is_warm) {
+    if (is_warm && plan->uses_gpu) {
         balance_splits(learner, plan, trace);
     }
 }

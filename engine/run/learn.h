@@ -32,9 +32,9 @@ bool apn_learner_take(apn_learner *learner, const apn_figures *figures);
 void apn_learner_new_plan(apn_learner *learner);
 
 /* Whether the coming run is to be timed layer by layer. */
-bool apn_learner_wants_times(const apn_learner *learner, const apn_plan *plan);
+bool apn_learner_wants_times(const apn_learner *learner);
 
-/* After each run. Corrects the figures and the plan's splits, if it was timed. */
+/* After each run. Corrects the plan's splits, and the figures if it was timed. */
 void apn_learner_study(apn_learner *learner, apn_plan *plan, const apn_trace *trace);
 
 /* Has the policy judge a run, or several that were made together. */

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 typedef enum apn_trace_level {
-    APN_TRACE_OFF,
-    APN_TRACE_TIMES, /* tallies and step times, to learn from */
+    APN_TRACE_OFF,   /* only the times of split steps */
+    APN_TRACE_TIMES, /* and tallies, to learn from */
     APN_TRACE_SPANS  /* and spans, for a caller who profiles */
 } apn_trace_level;
 

@@ -28,7 +28,7 @@ static void run(world *w, bool profiled, double delay)
     apn_tally cpu = {1e-3 * OPERATIONS * (1 - share) / w->cpu_gflops, 1 - share};
     apn_tally gpu = {1e-3 * OPERATIONS * share / w->gpu_gflops * delay, share};
     apn_step_time time = {0, cpu.us, gpu.us};
-    bool timed = profiled || apn_learner_wants_times(&w->learner, &w->one.plan);
+    bool timed = profiled || apn_learner_wants_times(&w->learner);
     const apn_trace trace = {.plan = &w->one.plan,
                              .threads = 1,
                              .level = timed ? APN_TRACE_TIMES : APN_TRACE_OFF,
@@ -52,7 +52,7 @@ static double gpu_rate(const world *w, apn_element element)
     return apn_rate(w->learner.figures.gpu.gflops, element, APN_FAMILY_POINTWISE);
 }
 
-static void a_split_is_balanced_in_a_few_runs_and_then_rarely_timed(void **state)
+static void a_split_is_balanced_in_a_few_untimed_runs(void **state)
 {
     (void)state;
     world w;
@@ -61,21 +61,10 @@ static void a_split_is_balanced_in_a_few_runs_and_then_rarely_timed(void **state
     run_times(&w, 6, false);
     assert_float_equal(w.one.step.gpu_share, 0.75, 0.03);
 
-    w.timed_runs = 0;
+    assert_int_equal(w.timed_runs, 0);
+
     run_times(&w, 1000, false);
     assert_in_range(w.timed_runs, 5, 20);
-}
-
-static void a_plan_that_runs_once_is_not_timed_for_its_splits(void **state)
-{
-    (void)state;
-    world w;
-    start(&w, APN_LEARN_FIGURES);
-    for (int i = 0; i < 50; i++) {
-        apn_learner_new_plan(&w.learner);
-        run(&w, false, 1);
-    }
-    assert_int_equal(w.timed_runs, 0);
 }
 
 static void figures_and_splits_follow_a_machine_that_changes(void **state)
@@ -210,8 +199,7 @@ static void a_gpu_that_sat_out_is_taken_for_better(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_split_is_balanced_in_a_few_runs_and_then_rarely_timed),
-        cmocka_unit_test(a_plan_that_runs_once_is_not_timed_for_its_splits),
+        cmocka_unit_test(a_split_is_balanced_in_a_few_untimed_runs),
         cmocka_unit_test(figures_and_splits_follow_a_machine_that_changes),
         cmocka_unit_test(a_cold_first_run_is_soon_forgotten),
         cmocka_unit_test(one_hiccup_moves_little),
