@@ -125,10 +125,10 @@ static void offer_launches_ending_at(const search *s, int last)
 static unsigned places_with_first(const search *s, const apn_chain *chain)
 {
     const apn_link *link = &chain->links[chain->first];
-    if (apn_link_is(link + 1, APN_LAYER_SAMPLE)) {
+    if (apn_link_feeds(link + 1)) {
         return allowed_places(s, link) & ON_CPU;
     }
-    return apn_link_is(link, APN_LAYER_SAMPLE) ? ON_CPU | ON_BOTH : allowed_places(s, link);
+    return apn_link_feeds(link) ? ON_CPU | ON_BOTH : allowed_places(s, link);
 }
 
 static void offer_chains_ending_at(const search *s, int last)

@@ -66,7 +66,7 @@ typedef struct apn_part {
 
 /* One plain operator, or a chain: neighbouring layers of which only the last is read from outside.
  * The CPU streams a chain, the GPU makes launches of it, or it is split between them. A split
- * chain may start by sampling frames, which the CPU does for both. */
+ * chain may start with a link that feeds it, which the CPU computes for both. */
 typedef struct apn_step {
     int first, last;
     apunn_backend backend;
@@ -171,6 +171,12 @@ static inline size_t apn_link_pixel_bytes(const apn_link *link)
 static inline bool apn_link_is(const apn_link *link, apn_layer_kind kind)
 {
     return link->layer && link->layer->kind == kind;
+}
+
+/* Whether the link makes an image of a frame or a plain tensor, which only the CPU can read. */
+static inline bool apn_link_feeds(const apn_link *link)
+{
+    return link->layer && !apn_reads_images(link->layer);
 }
 
 /* The images, or else rows, that the two processors can share between them. */

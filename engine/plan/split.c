@@ -6,11 +6,6 @@
 #include <assert.h>
 #include <math.h>
 
-static bool starts_by_sampling(const apn_chain *chain)
-{
-    return apn_link_is(&chain->links[chain->first], APN_LAYER_SAMPLE);
-}
-
 void apn_launching_extend(apn_launching *launching, const apn_plan *plan, const apn_chain *chain,
                           const apn_figures *figures)
 {
@@ -31,7 +26,7 @@ void apn_launching_extend(apn_launching *launching, const apn_plan *plan, const 
             launching->first_length[links] = length;
         }
     }
-    assert(best_us < INFINITY || starts_by_sampling(chain));
+    assert(best_us < INFINITY || apn_link_feeds(&chain->links[chain->first]));
 }
 
 void apn_launching_settle(const apn_launching *launching, apn_plan *plan, const apn_chain *chain)
@@ -62,9 +57,10 @@ double apn_split_us(const apn_chain *chain, const apn_launching *launching,
     double even = (cpu_us + cpu_extra_us - gpu_extra_us) / (cpu_us + gpu_us);
     *gpu_share = APN_CLAMP(floor(even * parts + 0.5), 1, parts - 1) / parts;
 
-    /* Neither starts on its own part until the GPU's rows have been sampled and queued. */
-    double sampling_us = starts_by_sampling(chain) ? chain->links[chain->first].cpu_us : 0;
-    return sampling_us * *gpu_share / figures->cpu.threads +
+    /* Neither starts on its own part until the GPU's rows have been fed and queued. */
+    const apn_link *first = &chain->links[chain->first];
+    double feeding_us = apn_link_feeds(first) ? first->cpu_us : 0;
+    return feeding_us * *gpu_share / figures->cpu.threads +
            launching->launches[links] * figures->gpu.launch_us +
            APN_MAX(cpu_us * (1 - *gpu_share) + cpu_extra_us, gpu_us * *gpu_share + gpu_extra_us);
 }

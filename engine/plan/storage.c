@@ -32,7 +32,7 @@ static unsigned writers_of(const apn_plan *plan, int position)
     if (position == step->last) {
         return writers;
     }
-    if (apn_link_is(link, APN_LAYER_SAMPLE)) {
+    if (apn_link_feeds(link)) {
         return step->backend == APUNN_BACKEND_BOTH ? APN_CPU_WRITES : 0;
     }
     return position == link->launch_last ? writers & APN_GPU_WRITES : 0;
@@ -43,8 +43,9 @@ static void note_uses(apn_plan *plan, int position)
     const apn_link *link = &plan->links[position];
     const apn_step *step = &plan->steps[link->step];
     for (int i = 0; link->layer && i < link->layer->input_count; i++) {
-        unsigned readers = (link->source[i] < step->first ? APN_CPU_READS : 0) |
-                           (link->source[i] < link->launch_first ? APN_GPU_READS : 0);
+        unsigned readers =
+            (link->source[i] < step->first ? APN_CPU_READS : 0) |
+            (link->source[i] < link->launch_first && !apn_link_feeds(link) ? APN_GPU_READS : 0);
         plan->homes[link->node->inputs[i]].uses |= readers & uses_by(step->backend);
     }
 

@@ -40,16 +40,16 @@ static void stream(apunn_runner *runner, const apn_step *step, apn_part part)
     runner->counters.cpu_us += end_us - start_us;
 }
 
-/* The CPU samples the GPU's rows into a shared buffer first, and later its own into a ring. */
-static apunn_status sample_for_gpu(apunn_runner *runner, const apn_step *step,
-                                   const apn_split *parts)
+/* The CPU makes the GPU's rows of the input in a shared buffer first, and later its own in a ring.
+ */
+static apunn_status feed_gpu(apunn_runner *runner, const apn_step *step, const apn_split *parts)
 {
-    apn_step sampling = *step;
-    sampling.last = step->first;
-    sampling.division.strips = 1;
+    apn_step feeding = *step;
+    feeding.last = step->first;
+    feeding.division.strips = 1;
 
     APN_TRY(apn_crossing_to_cpu(&runner->gpu, step->first));
-    stream(runner, &sampling, (apn_part){parts->gpu.images, parts->gpu_rows[0]});
+    stream(runner, &feeding, (apn_part){parts->gpu.images, parts->gpu_rows[0]});
     return apn_crossing_to_gpu(&runner->gpu, step->first);
 }
 
@@ -62,8 +62,8 @@ static apunn_status start_with_gpu(apunn_runner *runner, const apn_step *step,
         return APUNN_OK;
     }
 
-    if (apn_link_is(&runner->plan.links[step->first], APN_LAYER_SAMPLE)) {
-        APN_TRY(sample_for_gpu(runner, step, parts));
+    if (apn_link_feeds(&runner->plan.links[step->first])) {
+        APN_TRY(feed_gpu(runner, step, parts));
     }
     runner->trace.steps[runner->next_step].start_us = apn_now_us();
     return apn_gpu_side_launch(&runner->gpu, step, parts);

@@ -70,8 +70,7 @@ static const char *reason_for(apunn_runner *runner, const apn_link *link, const 
         return why_no_gpu(runner);
     }
     if (layer->gpu_us < 0) {
-        bool converts = link->layer &&
-                        (!apn_reads_images(link->layer) || link->layer->kind == APN_LAYER_TO_PLAIN);
+        bool converts = apn_link_feeds(link) || apn_link_is(link, APN_LAYER_TO_PLAIN);
         return converts ? "converts the layout of memory that only the CPU sees"
                         : "there is no GPU kernel for it";
     }
