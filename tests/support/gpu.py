@@ -15,6 +15,9 @@ ROUTES = (*ZERO_COPY_ROUTES, "copy")
 # A probe is stored for each thread count, so with these options it is taken every time.
 UNPROBED = {"backend": "auto", "device": None, "threads": 5, "cache_read_only": 1}
 
+# Without the tiles and figures that other tests have measured, the choice of kernels is fixed.
+UNTUNED = {"cache_dir": ""}
+
 HEAVY_OPS = {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "GlobalAveragePool"}
 
 

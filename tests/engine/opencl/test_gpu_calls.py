@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.gpu import ZERO_COPY_ROUTES, assert_no_fallback, subject
+from support.gpu import UNTUNED, ZERO_COPY_ROUTES, assert_no_fallback, subject
 from support.rigs import on_rig
 from tools.dev.networks import NETWORKS
 from tools.dev.rigs import RIGS, Layer, Worker
@@ -95,7 +95,10 @@ def test_closing_releases_all_that_was_created(memory):
 
 def submit_within(bound_ms):
     """Gives a frame's predicted milliseconds on a device of 1 GFLOPS, and its calls."""
-    with subject().opened(backend="gpu", max_submission_ms=bound_ms) as (context, runner):
+    with subject().opened(backend="gpu", max_submission_ms=bound_ms, **UNTUNED) as (
+        context,
+        runner,
+    ):
         context.assume({name: 1 for name in context.figures() if name.endswith("gflops")})
         subject().check(runner)
         with Layer().counting("clFlush", LAUNCH) as calls:

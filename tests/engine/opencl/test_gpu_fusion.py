@@ -5,7 +5,7 @@ import pytest
 
 from support.faces import PHOTOS, assert_same_faces, expected_faces
 from support.frames import load
-from support.gpu import assert_no_fallback, small_network, subject
+from support.gpu import UNTUNED, assert_no_fallback, small_network, subject
 from support.nets import Net, Sample
 from support.reference import Reference, assert_outputs_close
 from support.rigs import on_rig, require_rig
@@ -30,7 +30,10 @@ def every_pattern(height=46, width=38):
 
 
 def run_sample(sample, **options):
-    with open_context(**options) as context, Runner(context, Model(sample.model)) as runner:
+    with (
+        open_context(**UNTUNED, **options) as context,
+        Runner(context, Model(sample.model)) as runner,
+    ):
         outputs = runner.run(*sample.inputs)
         assert_no_fallback(context, runner)
         return outputs, {layer.kernel for layer in runner.layers() if layer.backend != "cpu"}
@@ -62,7 +65,7 @@ def test_fused_launches_read_and_write_halves(backend):
 
 def uploads_and_convolutions():
     network = subject("yunet", (1, 3, 64, 64))
-    with open_context(backend="gpu") as context:
+    with open_context(backend="gpu", **UNTUNED) as context:
         Runner(context, network.model).close()  # which builds the programs
 
         with Layer().counting("clCreateBuffer") as calls:

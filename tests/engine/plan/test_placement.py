@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from support.gpu import UNTUNED
 from support.reference import Reference, assert_outputs_close
 from support.rigs import on_rig
 from tools.dev.binding import ROOT, Context, Error, Model, Runner
@@ -267,7 +268,7 @@ def run_on_frames(memory, backend):
     random = np.random.default_rng(3)
     results = []
 
-    with Context(backend=backend, memory=memory, threads=2) as context:
+    with Context(backend=backend, memory=memory, threads=2, **UNTUNED) as context:
         runner = Runner(context, Model(NETWORKS["yunet"].build()))
         for height, width, batch in ((96, 128, 1), (96, 128, 1), (150, 170, 1), (96, 128, 3)):
             for slot in range(batch):
