@@ -1,1 +1,1 @@
-"""The benchmarks. `make bench` runs them all, and docs/performance.md gives the method."""
+"""The benchmarks. `make bench` runs them all; docs/internals/benchmarks.md gives the method."""
