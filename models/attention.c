@@ -122,7 +122,7 @@ static void dismiss(const agenda *plan, const apn_sighting *doubtful)
 static apn_care care_for(const agenda *plan, const apn_track *track)
 {
     if (track->misses > 0 ||
-        (track->closeness == APN_TRIAL && was_dismissed(plan, &track->latest))) {
+        (track->closeness == APN_VERIFYING && was_dismissed(plan, &track->latest))) {
         return APN_PASS_OVER;
     }
     if (is_resting(plan, track)) {
@@ -265,7 +265,7 @@ static apunn_status follow(const agenda *plan, const apn_track *track)
          apn_looks_overlap(looks, apn_motion_box(&track->motion)) > 0.6F)) {
         return APUNN_OK;
     }
-    if (track->closeness == APN_TRIAL) {
+    if (track->closeness == APN_VERIFYING) {
         dismiss(plan, &track->latest);
     }
 
@@ -282,7 +282,7 @@ static apunn_status look_for_missed(const agenda *plan)
 
         bool is_found = apn_looks_overlap(plan->looks, box) > 0.25F ||
                         apn_looks_overlap(plan->looks, track->latest.box) > 0.9F;
-        if (is_found || track->closeness == APN_TRIAL ||
+        if (is_found || track->closeness == APN_VERIFYING ||
             (track->misses > 1 && change_at(plan, track, box) < face_moves)) {
             continue;
         }

@@ -80,11 +80,11 @@ apn_look apn_look_at(const apn_looks *looks, apunn_box face, apn_closeness close
     static const struct {
         float face, side;
     } pixels[] = {[APN_GLANCE] = {34, 64}, [APN_TIGHT] = {52, 96}, [APN_ROOMY] = {68, 128},
-                  [APN_LARGE] = {92, 160}, [APN_WIDE] = {48, 160}, [APN_TRIAL] = {128, 224}};
+                  [APN_LARGE] = {92, 160}, [APN_WIDE] = {48, 160}, [APN_VERIFYING] = {128, 224}};
 
     float size = fmaxf(apn_box_size(face), 8);
-    float zoom =
-        fminf(pixels[closeness].face / size, closeness == APN_TRIAL ? looks->finest : most_zoom);
+    float zoom = fminf(pixels[closeness].face / size,
+                       closeness == APN_VERIFYING ? looks->finest : most_zoom);
     float side = size * pixels[closeness].side / pixels[closeness].face;
     apunn_box box = {face.x + (face.width - side) / 2, face.y + (face.height - side) / 2, side,
                      side};

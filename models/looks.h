@@ -59,9 +59,9 @@ typedef enum apn_closeness {
     APN_GLANCE, /* gives a better hint */
     APN_TIGHT,  /* enough for an easy face that is where it was expected */
     APN_ROOMY,
-    APN_LARGE, /* for a hard one, such as a tilted head */
-    APN_WIDE,  /* for a face that is not there */
-    APN_TRIAL  /* shows a doubtful face as the full scan would */
+    APN_LARGE,    /* for a hard one, such as a tilted head */
+    APN_WIDE,     /* for a face that is not there */
+    APN_VERIFYING /* shows a doubtful face as the full scan would */
 } apn_closeness;
 
 /* A look at one face. */

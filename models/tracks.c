@@ -9,7 +9,7 @@
 enum { USUAL_TRACKS = 64, USUAL_PAIRS = 1024, MOST_TRACKS = 1024 };
 
 /* A track that has not arrived after so many sightings is given up. */
-enum { TRIALS = 3 };
+enum { FIRST_SIGHTINGS = 3 };
 
 /* A face that stays behind another is waited for this many times as long as one that has gone. */
 enum { COVERED_PATIENCE = 4 };
@@ -89,7 +89,7 @@ static float cost_of(const apn_track *track, const apn_sighting *sighting, doubl
 
     /* In face sizes. The speed of a new track is not known yet. */
     float distance = distance_from_path(track, centre) / size;
-    float reach = fminf(0.6F + unseen * (track->sightings < TRIALS ? 12.0F : 6.0F), 2.5F);
+    float reach = fminf(0.6F + unseen * (track->sightings < FIRST_SIGHTINGS ? 12.0F : 6.0F), 2.5F);
     if (!(distance <= reach)) {
         return INFINITY;
     }
@@ -152,7 +152,7 @@ static void blend_thumbnail(float *thumbnail, const float *latest, float share)
 static apn_closeness closeness_for(const apn_track *track, float above_sure)
 {
     if (!track->id) {
-        return above_sure >= easy ? APN_ROOMY : APN_TRIAL;
+        return above_sure >= easy ? APN_ROOMY : APN_VERIFYING;
     }
     if (above_sure >= easy + (track->closeness > APN_TIGHT ? 0.02F : 0)) {
         return APN_TIGHT;
@@ -164,7 +164,7 @@ static void note(apn_track *track, const apn_sighting *sighting, float sure, dou
 {
     track->closeness = closeness_for(track, sighting->score - sure);
     track->latest = *sighting;
-    track->sightings = APN_MIN(track->sightings + 1, TRIALS);
+    track->sightings = APN_MIN(track->sightings + 1, FIRST_SIGHTINGS);
     track->misses = 0;
     track->seen = now;
     track->is_taken = true;
@@ -262,7 +262,7 @@ static void pair_up(apn_tracks *tracks, const apn_looks *looks, const apn_moment
 static bool is_over(const apn_track *track, const apn_moment *moment)
 {
     if (!track->id) {
-        return track->misses > 0 || track->sightings >= TRIALS;
+        return track->misses > 0 || track->sightings >= FIRST_SIGHTINGS;
     }
 
     double unseen = moment->now - track->seen;

@@ -16,7 +16,7 @@ typedef struct apn_identity {
 
 /* What is done about a track in this frame. */
 typedef enum apn_care {
-    APN_PASS_OVER, /* it is out of sight, or has failed a trial lately */
+    APN_PASS_OVER, /* it is out of sight, or has lately failed to be verified */
     APN_REST,      /* nothing has changed there */
     APN_COAST,     /* it has moved as expected */
     APN_FOLLOW

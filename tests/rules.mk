@@ -39,6 +39,9 @@ $(C_TESTS:=.run): %.run: % FORCE
 # The C tests again, each time in a build of its own.
 .PHONY: test-sanitizers test-threads
 
+# A driver's LLVM gives the thread that loads it a signal stack, which AddressSanitizer would take
+# for its own and try to unmap.
+test-sanitizers: export ASAN_OPTIONS = use_sigaltstack=0
 test-sanitizers:
 	@$(PACKAGES) build test
 	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/sanitizers ASSERTIONS=1 test-c \
