@@ -47,6 +47,21 @@ typedef struct apn_channel_source {
     int channel;
 } apn_channel_source;
 
+/* A quantised model's weights, in the order of apn_layer's. Unsigned ones are stored less 128. A
+ * weight is (value - zero_points[channel]) * scales[channel], by output channel. */
+typedef struct apn_byte_weights {
+    const int8_t *values;
+    const float *scales;
+    const int32_t *zero_points; /* NULL: all 0, as is usual */
+} apn_byte_weights;
+
+/* Any function between two quantisations. A layer's result is made a byte of `format`, and the
+ * entry for that byte is stored. */
+typedef struct apn_byte_table {
+    apn_number_format format;
+    uint8_t entries[256];
+} apn_byte_table;
+
 /* Everything that holds at every size. Channel counts are fixed at load. */
 typedef struct apn_layer {
     apn_layer_kind kind;
@@ -55,10 +70,13 @@ typedef struct apn_layer {
     int input_channels[APN_LAYER_INPUTS];
     int channels; /* of the output */
 
-    /* Only CONVERT reads or writes anything but float32. It makes a byte as ONNX's QuantizeLinear
-     * does: x / scale, rounded to even, plus the zero point, saturated. */
+    /* Each image is float32 or bytes, in any mix, but LRN and SOFTMAX have only floats and only
+     * CONVERT has float16. A layer computes on what its inputs stand for, so padding is the zero
+     * point. It makes a byte as ONNX's QuantizeLinear does: x / scale, rounded to even, plus the
+     * zero point, saturated. CONVERT is exact; the others may be one step off near a tie. */
     apn_number_format input_formats[APN_LAYER_INPUTS];
-    apn_number_format format; /* of the output */
+    apn_number_format format;    /* of the output */
+    const apn_byte_table *table; /* or NULL; CONV, CONV_TRANSPOSE, SCALE, BINARY that write bytes */
 
     apn_window window; /* CONV, CONV_TRANSPOSE, POOL, PAD */
     int groups;        /* CONV, CONV_TRANSPOSE */
@@ -67,11 +85,12 @@ typedef struct apn_layer {
 
     /* CONV and CONV_TRANSPOSE: [channels][input channels / groups][size y][size x]. */
     const float *weights;
-    const float *bias; /* NULL: none */
+    apn_byte_weights byte_weights; /* in place of `weights`, where the first input is bytes */
+    const float *bias;             /* NULL: none */
 
     /* A CONV with two inputs adds the second, which has the output's extent. The order is bias,
-     * that residual, activation. CONV, CONV_TRANSPOSE, SCALE and BINARY have an activation, and so
-     * may TO_PLAIN, though never PRELU. */
+     * that residual, activation, table. CONV, CONV_TRANSPOSE, SCALE and BINARY have an activation,
+     * and so may TO_PLAIN, though never PRELU. */
     apn_activation activation;
 
     union {
@@ -109,6 +128,18 @@ static inline size_t apn_taps(const apn_layer *layer)
 static inline size_t apn_filter_size(const apn_layer *layer)
 {
     return apn_taps(layer) * (size_t)(layer->input_channels[0] / layer->groups);
+}
+
+/* A CONV's or CONV_TRANSPOSE's weight as a float, however it is stored. */
+static inline float apn_weight(const apn_layer *layer, int channel, size_t index)
+{
+    const apn_byte_weights *bytes = &layer->byte_weights;
+    size_t at = (size_t)channel * apn_filter_size(layer) + index;
+    if (!bytes->values) {
+        return layer->weights[at];
+    }
+    int zero_point = bytes->zero_points ? bytes->zero_points[channel] : 0;
+    return (float)(bytes->values[at] - zero_point) * bytes->scales[channel];
 }
 
 /* Whether its inputs are in the image layout. */
