@@ -101,7 +101,8 @@ static bool match(const apn_style *style, const apn_layer *const *layers, int co
         return apn_layer_recipe(style, layers[0], recipe);
     }
     if (layers[0]->kind == APN_LAYER_RESIZE) {
-        return count == 2 && resize_into_sum(style, layers[1], recipe);
+        return count == 2 && apn_layer_recipe(style, layers[0], recipe) &&
+               resize_into_sum(style, layers[1], recipe);
     }
     if (is_fusable_depthwise(layers[0])) {
         return count == 2 && is_fusable_pointwise(style, layers[1]) &&

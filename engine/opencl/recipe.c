@@ -272,9 +272,21 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
     }
 }
 
+static bool computes_on_bytes(const apn_layer *layer)
+{
+    bool has_bytes = layer->format.element == APN_UINT8 || layer->byte_weights.values;
+    for (int input = 0; input < layer->input_count; input++) {
+        has_bytes |= layer->input_formats[input].element == APN_UINT8;
+    }
+    return has_bytes && layer->kind != APN_LAYER_CONVERT;
+}
+
 bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
     *recipe = (apn_recipe){.lanes = style->serial ? 1 : style->local, .packing_count = 1};
+    if (computes_on_bytes(layer)) {
+        return false;
+    }
 
     /* Each tile of channels is a step along the grid's second dimension, and kernels index the
      * constants with an int. */
