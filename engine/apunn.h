@@ -241,14 +241,14 @@ typedef struct apunn_tensor {
     const void *data;     /* NULL in a model's declarations */
     size_t count;         /* elements in `data` */
 
-    /* An output that the graph quantises with one scale stands for (element - zero_point) * scale.
-     * Any other tensor has a scale of 0. */
+    /* An input or output that is quantised with one scale stands for
+     * (element - zero_point) * scale. Any other tensor has a scale of 0. */
     float scale;
     int zero_point;
 } apunn_tensor;
 
-/* Reads an ONNX file. External data must lie inside the file's folder or, if the file is a link,
- * inside that of its target. */
+/* Reads an ONNX or TFLite file, whatever its name. External data must lie inside the file's folder
+ * or, if the file is a link, inside that of its target. */
 APUNN_API apunn_status apunn_model_load(const char *path, apunn_model **model);
 
 /* The same from memory, which is not needed after the call. `name` is for messages, or NULL. */
@@ -284,6 +284,25 @@ APUNN_API const apunn_tensor *apunn_model_output(const apunn_model *model, size_
  * and is not among the inputs above, unless the model was loaded with it in `overrides`. */
 APUNN_API size_t apunn_model_optional_input_count(const apunn_model *model);
 APUNN_API const apunn_tensor *apunn_model_optional_input(const apunn_model *model, size_t index);
+
+/* "onnx" or "tflite". */
+APUNN_API const char *apunn_model_format(const apunn_model *model);
+
+/* What the file says about itself, in its own order. The text need not be valid UTF-8. */
+typedef struct apunn_metadata {
+    const char *key; /* no two are equal */
+    const char *value;
+} apunn_metadata;
+
+/* An operator as the file spells it, and how many nodes use it, in the order of first use. */
+typedef struct apunn_operator {
+    const char *name;
+    size_t count;
+} apunn_operator;
+
+/* Both last as long as the model, and are NULL past the last. */
+APUNN_API const apunn_metadata *apunn_model_metadata(const apunn_model *model, size_t index);
+APUNN_API const apunn_operator *apunn_model_operator(const apunn_model *model, size_t index);
 
 /* The first thing that a graph does to a picture: (value - mean) * scale, for each of the input's
  * channels in turn. A grey picture's one channel is given three times. */

@@ -67,4 +67,17 @@ apunn_status apn_graph_order(apn_graph *graph);
 /* Orders the nodes, and has each operator parse its attributes. The graph can then be optimised. */
 apunn_status apn_graph_finish(apn_graph *graph);
 
+/* ---- What the file says about itself (facts.c) ----------------------------------------------- */
+
+/* Entries of either list past this many are left out. */
+enum { APN_MAX_FACTS = 256 };
+
+/* Copies both texts, up to any zero byte. A key that is empty or overlong is left out, and of one
+ * that is given twice the last value counts. */
+apunn_status apn_graph_add_metadata(apn_graph *graph, const char *key, size_t key_length,
+                                    const char *value, size_t value_length);
+
+/* Counts one use of an operator. The name is copied. */
+apunn_status apn_graph_count_operator(apn_graph *graph, const char *name);
+
 #endif

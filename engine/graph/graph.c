@@ -51,5 +51,7 @@ void apn_graph_free(apn_graph *graph)
     apn_free(graph->file);
     apn_buffer_free(&graph->value_storage);
     apn_buffer_free(&graph->node_storage);
+    apn_buffer_free(&graph->metadata_storage);
+    apn_buffer_free(&graph->operator_storage);
     *graph = (apn_graph){0};
 }

@@ -63,7 +63,13 @@ typedef struct apn_graph {
     apn_value *optional_inputs;
     int optional_input_count;
 
-    apn_buffer value_storage, node_storage;
+    /* What the file says about itself. */
+    const char *format;
+    apunn_metadata *metadata;
+    apunn_operator *operators;
+    int metadata_count, operator_count;
+
+    apn_buffer value_storage, node_storage, metadata_storage, operator_storage;
 } apn_graph;
 
 /* Both append, and may move `values` or `nodes`. The name is not copied. A new node has room for

@@ -5,6 +5,9 @@
 enum {
     MODEL_GRAPH = 7,
     MODEL_OPSET = 8,
+    MODEL_METADATA = 14,
+    METADATA_KEY = 1,
+    METADATA_VALUE = 2,
     OPSET_DOMAIN = 1,
     OPSET_VERSION = 2,
 
@@ -25,6 +28,22 @@ static void read_opset(apn_importer *importer, apn_wire model)
             importer->opset = (int)APN_MIN(version, INT32_MAX);
         }
     }
+}
+
+/* An entry that is damaged is left out, and does the model no harm. */
+static apunn_status read_metadata(apn_graph *graph, apn_wire model)
+{
+    for (apn_field entry; apn_wire_next_of(&model, MODEL_METADATA, &entry);) {
+        bool damaged = false;
+        entry.bytes.damaged = &damaged;
+        apn_wire key = apn_wire_find(entry.bytes, METADATA_KEY).bytes;
+        apn_wire value = apn_wire_find(entry.bytes, METADATA_VALUE).bytes;
+        if (!damaged) {
+            APN_TRY(apn_graph_add_metadata(graph, (const char *)key.at, apn_wire_size(key),
+                                           (const char *)value.at, apn_wire_size(value)));
+        }
+    }
+    return APUNN_OK;
 }
 
 static apunn_status read_named(apn_importer *importer, apn_wire message, uint32_t field,
@@ -163,7 +182,9 @@ static apunn_status read_model(apn_importer *importer, apn_wire model)
     }
     importer->has_graph = true;
 
+    importer->graph->format = "onnx";
     read_opset(importer, model);
+    APN_TRY(read_metadata(importer->graph, model));
     APN_TRY(apn_import_check_nodes(graph.bytes));
     APN_TRY(apn_graph_reserve_borders(importer->graph, apn_wire_count(graph.bytes, GRAPH_INPUT),
                                       apn_wire_count(graph.bytes, GRAPH_OUTPUT)));

@@ -268,6 +268,7 @@ static apunn_status read_node(apn_importer *importer, const outline *source)
         return APUNN_ERROR_FORMAT;
     }
 
+    APN_TRY(apn_graph_count_operator(importer->graph, spelled));
     APN_TRY(read_name(importer, source, &label.name));
     if (source->count[NODE_INPUT] > APN_MANY || source->count[NODE_OUTPUT] > APN_MANY) {
         return apn_node_blame(

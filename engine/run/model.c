@@ -172,6 +172,23 @@ const apunn_tensor *apunn_model_output(const apunn_model *model, size_t index)
     return index < apunn_model_output_count(model) ? &model->outputs[index] : NULL;
 }
 
+const char *apunn_model_format(const apunn_model *model)
+{
+    return model ? model->graph.format : NULL;
+}
+
+const apunn_metadata *apunn_model_metadata(const apunn_model *model, size_t index)
+{
+    bool exists = model && index < (size_t)model->graph.metadata_count;
+    return exists ? &model->graph.metadata[index] : NULL;
+}
+
+const apunn_operator *apunn_model_operator(const apunn_model *model, size_t index)
+{
+    bool exists = model && index < (size_t)model->graph.operator_count;
+    return exists ? &model->graph.operators[index] : NULL;
+}
+
 const apunn_normalization *apunn_model_normalization(const apunn_model *model, size_t index)
 {
     return index < apunn_model_input_count(model) ? model->normalizations[index] : NULL;

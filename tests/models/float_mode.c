@@ -302,6 +302,7 @@ static apunn_model *load_model(const char *path)
     SUCCEED(apunn_model_load_memory(bytes, size, NULL, &model));
     CALL(apunn_model_input_count(model), apunn_model_input(model, 0));
     CALL(apunn_model_output_count(model), apunn_model_output(model, 0));
+    CALL(apunn_model_format(model), apunn_model_metadata(model, 0), apunn_model_operator(model, 0));
     SAME(apunn_normalization, *apunn_model_normalization(model, 0));
     SAME(apunn_scores, apunn_model_scores(model, 0));
     return model;
