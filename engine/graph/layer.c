@@ -27,6 +27,14 @@ static int plain_rank(const apn_layer *layer)
     return layer->plain.rank ? layer->plain.rank : 4;
 }
 
+static apunn_type plain_type(const apn_layer *layer, apn_number_format format)
+{
+    if (format.element == APN_FLOAT32) {
+        return APUNN_TYPE_FLOAT32;
+    }
+    return layer->plain.is_signed ? APUNN_TYPE_INT8 : APUNN_TYPE_UINT8;
+}
+
 static apunn_status check_extent(int64_t images, int64_t height, int64_t width, int channels)
 {
     if (height < 1 || width < 1) {
@@ -47,8 +55,9 @@ static apunn_status read_extent(const apn_layer *layer, const apn_tensor *tensor
 {
     bool plain = layer->kind == APN_LAYER_FROM_PLAIN;
     assert(plain == (tensor->layout == APN_PLAIN));
-    if (plain && tensor->type != APUNN_TYPE_FLOAT32) {
-        return apn_fail(APUNN_ERROR_UNSUPPORTED, "expected float32, not %s",
+    if (plain && tensor->type != plain_type(layer, layer->input_formats[0])) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "expected %s, not %s",
+                        apunn_type_name(plain_type(layer, layer->input_formats[0])),
                         apunn_type_name(tensor->type));
     }
     if (plain && tensor->rank != plain_rank(layer)) {
@@ -74,7 +83,7 @@ static apunn_status read_extent(const apn_layer *layer, const apn_tensor *tensor
 static void write_extent(const apn_layer *layer, const apn_extent *extent, apn_tensor *tensor)
 {
     bool plain = layer->kind == APN_LAYER_TO_PLAIN;
-    tensor->type = APUNN_TYPE_FLOAT32;
+    tensor->type = plain ? plain_type(layer, layer->format) : APUNN_TYPE_FLOAT32;
     tensor->layout = plain ? APN_PLAIN : APN_IMAGE;
     tensor->format = layer->format;
     tensor->rank = plain ? plain_rank(layer) : 4;
@@ -234,7 +243,8 @@ static apunn_status bind_layer(const apn_call *call, apn_region *tables, apn_geo
     const apn_layer *layer = node->layer;
     for (int index = 0; index < layer->input_count; index++) {
         const apn_tensor *input = &call->tensors[node->inputs[index]];
-        assert(apn_same_format(input->format, layer->input_formats[index]));
+        assert(input->layout == APN_PLAIN ||
+               apn_same_format(input->format, layer->input_formats[index]));
         APN_TRY(read_extent(layer, input, layer->input_channels[index], &geometry->input[index]));
     }
 

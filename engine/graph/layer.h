@@ -12,8 +12,8 @@ enum { APN_LAYER_INPUTS = 8 };
 enum { APN_MAX_PAD = 1 << 20 };
 
 typedef enum apn_layer_kind {
-    APN_LAYER_FROM_PLAIN,     /* plain float32 to image; CPU only */
-    APN_LAYER_TO_PLAIN,       /* some channels of an image to plain float32; CPU only */
+    APN_LAYER_FROM_PLAIN,     /* plain float32 or bytes to image; CPU only */
+    APN_LAYER_TO_PLAIN,       /* some channels of an image to either of those; CPU only */
     APN_LAYER_CONV,           /* dense layers too, as a window that covers the input */
     APN_LAYER_CONV_TRANSPOSE, /* input pixel i adds tap k to output i * stride + k * dilation - pad
                                */
@@ -96,6 +96,7 @@ typedef struct apn_layer {
     union {
         struct {
             bool channels_last; /* the plain side is NHWC, not NCHW */
+            bool is_signed;     /* its bytes are int8: those of its format, less 128 */
             int first_channel;  /* TO_PLAIN */
             int rank;           /* of the plain side: 2 is one pixel, 3 is one row; 0 means 4 */
         } plain;
