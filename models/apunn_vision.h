@@ -1,5 +1,5 @@
-/* Finding, following and recognising faces, and classification, on top of apunn.h, whose
- * conventions hold here. Each handle is used by one thread at a time, and keeps its context alive.
+/* Faces, objects, masks, classes and embeddings from frames, on top of apunn.h, whose conventions
+ * hold here. Each handle is used by one thread at a time, and keeps its context alive.
  */
 #ifndef APUNN_VISION_H
 #define APUNN_VISION_H
@@ -14,6 +14,78 @@ extern "C" {
  * downloaded model, which is looked for in $APUNN_MODELS, in the user's data folder and under the
  * installation prefix. NULL means "yunet", or "mtcnn" if only that is there. */
 APUNN_API apunn_status apunn_model_find(const char *name, char *path, size_t capacity);
+
+/* ---- What a model is ------------------------------------------------------------------------- */
+
+typedef enum apunn_task {
+    APUNN_TASK_AUTO = 0,   /* asked for: what the model shows; in a description: none is known */
+    APUNN_TASK_DETECT = 1, /* faces */
+    APUNN_TASK_CLASSIFY = 2,
+    APUNN_TASK_EMBED = 3, /* faces */
+    APUNN_TASK_EMBED_WHOLE = 4,
+    APUNN_TASK_OBJECTS = 5,
+    APUNN_TASK_SEGMENT = 6
+} apunn_task;
+
+/* Where a setting comes from. */
+typedef enum apunn_origin {
+    APUNN_ORIGIN_DEFAULT = 0, /* nothing says: it may be wrong */
+    APUNN_ORIGIN_FAMILY = 1,
+    APUNN_ORIGIN_GRAPH = 2,   /* its shapes, types or operators */
+    APUNN_ORIGIN_CARRIED = 3, /* in the file's metadata */
+    APUNN_ORIGIN_GIVEN = 4    /* as an override */
+} apunn_origin;
+
+/* What to use in place of what a model carries or implies. Nothing here is needed after the call.
+ */
+typedef struct apunn_overrides {
+    size_t size;
+    int width, height;         /* of the input; 0: none */
+    int order;                 /* an apunn_order; default -1: none */
+    const float *mean, *scale; /* three each, as in apunn_description; NULL: none */
+    const char *const *labels; /* one for each class */
+    size_t label_count;        /* 0: none */
+} apunn_overrides;
+
+APUNN_API void apunn_overrides_defaults(apunn_overrides *overrides, size_t size);
+
+/* What a model is for, and how it is to be fed. */
+typedef struct apunn_description {
+    apunn_task task;
+    const char *family;        /* such as "yolo"; NULL for none */
+    size_t class_count;        /* 0 where the model does not show it */
+    const char *const *labels; /* by a class's index */
+    size_t label_count;
+    int keypoint_count; /* of each object */
+    int has_masks;      /* for each object */
+
+    size_t input;      /* the one that takes the picture */
+    int width, height; /* 0: they follow the picture's */
+    apunn_fit fit;
+    int is_top_left;     /* a letterbox has the picture in that corner */
+    float fill;          /* around a letterbox */
+    float crop_fraction; /* of a centre crop */
+    apunn_order order;
+    float mean[3], scale[3]; /* as in apunn_feed, but before any quantisation of the input */
+
+    apunn_origin task_origin, labels_origin, size_origin, normalization_origin;
+    const char *defaults_taken; /* one line for the user that names them; NULL if there are none */
+} apunn_description;
+
+/* Describes a model as `task` would use it, and refuses one that is clearly for another. It does
+ * not run the model. `overrides` may be NULL. The description outlasts the model. */
+APUNN_API apunn_status apunn_model_describe(const apunn_model *model, apunn_task task,
+                                            const apunn_overrides *overrides,
+                                            apunn_description **description);
+APUNN_API void apunn_description_close(apunn_description *description);
+
+/* Fills in the feed that shows this frame to the model. Set its `size` first. */
+APUNN_API apunn_status apunn_description_feed(const apunn_description *description,
+                                              const apunn_frame *frame, apunn_feed *feed);
+
+/* Static: a task's command, such as "objects", or "unknown"; and a word such as "carried". */
+APUNN_API const char *apunn_task_name(apunn_task task);
+APUNN_API const char *apunn_origin_name(apunn_origin origin);
 
 /* ---- Boxes ----------------------------------------------------------------------------------- */
 
@@ -69,8 +141,8 @@ typedef struct apunn_detect_options {
 
 APUNN_API void apunn_detect_defaults(apunn_detect_options *options, size_t size);
 
-/* `model` is as for apunn_model_find. YuNet and UltraFace are recognised from their outputs, and
- * MTCNN is a folder with pnet.onnx, rnet.onnx and onet.onnx. */
+/* `model` is as for apunn_model_find. YuNet, SCRFD and UltraFace are recognised from their
+ * outputs, and MTCNN is a folder with pnet.onnx, rnet.onnx and onet.onnx. */
 APUNN_API apunn_status apunn_detector_open(apunn_context *context, const char *model,
                                            apunn_detector **detector);
 
@@ -80,7 +152,7 @@ APUNN_API apunn_status apunn_detector_open_models(apunn_context *context,
                                                   apunn_detector **detector);
 APUNN_API void apunn_detector_close(apunn_detector *detector);
 
-/* "yunet", "mtcnn" or "ultraface"; static. */
+/* "yunet", "scrfd", "mtcnn" or "ultraface"; static. */
 APUNN_API const char *apunn_detector_family(const apunn_detector *detector);
 
 /* Finds the faces in a frame. `options` may be NULL, and may differ from frame to frame. After a
@@ -104,13 +176,118 @@ APUNN_API void apunn_detector_cancel(apunn_detector *detector);
 /* The detector's own runners, for their plans, pins and counters; NULL past the last. */
 APUNN_API apunn_runner *apunn_detector_runner(apunn_detector *detector, size_t index);
 
+/* ---- Objects --------------------------------------------------------------------------------- */
+
+typedef struct apunn_object_detector apunn_object_detector;
+
+/* This struct will not grow. */
+typedef struct apunn_keypoint {
+    float x, y, score;
+} apunn_keypoint;
+
+/* In the frame's stored pixels, and inside its region. */
+typedef struct apunn_object {
+    apunn_box box;
+    float score;
+    int index;         /* of its class, as the model counts */
+    const char *label; /* NULL if the class has none; it lasts as long as the detector */
+    int keypoint_count;
+    const apunn_keypoint *keypoints;
+} apunn_object;
+
+/* One byte for each stored pixel in a part of the frame, in rows without padding. */
+typedef struct apunn_mask {
+    int x, y, width, height;
+    const uint8_t *pixels;
+    int is_probability; /* a byte is one, from 0 to 255, and not a class's index */
+} apunn_mask;
+
+typedef struct apunn_object_options {
+    size_t size;
+    float threshold; /* least score; negative: 0.25 */
+    float nms;       /* most overlap between two objects of a class; negative: the family's */
+    int max_objects; /* default 300; 0: all */
+} apunn_object_options;
+
+APUNN_API void apunn_object_defaults(apunn_object_options *options, size_t size);
+
+/* `model` is as for apunn_model_find. `overrides` may be NULL. */
+APUNN_API apunn_status apunn_object_detector_open(apunn_context *context, const char *model,
+                                                  const apunn_overrides *overrides,
+                                                  apunn_object_detector **detector);
+APUNN_API apunn_status apunn_object_detector_open_model(apunn_context *context, apunn_model *model,
+                                                        const apunn_overrides *overrides,
+                                                        apunn_object_detector **detector);
+APUNN_API void apunn_object_detector_close(apunn_object_detector *detector);
+
+/* Finds the objects in a frame. `options` may be NULL. After a failure there are none. */
+APUNN_API apunn_status apunn_detect_objects(apunn_object_detector *detector,
+                                            const apunn_frame *frame,
+                                            const apunn_object_options *options, size_t *count);
+
+/* An object of the latest frame, best first, valid until the next; NULL past the last. */
+APUNN_API const apunn_object *apunn_object_detector_object(const apunn_object_detector *detector,
+                                                           size_t index);
+
+/* Works out that object's mask, if the description has masks. It covers the box, which may be
+ * empty, with 0 and 255, and lasts until the next mask or frame. */
+APUNN_API apunn_status apunn_object_detector_mask(apunn_object_detector *detector, size_t index,
+                                                  const apunn_mask **mask);
+
+/* Both are the detector's own: do not close them. */
+APUNN_API const apunn_description *
+apunn_object_detector_description(const apunn_object_detector *detector);
+APUNN_API apunn_runner *apunn_object_detector_runner(apunn_object_detector *detector);
+
+/* ---- Segmentation ---------------------------------------------------------------------------- */
+
+/* A model that gives one probability has the classes 0 and 1. One that gives objects with masks has
+ * 0 for the background, and each of its own classes one higher. */
+typedef struct apunn_segmenter apunn_segmenter;
+
+typedef struct apunn_segment_class {
+    int index;
+    float share;       /* of the picture */
+    const char *label; /* NULL if the class has none; it lasts as long as the segmenter */
+} apunn_segment_class;
+
+typedef struct apunn_segment_options {
+    size_t size;
+    float threshold;     /* least probability of class 1, or score of an object; negative: usual */
+    apunn_scores scores; /* what a model with one channel gives */
+} apunn_segment_options;
+
+APUNN_API void apunn_segment_defaults(apunn_segment_options *options, size_t size);
+
+/* As for an object detector. */
+APUNN_API apunn_status apunn_segmenter_open(apunn_context *context, const char *model,
+                                            const apunn_overrides *overrides,
+                                            apunn_segmenter **segmenter);
+APUNN_API apunn_status apunn_segmenter_open_model(apunn_context *context, apunn_model *model,
+                                                  const apunn_overrides *overrides,
+                                                  apunn_segmenter **segmenter);
+APUNN_API void apunn_segmenter_close(apunn_segmenter *segmenter);
+
+/* Gives each pixel of the frame's region a class, of at most 256, and counts the classes that it
+ * finds. `options` may be NULL. After a failure there are no classes and no mask. */
+APUNN_API apunn_status apunn_segment(apunn_segmenter *segmenter, const apunn_frame *frame,
+                                     const apunn_segment_options *options, size_t *count);
+
+/* Of the latest frame, valid until the next. Classes come largest first; NULL past the last. */
+APUNN_API const apunn_mask *apunn_segmenter_mask(const apunn_segmenter *segmenter);
+APUNN_API const apunn_segment_class *apunn_segmenter_class(const apunn_segmenter *segmenter,
+                                                           size_t index);
+APUNN_API const apunn_description *apunn_segmenter_description(const apunn_segmenter *segmenter);
+APUNN_API apunn_runner *apunn_segmenter_runner(apunn_segmenter *segmenter);
+
 /* ---- Classification -------------------------------------------------------------------------- */
 
 typedef struct apunn_classifier apunn_classifier;
 
 typedef struct apunn_class {
     int index;
-    float score; /* a probability */
+    float score;       /* a probability */
+    const char *label; /* as the model carries it, or NULL; it lasts as long as the classifier */
 } apunn_class;
 
 typedef struct apunn_classify_options {
@@ -122,10 +299,12 @@ typedef struct apunn_classify_options {
     apunn_axes axes;
 
     /* As in apunn_feed. The defaults are ImageNet's, and stand for apunn_classifier_defaults' while
-     * these and `order` are unchanged. A uint8 input always gets the pixels as they are. */
+     * these and `order` are unchanged. A TFLite model's input is quantised after them; any other
+     * uint8 input gets the pixels as they are. */
     float mean[3];
     float scale[3];
     apunn_scores scores; /* what the model gives */
+    int as_given;        /* ImageNet's mean and scale, and the default crop, stand for no others */
 } apunn_classify_options;
 
 APUNN_API void apunn_classify_defaults(apunn_classify_options *options, size_t size);
@@ -133,8 +312,8 @@ APUNN_API apunn_status apunn_classifier_open(apunn_context *context, apunn_model
                                              apunn_classifier **classifier);
 APUNN_API void apunn_classifier_close(apunn_classifier *classifier);
 
-/* The defaults as they apply to this model, with its size, its scores and what its graph shows of
- * its preprocessing. Start from these to change only some. */
+/* The defaults as they apply to this model, with its size, its scores, and the preprocessing that
+ * it carries or its graph shows. Start from these to change only some. */
 APUNN_API void apunn_classifier_defaults(const apunn_classifier *classifier,
                                          apunn_classify_options *options, size_t size);
 APUNN_API apunn_status apunn_classify(apunn_classifier *classifier, const apunn_frame *frame,
@@ -197,6 +376,12 @@ APUNN_API apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *
                                    const apunn_point landmarks[5],
                                    const apunn_embed_options *options, const float **embedding,
                                    size_t *length);
+
+/* The unit vector of the whole picture, stretched over the input. Automatic options are those of
+ * APUNN_TASK_EMBED_WHOLE, the template is unused, and there is no check. */
+APUNN_API apunn_status apunn_embed_whole(apunn_embedder *embedder, const apunn_frame *frame,
+                                         const apunn_embed_options *options,
+                                         const float **embedding, size_t *length);
 APUNN_API apunn_runner *apunn_embedder_runner(apunn_embedder *embedder);
 
 /* Writes the aligned face as `side` rows of `side` RGB pixels. `stride` may be 0 for no padding. */
