@@ -41,7 +41,7 @@ const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t
     return copy;
 }
 
-static void pick_methods(apn_cpu_layer *prepared)
+static void pick_float_methods(apn_cpu_layer *prepared)
 {
     static const apn_method *const methods[] = {
         [APN_LAYER_FROM_PLAIN] = &apn_method_from_plain,
@@ -76,6 +76,25 @@ static void pick_methods(apn_cpu_layer *prepared)
     }
 }
 
+static bool computes_on_bytes(const apn_layer *layer)
+{
+    bool any = layer->format.element == APN_UINT8;
+    for (int i = 0; i < layer->input_count; i++) {
+        any |= layer->input_formats[i].element == APN_UINT8;
+    }
+    return any && layer->kind != APN_LAYER_CONVERT && layer->kind != APN_LAYER_SAMPLE;
+}
+
+/* A method on bytes takes the place of the widened one. Where there are two, they are chosen by
+ * their operations, which therefore count as the float kernels' do, at the same rate. */
+static void pick_byte_methods(apn_cpu_layer *prepared)
+{
+    bool winograd = prepared->methods[1] == &apn_method_winograd;
+
+    prepared->methods[0] = &apn_method_widened;
+    prepared->methods[1] = winograd ? &apn_method_widened_winograd : NULL;
+}
+
 static apunn_status prepare_finish(apn_cpu_layer *prepared)
 {
     const apn_layer *layer = prepared->layer;
@@ -101,14 +120,18 @@ static apunn_status prepare_finish(apn_cpu_layer *prepared)
     if (kind == APN_ACTIVATION_CLAMP) {
         finish->activation = layer->activation;
     } else {
-        prepared->activate_after = kind != APN_ACTIVATION_NONE;
+        prepared->activate_after =
+            kind != APN_ACTIVATION_NONE && layer->format.element == APN_FLOAT32;
     }
     return APUNN_OK;
 }
 
 static apunn_status prepare_methods(apn_cpu_layer *prepared)
 {
-    pick_methods(prepared);
+    pick_float_methods(prepared);
+    if (computes_on_bytes(prepared->layer)) {
+        pick_byte_methods(prepared);
+    }
     APN_TRY(prepare_finish(prepared));
 
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
@@ -119,12 +142,9 @@ static apunn_status prepare_methods(apn_cpu_layer *prepared)
     return APUNN_OK;
 }
 
-apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_layer **prepared)
+apunn_status apn_cpu_prepare_with(const apn_kernels *kernels, const apn_layer *layer,
+                                  apn_cpu_layer **prepared)
 {
-    const apn_kernels *kernels;
-    *prepared = NULL;
-    APN_TRY(find_tier(&isa, &kernels));
-
     apn_cpu_layer *made = apn_alloc(1, sizeof *made);
     if (!made) {
         return APUNN_ERROR_MEMORY;
@@ -141,9 +161,21 @@ apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_laye
     return APUNN_OK;
 }
 
+apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_layer **prepared)
+{
+    const apn_kernels *kernels;
+    *prepared = NULL;
+    APN_TRY(find_tier(&isa, &kernels));
+    return apn_cpu_prepare_with(kernels, layer, prepared);
+}
+
 void apn_cpu_release(apn_cpu_layer *prepared)
 {
-    for (int i = 0; prepared && i < prepared->allocation_count; i++) {
+    if (!prepared) {
+        return;
+    }
+    apn_cpu_release(prepared->twin);
+    for (int i = 0; i < prepared->allocation_count; i++) {
         apn_free(prepared->allocations[i]);
     }
     apn_free(prepared);
@@ -152,40 +184,51 @@ void apn_cpu_release(apn_cpu_layer *prepared)
 /* The variant for a conversion to bytes and back, beside those that number a layer's methods. */
 enum { ROUND_TRIP = APN_MOST_METHODS };
 
+static apn_choice usual_choice(const apn_cpu_layer *prepared, int variant)
+{
+    enum { CALL_PIXELS = 32 };
+    return (apn_choice){.variant = variant,
+                        .family = APN_FAMILY_ELEMENTWISE,
+                        .row_step = 1,
+                        .call_pixels = CALL_PIXELS,
+                        .weight_bytes = prepared->weight_bytes};
+}
+
+void apn_cpu_choose_method(const apn_cpu_layer *prepared, const apn_geometry *geometry, int variant,
+                           apn_choice *choice)
+{
+    enum { ACTIVATION_OPERATIONS = 32 };
+    *choice = usual_choice(prepared, variant);
+    prepared->methods[variant]->choose(prepared, geometry, choice);
+
+    if (prepared->activate_after) {
+        double each = ACTIVATION_OPERATIONS;
+        each /= choice->family == APN_FAMILY_ELEMENTWISE ? 4 : 1;
+        choice->operations += each * apn_output_lanes(prepared, geometry);
+    }
+}
+
 static bool choose(const void *opaque, const apn_sequence *sequence, apn_choice *choice)
 {
-    enum { CALL_PIXELS = 32, ACTIVATION_OPERATIONS = 32 };
     const apn_cpu_layer *prepared = opaque;
     const apn_geometry *geometry = sequence->geometries[0];
-    const apn_choice usual = {.family = APN_FAMILY_ELEMENTWISE,
-                              .row_step = 1,
-                              .call_pixels = CALL_PIXELS,
-                              .weight_bytes = prepared->weight_bytes};
 
     /* Rings already keep a chain in the cache, so layers are joined only where that saves work. */
     if (sequence->count > 1) {
         if (!apn_round_trip_suits(sequence)) {
             return false;
         }
-        *choice = usual;
-        choice->variant = ROUND_TRIP;
+        *choice = usual_choice(prepared, ROUND_TRIP);
         apn_method_round_trip.choose(prepared, geometry, choice);
         return true;
     }
 
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
-        apn_choice candidate = usual;
-        candidate.variant = i;
-        prepared->methods[i]->choose(prepared, geometry, &candidate);
+        apn_choice candidate;
+        apn_cpu_choose_method(prepared, geometry, i, &candidate);
         if (i == 0 || candidate.operations < choice->operations) {
             *choice = candidate;
         }
-    }
-
-    if (prepared->activate_after) {
-        double each = ACTIVATION_OPERATIONS;
-        each /= choice->family == APN_FAMILY_ELEMENTWISE ? 4 : 1;
-        choice->operations += each * apn_output_lanes(prepared, geometry);
     }
     return true;
 }

@@ -18,12 +18,11 @@ extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
     apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert,
-    apn_method_round_trip, apn_method_sample;
+    apn_method_round_trip, apn_method_sample, apn_method_widened, apn_method_widened_winograd;
 
 enum { APN_MOST_METHODS = 2 };
 
-/* Bias and slopes, then weights and zeros for each method. */
-enum { APN_MOST_ALLOCATIONS = 2 + 2 * APN_MOST_METHODS };
+enum { APN_MOST_ALLOCATIONS = 12 };
 
 struct apn_cpu_layer {
     const apn_layer *layer;
@@ -33,7 +32,7 @@ struct apn_cpu_layer {
     int allocation_count;
 
     apn_finish finish;
-    bool activate_after; /* the activation is too costly for `finish`, and takes its own pass */
+    bool activate_after; /* the activation is too costly for `finish`: floats take another pass */
 
     const float *weights; /* packed */
     size_t weight_bytes;
@@ -49,7 +48,16 @@ struct apn_cpu_layer {
 
     const struct apn_move *moves;
     int move_count;
+
+    apn_cpu_layer *twin; /* the same layer in floats, for the widened methods */
 };
+
+apunn_status apn_cpu_prepare_with(const apn_kernels *kernels, const apn_layer *layer,
+                                  apn_cpu_layer **prepared);
+
+/* What one of the layer's methods offers, with the cost of a pass for the activation. */
+void apn_cpu_choose_method(const apn_cpu_layer *prepared, const apn_geometry *geometry, int variant,
+                           apn_choice *choice);
 
 /* Memory that lasts as long as `prepared`, not cleared. NULL means APUNN_ERROR_MEMORY. */
 void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size);
@@ -68,6 +76,18 @@ static inline apn_narrow_kernel *apn_narrowing(const apn_kernels *kernels, apn_e
 {
     assert(element == APN_UINT8 || element == APN_FLOAT16);
     return element == APN_UINT8 ? kernels->to_bytes : kernels->to_halves;
+}
+
+static inline uint8_t *apn_byte_row(const apn_rows *rows, int image, int y)
+{
+    assert(rows->format.element == APN_UINT8);
+    return apn_any_row(rows, image, y);
+}
+
+/* The format in which a result is rounded to a byte, before any table is looked up. */
+static inline apn_number_format apn_rounding_format(const apn_layer *layer)
+{
+    return layer->table ? layer->table->format : layer->format;
 }
 
 /* The band's channels, with the lanes that pad the last one: whole quads are cheaper to store. */

@@ -224,6 +224,10 @@ typedef void apn_narrow_kernel(void *to, const float *from, ptrdiff_t count,
 typedef void apn_widen_kernel(float *to, const void *from, ptrdiff_t count,
                               apn_number_format format);
 
+/* Replaces each of `count` bytes by one of 256 entries, in place or not. */
+typedef void apn_look_up_kernel(uint8_t *to, const uint8_t *from, ptrdiff_t count,
+                                const uint8_t *entries);
+
 /* ---- Moving data ---- */
 
 /* Planes of `count` floats, `plane_step` apart, which have no slack, and as many pixels. */
@@ -275,6 +279,7 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(widen, from_bytes) \
     X(widen, through_bytes) /* from floats: to_bytes and from_bytes in one */ \
     X(widen, from_halves) \
+    X(look_up, look_up) \
     X(from_planes, from_planes) \
     X(to_planes, to_planes) \
     X(move, move) \

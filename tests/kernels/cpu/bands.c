@@ -81,16 +81,12 @@ static size_t plain_index(const test_case *tested, size_t dense)
     return (pixel / area * extent->channels + dense % extent->channels) * area + pixel % area;
 }
 
-/* Where a sum is rounded first, quantising may fairly land one step away. */
 static bool is_close(const layer_check *run, double actual, double expected)
 {
     const apn_layer *layer = &run->tested->layer;
     bool sums = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
     double tolerance = sums ? 1e-5 * run->largest : 2e-6 * fabs(expected) + 5e-7;
-    double error = fabs(actual - expected);
-
-    return is_same_number(actual, expected) ||
-           (error <= tolerance && layer->kind != APN_LAYER_CONVERT);
+    return is_fair_output(layer, actual, expected, tolerance);
 }
 
 /* Compares a row of a band, and turns what it may have written back into guards. */

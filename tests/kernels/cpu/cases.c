@@ -5,10 +5,6 @@
 
 #include <math.h>
 
-#define PICK(...)                                                                                  \
-    ((const int[]){                                                                                \
-        __VA_ARGS__}[random_between(0, sizeof((const int[]){__VA_ARGS__}) / sizeof(int) - 1)])
-
 static const int edge_channels[] = {1,  2,  3,  4,  5,  7,  8,  9,  12, 15, 16,
                                     17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 130};
 enum {
@@ -16,11 +12,6 @@ enum {
     EDGE_WIDTHS = 13,
     ACTIVATIONS = APN_ACTIVATION_GELU + 1
 };
-
-static bool one_in(int count)
-{
-    return random_between(1, count) == 1;
-}
 
 static int any_channels(int most)
 {
@@ -504,24 +495,24 @@ static void conversion(test_case *made, int number)
 }
 
 const case_family case_families[] = {
-    {"pointwise", pointwise, EDGE_WIDTHS *EDGE_CHANNELS, 20},
-    {"dense", dense, EDGE_WIDTHS, 10},
-    {"unpacked", unpacked, 0, 8},
-    {"stem", stem, 4, 24},
-    {"general", general, 0, 50},
-    {"transposed", transposed, 0, 30},
-    {"winograd", winograd, 4, 16},
-    {"depthwise", depthwise, 0, 80},
-    {"pooling", pooling, 0, 60},
-    {"activation", activation, 5 * ACTIVATIONS, 0},
-    {"scale", scale, 0, 18},
-    {"binary", binary, 0, 48},
-    {"resize", resize, 0, 24},
-    {"channels", channels, 0, 30},
-    {"padding", padding, 0, 24},
-    {"normalization", normalization, 0, 32},
-    {"plain", plain, 0, 48},
-    {"nan", not_numbers, 0, 48},
-    {"conversion", conversion, 1, 31},
+    {"pointwise", pointwise, EDGE_WIDTHS *EDGE_CHANNELS, 20, 40},
+    {"dense", dense, EDGE_WIDTHS, 10, 16},
+    {"unpacked", unpacked, 0, 8, 2},
+    {"stem", stem, 4, 24, 24},
+    {"general", general, 0, 50, 40},
+    {"transposed", transposed, 0, 30, 24},
+    {"winograd", winograd, 4, 16, 12},
+    {"depthwise", depthwise, 0, 80, 80},
+    {"pooling", pooling, 0, 60, 48},
+    {"activation", activation, 5 * ACTIVATIONS, 0, 24},
+    {"scale", scale, 0, 18, 18},
+    {"binary", binary, 0, 48, 60},
+    {"resize", resize, 0, 24, 24},
+    {"channels", channels, 0, 30, 30},
+    {"padding", padding, 0, 24, 18},
+    {"normalization", normalization, 0, 32, 0},
+    {"plain", plain, 0, 48, 48},
+    {"nan", not_numbers, 0, 48, 0},
+    {"conversion", conversion, 1, 31, 0},
 };
 const int case_family_count = APN_COUNT(case_families);

@@ -18,14 +18,28 @@ typedef struct case_family {
     const char *name;
     void (*make)(test_case *made, int number);
     int swept, random;
+    int in_bytes; /* how many more random ones to run through put_in_bytes */
 } case_family;
 
 extern const case_family case_families[];
 extern const int case_family_count;
 
+/* Gives a case's tensors and weights byte formats, and sometimes a table. A third of the cases have
+ * inputs and weights only at their extremes. */
+void put_in_bytes(test_case *made);
+
 void seed_random(uint32_t seed);
 int random_between(int low, int high); /* both included */
 float random_float(void);              /* in [-1, 1) */
+
+#define PICK(...)                                                                                  \
+    ((const int[]){                                                                                \
+        __VA_ARGS__}[random_between(0, sizeof((const int[]){__VA_ARGS__}) / sizeof(int) - 1)])
+
+static inline bool one_in(int count)
+{
+    return random_between(1, count) == 1;
+}
 
 /* Memory that is filled with GUARD_BYTE, which makes NaNs. An
  * unreadable page follows it after `slack` bytes. */

@@ -54,15 +54,20 @@ static void describe(const test_case *tested)
     for (int i = 0; i <= tested->layer.input_count; i++) {
         const apn_extent *extent =
             i < tested->layer.input_count ? &geometry->input[i] : &geometry->output;
-        printf("  %s %dx%dx%dx%d\n", extent == &geometry->output ? "output" : "input",
-               extent->images, extent->height, extent->width, extent->channels);
+        apn_number_format format =
+            i < tested->layer.input_count ? tested->layer.input_formats[i] : tested->layer.format;
+        printf("  %s %dx%dx%dx%d, scale %g, zero point %d\n",
+               extent == &geometry->output ? "output" : "input", extent->images, extent->height,
+               extent->width, extent->channels, format.scale, format.zero_point);
     }
     for (int axis = APN_Y; axis <= APN_X; axis++) {
         printf("  size %d, stride %d, dilation %d, pads %d and %d\n", window->size[axis],
                window->stride[axis], window->dilation[axis], geometry->pad_before[axis],
                geometry->pad_after[axis]);
     }
-    printf("  %d groups, activation %d\n", tested->layer.groups, tested->layer.activation.kind);
+    printf("  %d groups, activation %d%s%s\n", tested->layer.groups, tested->layer.activation.kind,
+           tested->layer.table ? ", a table" : "",
+           tested->layer.byte_weights.zero_points ? ", weights with zero points" : "");
 }
 
 /* Also runs the methods that the backend would not choose at this size. */
@@ -76,8 +81,8 @@ static bool check_tier(apunn_isa isa, const test_case *tested, const double *exp
 
     const char *problem = NULL;
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i] && !problem; i++) {
-        apn_choice choice = {.variant = i};
-        prepared->methods[i]->choose(prepared, &tested->geometry, &choice);
+        apn_choice choice;
+        apn_cpu_choose_method(prepared, &tested->geometry, i, &choice);
         tally(isa, choice.kernel);
 
         int mark = memory_mark();
@@ -98,11 +103,12 @@ static bool is_wanted(apunn_isa isa, const char *tier)
            apn_cpu_resolve(&isa) == APUNN_OK;
 }
 
-/* Only conversions have other kernels where the CPU has a feature. */
+/* Only layers with bytes or halves have other kernels where the CPU has a feature. */
 static bool check_with_and_without_features(apunn_isa isa, const test_case *tested,
                                             const double *expected)
 {
-    if (tested->layer.kind != APN_LAYER_CONVERT) {
+    if (tested->layer.format.element == APN_FLOAT32 &&
+        tested->layer.input_formats[0].element == APN_FLOAT32) {
         return check_tier(isa, tested, expected);
     }
 
@@ -112,12 +118,15 @@ static bool check_with_and_without_features(apunn_isa isa, const test_case *test
     return good && check_tier(isa, tested, expected);
 }
 
-static bool check_case(const case_family *family, int number, const char *tier)
+static bool check_case(const case_family *family, int number, bool in_bytes, const char *tier)
 {
     test_case tested = {0};
     seed_random((uint32_t)(number * case_family_count + (family - case_families)));
     release_memory(0);
     family->make(&tested, number);
+    if (in_bytes) {
+        put_in_bytes(&tested);
+    }
     const double *expected = expected_output(&tested);
 
     for (apunn_isa isa = APUNN_ISA_SCALAR; (int)isa < TIERS; isa++) {
@@ -173,8 +182,9 @@ int main(int count, char **arguments)
     for (const case_family *family = case_families; family < case_families + case_family_count;
          family++) {
         bool good = count <= 3 || !strcmp(arguments[3], family->name);
-        for (int number = 0; good && number < family->swept + rounds * family->random; number++) {
-            good = check_case(family, number, tier);
+        int floats = family->swept + rounds * family->random;
+        for (int number = 0; good && number < floats + rounds * family->in_bytes; number++) {
+            good = check_case(family, number, number >= floats, tier);
             failures += !good;
         }
     }

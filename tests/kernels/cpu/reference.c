@@ -96,7 +96,7 @@ static double convolution(const apn_reference *call, apn_place at)
             call->inputs[0] + ((at.image * input->height + y) * input->width + x) * input->channels;
         for (int k = 0; k < depth; k++) {
             sum += (double)pixel[first + k] *
-                   layer->weights[(at.channel * depth + k) * rows * columns + tap];
+                   apn_weight(layer, at.channel, (size_t)k * rows * columns + tap);
         }
     }
     return layer->input_count > 1 ? sum + input_at(call, 1, at.image, at.y, at.x, at.channel) : sum;
@@ -312,4 +312,31 @@ double apn_reference_output(const apn_reference *call, apn_place place)
         return x * erfc(-x / sqrt(2)) / 2;
     }
     return NAN;
+}
+
+static int byte_of(apn_number_format format, double value)
+{
+    double level = rint(value / format.scale) + format.zero_point;
+    return isnan(level) ? 0 : (int)APN_CLAMP(level, 0, 255);
+}
+
+bool is_fair_output(const apn_layer *layer, double actual, double expected, double tolerance)
+{
+    const double near_a_tie = 1.0 / 256; /* of a step */
+    if (layer->kind == APN_LAYER_CONVERT) {
+        return is_same_number(actual, expected);
+    }
+    if (layer->format.element != APN_UINT8) {
+        return is_same_number(actual, expected) || fabs(actual - expected) <= tolerance;
+    }
+
+    apn_number_format rounding = layer->table ? layer->table->format : layer->format;
+    double margin = isfinite(expected) ? tolerance + near_a_tie * rounding.scale : 0;
+    for (int byte = byte_of(rounding, expected - margin);
+         byte <= byte_of(rounding, expected + margin); byte++) {
+        if ((layer->table ? layer->table->entries[byte] : byte) == byte_of(layer->format, actual)) {
+            return true;
+        }
+    }
+    return false;
 }

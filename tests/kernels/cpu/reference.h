@@ -28,6 +28,12 @@ typedef struct apn_place {
     int image, y, x, channel;
 } apn_place;
 
+/* After the activation. Only CONVERT's is rounded to the layer's format. */
 double apn_reference_output(const apn_reference *call, apn_place place);
+
+/* Whether `actual`, which the layer's format holds, may be stored for that output by a kernel whose
+ * arithmetic is good to `tolerance`. A byte must be the right one, or its neighbour near a tie,
+ * after the layer's table if it has one. */
+bool is_fair_output(const apn_layer *layer, double actual, double expected, double tolerance);
 
 #endif

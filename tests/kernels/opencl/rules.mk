@@ -2,7 +2,7 @@
 
 OPENCL_CHECK = $(BUILD)/tests/kernels/opencl/check
 OPENCL_CHECK_SOURCES = $(wildcard tests/kernels/opencl/*.c) \
-    $(addprefix tests/kernels/cpu/,cases.c reference.c support.c)
+    $(addprefix tests/kernels/cpu/,byte_cases.c cases.c reference.c support.c)
 
 TEST_PROGRAMS += $(if $(filter 0,$(OPENCL)),,$(OPENCL_CHECK))
 

@@ -5,10 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#define PICK(...)                                                                                  \
-    ((const int[]){                                                                                \
-        __VA_ARGS__}[random_between(0, sizeof((const int[]){__VA_ARGS__}) / sizeof(int) - 1)])
-
 static float *random_floats(size_t count, float scale)
 {
     float *values = case_memory(count * sizeof *values, 0);
