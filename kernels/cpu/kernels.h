@@ -289,6 +289,7 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
 #define APN_KERNEL_FIELD(type, name) apn_##type##_kernel *(name);
 typedef struct apn_kernels {
     int lanes;
+    int byte_lanes;                /* the same in the kernels for bytes */
     int vectors;                   /* in the widest product */
     apn_product_kernels *products; /* by height - 1 and vectors - 1; NULL where there is none */
     APN_KERNELS(APN_KERNEL_FIELD)

@@ -20,15 +20,27 @@ CPU_FLAGS_neon = $(if $(filter __ARM_NEON,$(CPU_MACROS)),,-march=armv7-a -mfpu=n
     $(if $(filter __SOFTFP__,$(CPU_MACROS)),-mfloat-abi=softfp))
 endif
 
+# With these flags a tier has dot products of bytes. An older compiler builds it without them.
+CPU_DOT_FLAGS_avx2 = -mavxvnni
+CPU_DOT_FLAGS_avx512 = -mavx512vnni
+CPU_DOT_FLAGS_neon = $(if $(filter __aarch64__,$(CPU_MACROS)),-march=armv8.2-a+dotprod)
+CPU_DOT_TIERS := $(foreach tier,$(CPU_TIERS),$(if $(CPU_DOT_FLAGS_$(tier)),$(shell \
+    $(CC) $(CPU_DOT_FLAGS_$(tier)) -E -x c /dev/null >/dev/null 2>&1 && echo $(tier))))
+
 CPU_SOURCES = $(filter-out kernels/cpu/tiers.c,$(wildcard kernels/cpu/*.c))
+CPU_DOT_SOURCES =
 LIB_OBJECTS += $(BUILD)/kernels/cpu/tiers.o
 
-# The kernels round by adding a large constant, which -ffast-math would remove.
+# Takes a folder for the objects, their tier, their sources and further flags. The kernels round by
+# adding a large constant, which -ffast-math would remove.
 define CPU_TIER_RULES
-LIB_OBJECTS += $$(CPU_SOURCES:kernels/cpu/%.c=$$(BUILD)/kernels/cpu/$(1)/%.o)
+LIB_OBJECTS += $(3:kernels/cpu/%.c=$(BUILD)/kernels/cpu/$(1)/%.o)
 
 $$(BUILD)/kernels/cpu/$(1)/%.o: kernels/cpu/%.c
 	@mkdir -p $$(@D)
-	$$(COMPILE) $$(CPU_FLAGS_$(1)) -fno-associative-math -DAPN_TIER_$(1) -c $$< -o $$@
+	$$(COMPILE) $$(CPU_FLAGS_$(2)) -fno-associative-math -DAPN_TIER_$(2) $(4) \
+	    $(if $(filter $(2),$(CPU_DOT_TIERS)),-DAPN_DOT_BUILT) -c $$< -o $$@
 endef
-$(foreach tier,$(CPU_TIERS),$(eval $(call CPU_TIER_RULES,$(tier))))
+$(foreach tier,$(CPU_TIERS),$(eval $(call CPU_TIER_RULES,$(tier),$(tier),$(CPU_SOURCES))))
+$(foreach tier,$(CPU_DOT_TIERS),$(eval $(call CPU_TIER_RULES,$(tier)_dot,$(tier),\
+    $(CPU_DOT_SOURCES),$(CPU_DOT_FLAGS_$(tier)) -DAPN_WITH_DOT)))

@@ -6,6 +6,7 @@
  *
  *   APN_TIER(name)                 the name with the tier's suffix, for external symbols
  *   TIER_FEATURES                  the features for which it has further kernels
+ *   TIER_DOT_FEATURE               the one that gives it dot products of bytes, or 0
  *   vec_load, vec_store, vec_splat
  *   vec_load_part, vec_store_part  touch only the first `count` floats, 1 to LANES
  *   vec_load_bytes, vec_store_bytes  LANES bytes, as whole numbers from 0 to 255; NaN stores 0
@@ -78,14 +79,20 @@
 
 #if defined(APN_TIER_avx512)
 #include "simd/avx512.h"
-#elif defined(APN_TIER_avx2) || defined(APN_TIER_avx)
+#elif defined(APN_TIER_avx2) || (defined(APN_TIER_avx) && !defined(APN_INTEGER_WIDTH))
 #include "simd/avx.h"
-#elif defined(APN_TIER_sse2)
+#elif defined(APN_TIER_sse2) || defined(APN_TIER_avx)
 #include "simd/sse2.h"
 #elif defined(APN_TIER_neon)
 #include "simd/neon.h"
 #else
 #include "simd/scalar.h"
+#endif
+
+#ifdef APN_TIER_avx
+#define BYTE_LANES 4
+#else
+#define BYTE_LANES LANES
 #endif
 
 APN_INLINE vec vec_zero(void)

@@ -6,6 +6,7 @@
 void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
 {
     *kernels = (apn_kernels){.lanes = LANES,
+                             .byte_lanes = BYTE_LANES,
                              .vectors = PRODUCT_VECTORS,
                              .products = &APN_TIER(apn_products),
                              APN_KERNELS(ENTRY)};

@@ -41,8 +41,14 @@ static unsigned detect_features(void)
         return features;
     }
 
+    if (ecx >> 1 & 1) {
+        features |= APN_FEATURE_VBMI;
+    }
     if (ecx >> 11 & 1) {
         features |= APN_FEATURE_AVX512_VNNI;
+#ifdef APN_LONG_VNNI /* see simd/integers_x86.h */
+        features |= APN_FEATURE_AVX_VNNI;
+#endif
     }
     if (eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax >> 4 & 1)) {
         features |= APN_FEATURE_AVX_VNNI;

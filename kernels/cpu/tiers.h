@@ -8,6 +8,12 @@
 #define APN_FEATURE_AVX_VNNI 2u
 #define APN_FEATURE_AVX512_VNNI 4u
 #define APN_FEATURE_SDOT 8u
+#define APN_FEATURE_VBMI 16u
+
+/* rules.mk sets this for a tier whose dot products of bytes the compiler knows. */
+#ifndef APN_DOT_BUILT
+#define APN_DOT_BUILT 0
+#endif
 
 /* The tier that the compiler's default flags allow, which needs no test at run time. */
 #if defined(__SSE2__)

@@ -6,6 +6,7 @@
 
 #define LANES 8
 #define TIER_FEATURES APN_FEATURE_F16C
+#define TIER_DOT_FEATURE (APN_DOT_BUILT * APN_FEATURE_AVX_VNNI)
 
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
 #define STEM_PIXELS 8

@@ -6,7 +6,8 @@
 
 #define APN_TIER(name) name##_avx512
 #define LANES 16
-#define TIER_FEATURES APN_FEATURE_F16C
+#define TIER_FEATURES (APN_FEATURE_F16C | APN_FEATURE_VBMI)
+#define TIER_DOT_FEATURE (APN_DOT_BUILT * APN_FEATURE_AVX512_VNNI)
 
 /* Two pipes with a latency of four need eight sums, so a lone vector takes a taller tile. Each
  * pixel takes an address register, which allows ten. */

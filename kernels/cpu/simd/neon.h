@@ -8,6 +8,7 @@
 #define APN_TIER(name) name##_neon
 #define LANES 4
 #define TIER_FEATURES 0
+#define TIER_DOT_FEATURE (APN_DOT_BUILT * APN_FEATURE_SDOT)
 
 /* Beside its sums, a tile holds four scalars for each pixel and a row of weights. */
 #ifdef __aarch64__

@@ -7,6 +7,7 @@
 #define APN_TIER(name) name##_scalar
 #define LANES 1
 #define TIER_FEATURES 0
+#define TIER_DOT_FEATURE 0
 
 /* Eight sums and their operands fit in sixteen registers. */
 #define STEM_PIXELS 6

@@ -1,10 +1,15 @@
-/* The sse2 tier: sixteen registers of four floats. */
+/* The sse2 tier: sixteen registers of four floats. The avx tier's kernels for bytes use it too. */
 #ifndef APN_SIMD_SSE2_H
 #define APN_SIMD_SSE2_H
 
+#ifdef APN_TIER_avx
+#define APN_TIER(name) name##_avx
+#else
 #define APN_TIER(name) name##_sse2
+#endif
 #define LANES 4
 #define TIER_FEATURES 0
+#define TIER_DOT_FEATURE 0
 
 /* Twelve sums, two weights, a scalar and a product fill the registers. */
 #define STEM_PIXELS 8
@@ -107,7 +112,11 @@ APN_INLINE vec vec_fnma(vec a, vec b, vec c)
 
 APN_INLINE vec vec_accumulate(vec sum, vec a, vec b)
 {
+#ifdef __AVX__
+    __asm__ volatile("vaddps %1, %0, %0" : "+x"(sum) : "x"(vec_mul(a, b)));
+#else
     __asm__ volatile("addps %1, %0" : "+x"(sum) : "x"(vec_mul(a, b)));
+#endif
     return sum;
 }
 
