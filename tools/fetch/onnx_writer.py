@@ -75,16 +75,20 @@ class Graph:
         self.constants.append(field(1, *shape) + field(2, kind) + field(8, name) + field(9, data))
         return name
 
-    def node(self, op: str, *inputs: str, output: str = "", **attributes: Attribute) -> str:
+    def node(
+        self, op: str, *inputs: str, output: str | list[str] = "", **attributes: Attribute
+    ) -> str:
+        """Of several outputs, returns the first."""
         name = f"{op.lower()}_{len(self.nodes)}"
+        outputs = output if isinstance(output, list) else [output or name]
         self.nodes.append(
             field(1, *inputs)
-            + field(2, output or name)
+            + field(2, *outputs)
             + field(3, name)
             + field(4, op)
             + field(5, *(attribute(key, value) for key, value in attributes.items()))
         )
-        return output or name
+        return outputs[0]
 
     def model(self, inputs: Shapes, outputs: Shapes) -> bytes:
         graph = (

@@ -9,9 +9,8 @@ import onnx
 import pytest
 
 from tools.dev.bench import chart, inputs, race, tables, timing
-from tools.dev.bench.peers import APUNN
+from tools.dev.bench.peers import APUNN, LITERT, ONNXRUNTIME
 from tools.dev.bench.workers import WorkerError, hired
-from tools.dev.networks import NETWORKS
 
 # Of the published networks, at the benchmark's shapes.
 MEGAFLOP = {
@@ -22,6 +21,8 @@ MEGAFLOP = {
     "cifar10": 37,
     "mobilenet_v2": 602,
     "resnet18": 3628,
+    "yolov8n": 8744,
+    "mobilenet_v4": 372,
 }
 
 
@@ -31,7 +32,7 @@ def network_job(tmp_path, monkeypatch):
     return inputs.network_job.__wrapped__
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", MEGAFLOP)
 def test_a_seeded_network_is_valid_and_does_the_published_work(network_job, name):
     job = network_job(name)
 
@@ -44,8 +45,25 @@ def test_wrong_outputs_are_not_timed(wrong):
     right = [np.array([[1.0, 2.0]])]
     race.check_outputs([np.array([1, 2.001])], right, race.PEER_TOLERANCE)
 
-    with pytest.raises(WorkerError, match="onnxruntime"):
+    with pytest.raises(WorkerError, match="reference"):
         race.check_outputs([np.array(wrong)], right, race.PEER_TOLERANCE)
+
+
+def test_a_quantised_output_may_stray_three_times_as_far_as_another_right_one():
+    right, other = [np.array([0, 250], np.uint8)], [np.array([1, 249], np.uint8)]
+    race.check_outputs([np.array([4, 246], np.uint8)], right, 0, other)
+
+    with pytest.raises(WorkerError, match="reference"):
+        race.check_outputs([np.array([5, 246], np.uint8)], right, 0, other)
+
+
+@pytest.mark.parametrize("name", ["yunet", "rnet", "cifar10"])
+def test_litert_computes_the_same_network_from_its_translation(network_job, name):
+    job = network_job(name)
+    LITERT.convert(job)
+
+    expected = ONNXRUNTIME.open(job, True).results()
+    race.check_outputs(LITERT.open(job, True).results(), expected, race.OWN_TOLERANCE)
 
 
 def test_turns_rotate_and_an_outlier_is_ignored():
@@ -80,4 +98,4 @@ def test_a_loss_is_reported_as_a_loss(capsys):
     drawing = ElementTree.fromstring(chart.draw(list(times), {"panel": {"a < b": times}}))
 
     assert capsys.readouterr().out.splitlines()[2] == "| net | 1,234 | 0.50× |"
-    assert {"a < b", "0.50× (2 ms)"} <= {element.text for element in drawing}
+    assert {"a < b", "0.50× (2 ms)"} <= {element.text for element in drawing.iter()}

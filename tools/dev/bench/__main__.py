@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from ..binding import api
-from ..networks import NETWORKS
+from ..networks import EVERY_NETWORK
 from . import cpu_faces, cpu_networks, cpu_resources, inputs, tables, timing
 from .peers import PEERS
 from .race import progress
@@ -18,8 +18,10 @@ from .workers import WorkerError
 
 PARTS = {
     "networks": cpu_networks.networks,
+    "int8": cpu_networks.quantized,
     "tiers": cpu_networks.tiers,
-    "corpus": cpu_networks.corpus_models,
+    "tflite": cpu_networks.tflite_files,
+    "models": cpu_networks.other_models,
     "faces": cpu_faces.faces,
     "sizes": cpu_faces.picture_sizes,
     "scaling": cpu_resources.scaling,
@@ -37,7 +39,7 @@ SCRIPTS = sorted(
 ON_REQUEST = ("soak",)
 
 DISTRIBUTIONS = (
-    *("onnxruntime", "openvino", "ncnn", "MNN"),
+    *("onnxruntime", "openvino", "ai-edge-litert", "ncnn", "MNN"),
     *("opencv-python-headless", "facenet-pytorch", "torch"),
 )
 
@@ -46,16 +48,19 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.dev.bench", description=__doc__)
 
     def choose(flag: str, choices: list[str], default: list[str] | None = None) -> None:
-        parser.add_argument(flag, nargs="+", choices=choices, default=default or choices)
+        """With no default, each part has its own."""
+        parser.add_argument(flag, nargs="+", choices=choices, default=default)
 
     parts = [*PARTS, "load", *SCRIPTS]
     choose("--parts", parts, [name for name in parts if name not in ON_REQUEST])
-    choose("--networks", list(NETWORKS))
+    choose("--networks", list(EVERY_NETWORK))
     choose("--peers", [peer.name.lower() for peer in PEERS])
-    choose("--isa", list(cpu_networks.ONEDNN_LIMITS), ["avx", "sse2"])
+    choose("--isa", ["auto", *cpu_networks.OLDER_TIERS], list(cpu_networks.OLDER_TIERS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=timing.ROUNDS)
-    parser.add_argument("--models", nargs="+", type=Path, help="ONNX files for the corpus part")
+    parser.add_argument(
+        "--models", nargs="+", type=Path, help="files for the models or tflite part"
+    )
     parser.add_argument("--chart", type=Path, default=inputs.WORK / "speed.svg")
 
     options = parser.parse_args()
@@ -71,7 +76,10 @@ def describe_machine() -> None:
     if "cpu family" in facts:
         processor += f" (family {facts['cpu family']}, model {facts['model']})"
 
-    installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
+    installed = {
+        each.name.lower().replace("_", "-"): each.version
+        for each in importlib.metadata.distributions()
+    }
     versions = [
         f"{name} {installed[name.lower()]}" for name in DISTRIBUTIONS if name.lower() in installed
     ]

@@ -1,4 +1,4 @@
-"""Draws the main table as an SVG bar chart of speed relative to the fastest peer."""
+"""Draws the main tables as an SVG bar chart of speed relative to the fastest peer."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -6,7 +6,7 @@ from html import escape
 Times = Mapping[str, Mapping[str, float]]
 
 # The first engine is apunn. The colours stay apart for colour-blind readers.
-COLOURS = ("#d55e00", "#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#8c8c8c")
+COLOURS = ("#d55e00", "#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#8c8c8c", "#332288")
 
 LABEL_WIDTH = 165
 PANEL_WIDTH = 350
@@ -14,6 +14,7 @@ VALUE_WIDTH = 110
 TOP = 88
 BAR_HEIGHT = 8
 GROUP_GAP = 14
+PANEL_GAP = 24
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -56,26 +57,29 @@ def draw_panel(
 
 
 def draw(engines: Sequence[str], panels: Mapping[str, Times]) -> str:
-    """`panels` holds milliseconds by panel, network and engine."""
+    """`panels` holds milliseconds by panel, network and engine. They are set two abreast."""
     networks = list(next(iter(panels.values())))
-    width = LABEL_WIDTH + max(len(panels), 2) * PANEL_WIDTH
-    height = group_top(engines, len(networks))
+    width = LABEL_WIDTH + 2 * PANEL_WIDTH
+    pitch = group_top(engines, len(networks)) - TOP + PANEL_GAP
+    height = TOP + (len(panels) + 1) // 2 * pitch - PANEL_GAP
     longest = max(
         max(speeds(engines, times).values()) for rows in panels.values() for times in rows.values()
     )
 
-    title = "Speed on the CPU relative to the fastest peer, in float32 (longer is faster)"
+    title = "Speed on the CPU relative to the fastest peer (longer is faster)"
     parts = [rectangle(0, 0, width, height, "#fff"), text(12, 22, title, 'font-size="15"')]
     for index, name in enumerate(engines):
         parts.append(rectangle(12 + index * 110, 36, 12, 12, COLOURS[index]))
         parts.append(text(29 + index * 110, 46, name))
 
-    for row, network in enumerate(networks):
-        parts.append(text(12, group_top(engines, row) + len(engines) * BAR_HEIGHT / 2 + 4, network))
-
     unit = (PANEL_WIDTH - VALUE_WIDTH) / longest
+    middle = len(engines) * BAR_HEIGHT / 2 + 4
     for index, (name, rows) in enumerate(panels.items()):
-        parts += draw_panel(engines, name, rows, LABEL_WIDTH + index * PANEL_WIDTH, unit)
+        parts.append(f'<g transform="translate(0 {index // 2 * pitch})">')
+        if index % 2 == 0:
+            parts += [text(12, group_top(engines, i) + middle, row) for i, row in enumerate(rows)]
+        parts += draw_panel(engines, name, rows, LABEL_WIDTH + index % 2 * PANEL_WIDTH, unit)
+        parts.append("</g>")
 
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '

@@ -1,48 +1,53 @@
-"""Networks on the CPU beside the peers: the main table, the older tiers, and the corpus."""
+"""Networks on the CPU beside the peers: in float, quantised, on older tiers, and from files."""
 
 import argparse
 import dataclasses
+import math
 import platform
 import statistics
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from .. import binding
-from ..networks import NETWORKS
-from . import chart, inputs, tables
-from .peers import APUNN, ONNXRUNTIME, OPENVINO, PEERS
-from .race import Result, lead, progress, race
-from .workers import Engine, Job, hired
+from ..networks import EVERY_NETWORK, FAMILIES
+from . import chart, inputs, tables, timing
+from .peers import APUNN, LITERT, ONNXRUNTIME, PEERS, QUANTIZED_PEERS
+from .race import Result, lead, peak_gflops, progress, race
+from .workers import Engine, Job, WorkerError, has_amx, hired
 
 Results = dict[str, Result]
 
-# apunn's tiers, and the ONEDNN_MAX_CPU_ISA that holds OpenVINO nearest to each.
-ONEDNN_LIMITS = {"avx2": "AVX2", "avx": "AVX", "sse2": "SSE41"}
+# The headline's networks, which are run both in float and quantised.
+HEADLINE = ("yunet", "mobilenet_v2", "resnet18", "yolov8n")
+OLDER_TIERS = ("avx2", "avx", "sse2")
+
+# What the chart shows: milliseconds by panel, network and engine.
+panels: dict[str, chart.Times] = {}
 
 
 def thread_words(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
-def network_jobs(options: argparse.Namespace) -> dict[str, Job]:
-    return {NETWORKS[name].title: inputs.network_job(name) for name in options.networks}
+def network_jobs(names: Sequence[str], make: Callable[[str], Job]) -> dict[str, Job]:
+    return {EVERY_NETWORK[name].title: make(name) for name in names}
+
+
+def contestants(options: argparse.Namespace, peers: Sequence[Engine]) -> list[Engine]:
+    """apunn, with `peers` or those that the options name instead."""
+    named = [peer for peer in PEERS if peer.name.lower() in (options.peers or ())]
+    return [APUNN, *(named or peers)]
 
 
 def race_all(
-    engines: list[Engine],
-    jobs: Mapping[str, Job],
-    rounds: int,
-    threads: int,
-    isa: str = "auto",
-    first: bool = False,
+    engines: list[Engine], jobs: Mapping[str, Job], rounds: int, threads: int, first: bool = False
 ) -> Results:
     results = {}
-    environment = {"ONEDNN_MAX_CPU_ISA": ONEDNN_LIMITS[isa]} if isa in ONEDNN_LIMITS else {}
 
-    with hired(engines, environment) as workers:
+    with hired(engines) as workers:
         for title, job in jobs.items():
-            progress(f"{title}, {thread_words(threads)}, tier {isa}")
-            job = dataclasses.replace(job, threads=threads, isa=isa)
-            results[title] = race(workers, job, rounds, first)
+            progress(f"{title}, {thread_words(threads)}")
+            results[title] = race(workers, dataclasses.replace(job, threads=threads), rounds, first)
 
     return results
 
@@ -75,33 +80,50 @@ def print_results(
     notes = [f"- {title}: {note}" for title, result in results.items() for note in result.notes]
     if notes:
         print(*notes, "", sep="\n")
+    if any(APUNN.name not in result.times for result in results.values()):
+        raise WorkerError("apunn failed on a model")
+
+
+def add_panel(options: argparse.Namespace, title: str, results: Results) -> None:
+    panels[title] = {network: result.times for network, result in results.items()}
+    timed = {name for rows in panels.values() for times in rows.values() for name in times}
+    engines = [engine.name for engine in (APUNN, *PEERS) if engine.name in timed]
+    options.chart.write_text(chart.draw(engines, panels))
 
 
 def networks(options: argparse.Namespace) -> None:
-    engines = [APUNN, *(peer for peer in PEERS if peer.name.lower() in options.peers)]
-    jobs = network_jobs(options)
+    engines = contestants(options, PEERS)
+    jobs = network_jobs(options.networks or HEADLINE, inputs.network_job)
     work = {title: inputs.megaflop(job) for title, job in jobs.items()}
-    panels = {}
 
     for threads in options.threads:
         first = "load" in options.parts and threads == options.threads[0]
-        results = race_all(engines, jobs, options.rounds, threads, first=first)
-        peak = max(result.peak_gflops for result in results.values())
+        results = race_all(engines, jobs, options.rounds, threads, first)
+        peak = peak_gflops()
         shares = {
-            title: f"{work[title] / result.times[APUNN.name] / peak / threads:.0%}"
+            title: f"{work[title] / result.times.get(APUNN.name, math.inf) / peak / threads:.0%}"
             for title, result in results.items()
         }
 
-        tables.heading(f"Networks, {thread_words(threads)}", f"A core peaks at {peak:.0f} GFLOPS.")
-        print_results(engines, results, {"MFLOP": work, "Of peak": shares})
-        panels[thread_words(threads)] = {title: each.times for title, each in results.items()}
+        tables.heading(f"Float, {thread_words(threads)}", f"A core peaks at {peak:.0f} GFLOPS.")
+        print_results(engines, results, {"Of peak": shares})
+        add_panel(options, f"float32, {thread_words(threads)}", results)
 
         if first:
             tables.heading(f"Load to first result, {thread_words(threads)}")
             print_times(engines, {title: each.first_times for title, each in results.items()})
 
-    options.chart.write_text(chart.draw([engine.name for engine in engines], panels))
-    progress(f"the chart is in {options.chart}")
+
+def quantized(options: argparse.Namespace) -> None:
+    engines = contestants(options, QUANTIZED_PEERS)
+    jobs = network_jobs(options.networks or HEADLINE, inputs.quantized_job)
+    remark = "This CPU has AMX. The peers are held to VNNI." if has_amx() else ""
+
+    for threads in options.threads:
+        results = race_all(engines, jobs, options.rounds, threads)
+        tables.heading(f"Quantised, {thread_words(threads)}", remark)
+        print_results(engines, results)
+        add_panel(options, f"int8, {thread_words(threads)}", results)
 
 
 def has_tier(isa: str) -> bool:
@@ -112,37 +134,67 @@ def has_tier(isa: str) -> bool:
     return True
 
 
+def twin_times(name: str, isa: str, rounds: int) -> list[object]:
+    """The quantised network's time, and its speed-up over the float one."""
+    jobs = {"float": inputs.network_job(name), "int8": inputs.quantized_job(name)}
+    runs = {
+        key: APUNN.open(dataclasses.replace(job, isa=isa), None).run for key, job in jobs.items()
+    }
+    times = timing.interleave(runs, rounds)
+    return [times["int8"], tables.ratio(times["float"] / times["int8"])]
+
+
 def tiers(options: argparse.Namespace) -> None:
-    for isa in options.isa:
-        if not has_tier(isa):
-            tables.heading(f"The {isa} tier", f"Not run: this {platform.machine()} CPU lacks it.")
-            continue
-
-        for threads in options.threads:
-            engines = [APUNN, OPENVINO]
-            results = race_all(engines, network_jobs(options), options.rounds, threads, isa)
-            tables.heading(
-                f"The {isa} tier, {thread_words(threads)}",
-                f"OpenVINO runs with `ONEDNN_MAX_CPU_ISA={ONEDNN_LIMITS[isa]}`.",
-            )
-            print_results(engines, results)
-
-
-def corpus_models(options: argparse.Namespace) -> None:
-    corpus = inputs.corpus()
-    paths = options.models or (sorted((corpus / "models").glob("*.onnx")) if corpus else [])
-    if not paths:
-        tables.heading("Other models", "Not run: there is no `CORPUS` and no `--models`.")
+    present = list(filter(has_tier, options.isa))
+    if not present:
+        tables.heading("Older tiers", f"Not run: this {platform.machine()} CPU has none of them.")
         return
 
-    jobs = {}
-    for path in paths:
-        job = inputs.float_model_job(path)
-        if job:
-            (array,) = job.inputs.values()
-            jobs[f"{path.stem}, {'×'.join(map(str, array.shape))}"] = job
+    rows = [
+        [
+            EVERY_NETWORK[name].title,
+            *(cell for isa in present for cell in twin_times(name, isa, min(options.rounds, 5))),
+        ]
+        for name in options.networks or HEADLINE
+    ]
+    tables.heading("Older tiers, 1 thread", "Quantised networks, and their speed-up over float.")
+    tables.table(["Milliseconds", *(title for isa in present for title in (isa, "Gain"))], rows)
 
-    for threads in options.threads:
-        results = race_all([APUNN, ONNXRUNTIME], jobs, options.rounds, threads)
-        tables.heading(f"Other models, {thread_words(threads)}")
-        print_results([APUNN, ONNXRUNTIME], results)
+
+def race_files(
+    options: argparse.Namespace, title: str, jobs: Mapping[str, Job], peer: Engine
+) -> None:
+    """On the first of the options' thread counts."""
+    engines = contestants(options, [peer])
+    results = race_all(engines, jobs, options.rounds, options.threads[0])
+    tables.heading(f"{title}, {thread_words(options.threads[0])}")
+    print_results(engines, results)
+
+
+def corpus_files(*patterns: str) -> list[Path]:
+    corpus = inputs.corpus()
+    return [path for each in patterns for path in sorted(corpus.glob(each))] if corpus else []
+
+
+def other_models(options: argparse.Namespace) -> None:
+    """The options' files; or the other seeded networks and the corpus's float models."""
+    if options.models:
+        jobs = {path.stem: inputs.file_job(path) for path in options.models}
+    else:
+        jobs = network_jobs([*FAMILIES, "pnet", "rnet", "onet", "cifar10"], inputs.network_job)
+        paths = corpus_files("models/*.onnx", "objects/*.onnx", "faces/*.onnx")
+        floats = [path for path in paths if not path.stem.endswith(("int8", "qdq"))]
+        jobs |= {path.stem: inputs.file_job(path) for path in floats}
+
+    race_files(options, "Other models", jobs, ONNXRUNTIME)
+
+
+def tflite_files(options: argparse.Namespace) -> None:
+    paths = options.models or corpus_files("tflite/*.tflite")
+    if not paths:
+        tables.heading("TFLite files", "Not run: there is no `CORPUS` and no `--models`.")
+        return
+
+    race_files(
+        options, "TFLite files", {path.stem: inputs.file_job(path) for path in paths}, LITERT
+    )

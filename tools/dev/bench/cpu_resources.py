@@ -5,9 +5,10 @@ import dataclasses
 import subprocess
 
 from .. import binding
-from ..networks import NETWORKS
+from ..networks import EVERY_NETWORK
 from . import inputs, tables
 from .cpu_faces import HEIGHT, WIDTH, yunet_and_pixels
+from .cpu_networks import HEADLINE, contestants
 from .peers import APUNN, PEERS
 from .race import progress, take_turns
 from .workers import Job, WorkerError, hired, peak_resident_megabytes
@@ -44,8 +45,8 @@ def scaling(options: argparse.Namespace) -> None:
     tables.table(
         ["Milliseconds", "1 thread", "2 threads", "Speed-up"],
         [
-            [NETWORKS[name].title, *speed_up(inputs.network_job(name), options.rounds)]
-            for name in options.networks
+            [EVERY_NETWORK[name].title, *speed_up(inputs.network_job(name), options.rounds)]
+            for name in options.networks or HEADLINE
         ],
     )
 
@@ -76,7 +77,7 @@ def command_peak(threads: int, *flags: str) -> float:
 
 
 def added_memory(options: argparse.Namespace) -> list[list[object]]:
-    engines = [APUNN, *(peer for peer in PEERS if peer.name.lower() in options.peers)]
+    engines = contestants(options, PEERS)
     job = inputs.network_job("yunet")
     rows: list[list[object]] = []
 

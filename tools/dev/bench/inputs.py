@@ -1,17 +1,21 @@
 """The models and photos that the benchmarks run on."""
 
+import dataclasses
 import functools
 import hashlib
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from PIL import Image, ImageOps
 
 from ..binding import BUILD
-from ..networks import NETWORKS
+from ..networks import EVERY_NETWORK
+from ..networks.quantized import quantize
 from .workers import Array, Job
 
 WORK = BUILD / "bench"
@@ -72,26 +76,58 @@ def make_job(model: onnx.ModelProto, array: Array) -> Job:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
-    return Job(path, {value.name: array}, tuple(output.name for output in model.graph.output))
+    outputs = tuple(output.name for output in model.graph.output)
+    quantized = any("QuantizeLinear" in node.op_type for node in model.graph.node)
+    return Job(path, {value.name: array}, outputs, quantized=quantized)
 
 
 @functools.cache
 def network_job(name: str) -> Job:
-    network = NETWORKS[name]
+    network = EVERY_NETWORK[name]
     return make_job(onnx.load_from_string(network.build()), network.input())
 
 
-def float_model_job(path: Path) -> Job | None:
-    """At the declared shape, with 1×3×480×640 where that is open. None unless it is all float32."""
+@functools.cache
+def quantized_job(name: str) -> Job:
+    """The network's quantised twin, calibrated on the input that it is timed on."""
+    job = network_job(name)
+    path = job.model.with_name("quantized.onnx")
+    if not path.exists():
+        quantize(job.model, path, job.inputs.values())
+    return make_job(onnx.load(path), *job.inputs.values())
+
+
+def picture(shape: Sequence[int], dtype: Any) -> Array:
+    """Noise over all bytes, or from 0 to 1."""
+    noise = np.random.default_rng(0).random(shape, np.float32)
+    if np.issubdtype(dtype, np.integer):
+        noise = noise * 256 + np.iinfo(dtype).min
+    return noise.astype(dtype)
+
+
+def tflite_job(path: Path) -> Job:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path))
+    arrays = {x["name"]: picture(x["shape"], x["dtype"]) for x in interpreter.get_input_details()}
+    types = {np.dtype(each["dtype"]) for each in interpreter.get_tensor_details()}
+    return Job(path, arrays, quantized=any(each.itemsize == 1 for each in types))
+
+
+def file_job(path: Path) -> Job:
+    """At the declared shape, with 1×3×480×640 where that is open."""
+    if path.suffix == ".tflite":
+        return tflite_job(path)
+
     model = onnx.load(path)
     value = only_input(model)
-    quantized = any("QuantizeLinear" in node.op_type for node in model.graph.node)
-    if quantized or value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
-        return None
-
     sizes = zip(dimensions(value), (1, 3, 480, 640), strict=False)
     shape = [declared or default for declared, default in sizes]
-    return make_job(model, np.random.default_rng(0).random(shape, np.float32))
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    job = make_job(model, picture(shape, dtype))
+
+    # Engines round to float16 in different places, so their results differ as quantised ones do.
+    return dataclasses.replace(job, quantized=job.quantized or dtype == np.float16)
 
 
 def megaflop(job: Job) -> float:

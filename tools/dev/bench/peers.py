@@ -1,5 +1,5 @@
-"""apunn and its peers behind one interface: float32, tuned for latency, copying no more than each
-must. A peer is imported only in its own worker."""
+"""apunn and its peers behind one interface: never in 16 bits, tuned for latency, copying no more
+than each must. A peer is imported only in its own worker."""
 
 import importlib.util
 import subprocess
@@ -25,12 +25,15 @@ def open_apunn(job: Job, _setting: None) -> Session:
     return Session(run, lambda: runner.run(*inputs))
 
 
-def open_onnxruntime(job: Job, _setting: None) -> Session:
+def open_onnxruntime(job: Job, optimized: bool) -> Session:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = (
+        levels.ORT_ENABLE_ALL if optimized else levels.ORT_DISABLE_ALL
+    )
     options.intra_op_num_threads = job.threads
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(job.model, options, providers=["CPUExecutionProvider"])
@@ -59,6 +62,36 @@ def open_openvino(job: Job, pinned: bool) -> Session:
         return request.infer(inputs, share_inputs=True, share_outputs=True)
 
     return Session(run, lambda: [run()[name] for name in job.outputs])
+
+
+def convert_for_litert(job: Job) -> None:
+    from . import tflite_twin
+
+    if not job.model.with_suffix(".tflite").exists():
+        tflite_twin.translate(job.model, job.model.with_suffix(".tflite"))
+
+
+def open_litert(job: Job, xnnpack: bool) -> Session:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(
+        str(job.model.with_suffix(".tflite")),
+        num_threads=job.threads,
+        experimental_op_resolver_type=kernels,
+    )
+    interpreter.allocate_tensors()
+
+    # The inputs are written once, in LiteRT's own layout, and the outputs are left in place.
+    for details, array in zip(interpreter.get_input_details(), job.inputs.values(), strict=True):
+        translated = job.model.suffix == ".onnx"
+        interpreter.set_tensor(details["index"], np.moveaxis(array, 1, -1) if translated else array)
+
+    def results() -> list[Array]:
+        interpreter.invoke()
+        return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+
+    return Session(interpreter.invoke, results)
 
 
 def convert_with(command: list[str], result: Path) -> None:
@@ -173,11 +206,12 @@ NCNN_SETTINGS = tuple(
 )
 
 APUNN = Engine("apunn", "tools.dev.binding", open_apunn)
-ONNXRUNTIME = Engine("onnxruntime", "onnxruntime", open_onnxruntime)
+ONNXRUNTIME = Engine("onnxruntime", "onnxruntime", open_onnxruntime, (True,))
 OPENVINO = Engine("OpenVINO", "openvino", open_openvino, (False, True))
+LITERT = Engine("LiteRT", "ai_edge_litert.interpreter", open_litert, (True,), convert_for_litert)
+QUANTIZED_PEERS = [ONNXRUNTIME, OPENVINO, LITERT]
 PEERS = [
-    ONNXRUNTIME,
-    OPENVINO,
+    *QUANTIZED_PEERS,
     Engine("ncnn", "ncnn", open_ncnn, NCNN_SETTINGS, convert_for_ncnn),
     Engine("MNN", "MNN", open_mnn, convert=convert_for_mnn),
     Engine("OpenCV", "cv2", open_opencv, (True, False)),

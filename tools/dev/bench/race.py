@@ -1,16 +1,17 @@
 """One race: workers get the same job, their outputs are checked, and then they take turns."""
 
 import ctypes
+import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import timing
 from .inputs import WORK
-from .peers import APUNN, ONNXRUNTIME
+from .peers import APUNN, LITERT, ONNXRUNTIME
 from .workers import Array, Job, Worker, WorkerError
 
 # Errors as a share of an output's largest magnitude. The peers get more room, for the sake of
@@ -28,7 +29,6 @@ class Result:
     times: dict[str, float] = field(default_factory=dict)
     first_times: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    peak_gflops: float = 0.0
 
 
 def lead(times: Mapping[str, float]) -> float | None:
@@ -41,37 +41,52 @@ def progress(message: str) -> None:
     print(f"bench: {message}", file=sys.stderr, flush=True)
 
 
-@functools.cache
-def peak_work() -> Callable[[], float]:
+def peak_gflops() -> float:
+    """The best that a core can do, so noise is dropped rather than shared."""
     function = ctypes.CDLL(str(WORK / "peak.so")).apn_peak_work
     function.restype = ctypes.c_double
-    return functools.partial(function, PEAK_STEPS)
+    work = functools.partial(function, PEAK_STEPS)
+    return float(work() / min(timing.time_once(work) for _ in range(100)) / 1e6)
 
 
-def check_outputs(actual: list[Array], expected: list[Array], tolerance: float) -> None:
-    """Peers drop or add axes of length 1, so only the elements are compared."""
+def check_outputs(
+    actual: list[Array], expected: list[Array], tolerance: float, other: list[Array] | None = None
+) -> None:
+    """Peers drop or add axes of length 1, so only the elements are compared.
+
+    Rounding makes right answers of a quantised model differ. `other` is a second right one, and the
+    mean distance may be three times its own, plus one step.
+    """
     if [each.size for each in actual] != [each.size for each in expected]:
-        raise WorkerError("its outputs have other sizes than onnxruntime's")
+        raise WorkerError("its outputs have other sizes than the reference's")
 
-    for ours, theirs in zip(actual, expected, strict=True):
-        error = np.abs(ours.ravel() - theirs.ravel()).max()
-        if not error <= tolerance * np.abs(theirs).max() + 1e-6:
-            raise WorkerError(f"its outputs differ from onnxruntime's by {error:.2g}")
+    for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+        right = theirs.ravel().astype(np.float64)
+        errors = np.abs(ours.ravel() - right)
+        if other:
+            step = 1 if theirs.dtype.kind in "iu" else np.ptp(right) / 255
+            error, allowed = errors.mean(), 3 * np.abs(other[index].ravel() - right).mean() + step
+        else:
+            error, allowed = errors.max(initial=0), tolerance * np.abs(right).max(initial=0)
+
+        if not error <= allowed + 1e-6:
+            raise WorkerError(f"its outputs differ from the reference's by {error:.2g}")
 
 
 def qualify(workers: Mapping[str, Worker], job: Job, notes: list[str]) -> dict[str, Worker]:
-    """Prepares the workers, and keeps those that compute the right answer."""
-    expected = ONNXRUNTIME.open(Job(job.model, job.inputs, job.outputs), None).results()
+    """Prepares the workers, and keeps those that agree with the file format's own engine."""
+    reference = LITERT if job.model.suffix == ".tflite" else ONNXRUNTIME
+    alone = dataclasses.replace(job, threads=1)
+    expected = reference.open(alone, True).results()
+    other = reference.open(alone, False).results() if job.quantized else None
     qualified = {}
 
     for name, worker in workers.items():
         try:
             tolerance = OWN_TOLERANCE if name == APUNN.name else PEER_TOLERANCE
-            check_outputs(worker.call("prepare", job), expected, tolerance)
+            check_outputs(worker.call("prepare", job), expected, tolerance, other)
             qualified[name] = worker
         except WorkerError as error:
-            if name == APUNN.name:
-                raise WorkerError(f"apunn failed on {job.model}: {error}") from error
             notes.append(f"{name} is left out: {error}")
 
     return qualified
@@ -87,11 +102,6 @@ def race(workers: Mapping[str, Worker], job: Job, rounds: int, first: bool = Fal
     result = Result()
     qualified = qualify(workers, job, result.notes)
     result.times = take_turns(qualified, "turn", rounds)
-
-    # A peak is the best that the core can do, so noise is dropped rather than shared.
-    work = peak_work()
-    fastest = min(timing.time_once(work) for _ in range(20))
-    result.peak_gflops = work() / fastest / 1e6
 
     if first:
         result.first_times = take_turns(qualified, "first_result", min(rounds, 5))

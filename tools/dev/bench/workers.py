@@ -24,6 +24,10 @@ Array = NDArray[Any]
 
 PR_SET_PDEATHSIG = 1
 
+# arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA)
+REQUEST_AMX = (158, 0x1023, 18)
+SIGNAL_STACK = ctypes.create_string_buffer(8192)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -32,6 +36,7 @@ class Job:
     outputs: tuple[str, ...] = ()
     threads: int = 1
     isa: str = "auto"
+    quantized: bool = False
 
 
 class Session(NamedTuple):
@@ -121,10 +126,24 @@ class Contestant:
         return peak_resident_megabytes() - before
 
 
-def serve(connection: Connection, engine: Engine, environment: Mapping[str, str]) -> None:
+def has_amx() -> bool:
+    return "amx_int8" in Path("/proc/cpuinfo").read_text()
+
+
+def forgo_amx() -> None:
+    """Holds every engine in this process to VNNI. A process must ask Linux for AMX, and is refused
+    if it has a signal stack too small for the tiles' registers."""
+    libc = ctypes.CDLL(None)
+    libc.sigaltstack((ctypes.c_size_t * 3)(ctypes.addressof(SIGNAL_STACK), 0, len(SIGNAL_STACK)), 0)
+    if libc.syscall(*map(ctypes.c_long, REQUEST_AMX)) == 0:
+        raise RuntimeError("the peers cannot be kept from AMX on this system")
+
+
+def serve(connection: Connection, engine: Engine) -> None:
     # A frozen process cannot notice that its parent has gone.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.environ.update(environment)
+    if has_amx():
+        forgo_amx()
     # What an engine prints must stay out of the tables.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     contestant = Contestant(engine)
@@ -140,15 +159,14 @@ def serve(connection: Connection, engine: Engine, environment: Mapping[str, str]
 class Worker:
     """Calls a Contestant's methods. After a crash, the next call starts a new process."""
 
-    def __init__(self, engine: Engine, environment: Mapping[str, str]) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.environment = environment
         self.process: Any = None
 
     def start(self) -> None:
         spawner = multiprocessing.get_context("spawn")
         self.connection, theirs = spawner.Pipe()
-        self.process = spawner.Process(target=serve, args=(theirs, self.engine, self.environment))
+        self.process = spawner.Process(target=serve, args=(theirs, self.engine))
         self.process.start()
         theirs.close()
 
@@ -177,11 +195,9 @@ class Worker:
 
 
 @contextlib.contextmanager
-def hired(
-    engines: list[Engine], environment: Mapping[str, str] | None = None
-) -> Iterator[dict[str, Worker]]:
+def hired(engines: list[Engine]) -> Iterator[dict[str, Worker]]:
     """A worker for each engine, by name."""
-    workers = {engine.name: Worker(engine, environment or {}) for engine in engines}
+    workers = {engine.name: Worker(engine) for engine in engines}
     try:
         yield workers
     finally:

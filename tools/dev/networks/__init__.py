@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from . import architectures
+from . import architectures, families
 
 
 @dataclass(frozen=True)
@@ -53,3 +53,15 @@ NETWORKS = {
         Network("resnet18", "ResNet-18, 224×224", (1, 3, 224, 224), architectures.resnet18),
     )
 }
+
+# Only the benchmark runs these.
+FAMILIES = {
+    network.name: network
+    for network in (
+        Network("yolov8n", "YOLOv8n, 640×640", (1, 3, 640, 640), families.yolov8n, (0, 1)),
+        Network("mobilenet_v4", "MobileNetV4-S, 224×224", (1, 3, 224, 224), families.mobilenet_v4),
+        Network("convnext", "ConvNeXt-atto, 224×224", (1, 3, 224, 224), families.convnext),
+        Network("pfld", "PFLD, 112×112", (1, 3, 112, 112), families.pfld),
+    )
+}
+EVERY_NETWORK = NETWORKS | FAMILIES

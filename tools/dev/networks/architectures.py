@@ -69,8 +69,21 @@ class Seeded(Graph):
     def add(self, first: str, second: str) -> str:
         return self.keep(self.node("Add", first, second), first)
 
-    def max_pool(self, source: str, side: int, pads: tuple[int, ...] = (0, 0, 0, 0)) -> str:
-        output = self.node("MaxPool", source, kernel_shape=(side, side), pads=pads, strides=(2, 2))
+    def max_pool(
+        self, source: str, side: int, pads: tuple[int, ...] = (0, 0, 0, 0), stride: int = 2
+    ) -> str:
+        strides = (stride, stride)
+        output = self.node("MaxPool", source, kernel_shape=(side, side), pads=pads, strides=strides)
+        return self.keep(output, source)
+
+    def doubled(self, source: str) -> str:
+        output = self.node(
+            "Resize",
+            *(source, "", self.floats(1, 1, 2, 2)),
+            coordinate_transformation_mode="asymmetric",
+            mode="nearest",
+            nearest_mode="floor",
+        )
         return self.keep(output, source)
 
     def imagenet_model(self, trunk: str) -> bytes:
@@ -147,14 +160,7 @@ def yunet_features(graph: Seeded) -> dict[int, str]:
         return source
 
     def merge(fine: str, coarse: str) -> str:
-        enlarged = graph.node(
-            "Resize",
-            *(coarse, "", graph.floats(1, 1, 2, 2)),
-            coordinate_transformation_mode="asymmetric",
-            mode="nearest",
-            nearest_mode="floor",
-        )
-        return units(graph.add(fine, enlarged), 64)
+        return units(graph.add(fine, graph.doubled(coarse)), 64)
 
     trunk = units(graph.relu(graph.conv("input", 16, 3, 2, 1 / 255)), 16)
     trunk = units(graph.max_pool(trunk, 2), 16, 32, 32, 64)
