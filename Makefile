@@ -4,7 +4,8 @@
 BUILD ?= build
 OPTIMIZE = -O2
 # Unwind tables would be 7% of the stripped library, and debuggers have what -g gives them.
-CFLAGS ?= $(OPTIMIZE) -g -fno-asynchronous-unwind-tables
+DEBUG = -g
+CFLAGS ?= $(OPTIMIZE) $(DEBUG) -fno-asynchronous-unwind-tables
 PKG_CONFIG ?= pkg-config
 OPENCL ?= 1
 PREFIX ?= /usr/local

@@ -209,8 +209,8 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn
     apunn_class *classes = classifier->classes.data;
     for (size_t i = 0; i < top; i++) {
         float score = scores[order[i]];
-        classes[i] = (apunn_class){(int)order[i],
-                                   kind == APUNN_SCORES_LOG_PROBABILITIES ? expf(score) : score};
+        classes[i] = (apunn_class){
+            (int)order[i], kind == APUNN_SCORES_LOG_PROBABILITIES ? expf(score) : score, NULL};
     }
     classifier->class_count = top;
     return APUNN_OK;

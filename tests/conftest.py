@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.programs import run  # noqa: E402
-from tools.dev.binding import BUILD, ROOT  # noqa: E402
+from tools.dev import BUILD, ROOT  # noqa: E402
 from tools.dev.networks import NETWORKS  # noqa: E402
 
 

@@ -12,7 +12,7 @@ FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=60 -print_
 fuzz:
 	@$(PACKAGES) build test lint
 	@sh tools/dev/setup/venv.sh $(VENV) test
-	@$(MAKE) $(PARALLEL) --silent lib
+	@$(MAKE) $(PARALLEL) --silent python-package
 	@$(MAKE) $(PARALLEL) --silent BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) OPENCL=0 FUZZ_BUILD=1 \
 	    ASSERTIONS=1 CFLAGS='-O1 -g1 -fsanitize=address' fuzz-programs
 	@$(MAKE) $(PARALLEL) --silent --keep-going fuzz-runs

@@ -11,9 +11,10 @@ from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.random_cnn import random_cnn
 from support.random_shapes import random_shapes
-from tools.dev.binding import Context, api
 
 from . import command_seeds
+from apunn import Context
+from apunn._library import api
 
 LARGEST_SEED = 8 << 10
 

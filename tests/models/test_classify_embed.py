@@ -9,7 +9,9 @@ from PIL import Image
 from support.embedders import inception_resnet_v1, pooled, pooled_picture, sface
 from support.frames import ORIENTATIONS, frame_of, load
 from support.reference import Reference
-from tools.dev.binding import Classifier, Context, Embedder, Error, Frame, Model, align, api
+
+from apunn import Classifier, Context, Embedder, Error, Frame, Model, align
+from apunn._library import api
 
 TEMPLATE = np.array(
     [
@@ -43,7 +45,7 @@ def softmax(logits):
 
 
 def all_scores(classes):
-    return [score for _, score in sorted(classes)]
+    return [score for _, score, _ in sorted(classes)]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def all_scores(classes):
 def test_the_default_is_imagenets_centre_crop(context, shape, size, has_softmax):
     rgb = scenery(300, 200)
     seen = (centre_crop(rgb, *size, 0.875) - IMAGENET_MEAN) / IMAGENET_DEVIATION
-    classifier = Classifier(context, Model(pooled_picture(shape, has_softmax)))
+    classifier = Classifier(Model(pooled_picture(shape, has_softmax)), context)
 
     classes = classifier.classify(rgb, top=1000)
     np.testing.assert_allclose(all_scores(classes), softmax(pooled(seen)), rtol=0.01)
@@ -71,7 +73,7 @@ def test_order_mean_scale_crop_and_rotation_are_honoured(context):
     options = {"order": "bgr", "mean": (1, 50, 99), "scale": (0.01, 0.02, 0.005)}
     seen = (centre_crop(rgb, 32, 32, 1)[..., ::-1] - options["mean"]) * options["scale"]
 
-    classifier = Classifier(context, Model(pooled_picture((1, 3, 32, 32))))
+    classifier = Classifier(Model(pooled_picture((1, 3, 32, 32))), context)
     frame = frame_of(rgb, "bgra", rotation=270, mirror=1)
     classes = classifier.classify(frame, top=48, crop_fraction=1, **options)
     np.testing.assert_allclose(all_scores(classes), softmax(pooled(seen)), rtol=0.01)
@@ -83,18 +85,18 @@ def test_a_float16_classifier_agrees_with_onnxruntime(context, corpus):
     expected = Reference(path).run(rgb[..., ::-1].transpose(2, 0, 1)[None].astype(np.float16))
 
     raw = {"order": "bgr", "mean": (0, 0, 0), "scale": (1, 1, 1), "crop_fraction": 1}
-    classes = Classifier(context, Model(path)).classify(rgb, top=1000, **raw)
+    classes = Classifier(Model(path), context).classify(rgb, top=1000, **raw)
     np.testing.assert_allclose(all_scores(classes), expected[0].ravel(), atol=0.02)
 
 
 def test_what_cannot_be_classified_is_refused(context, network_file):
-    classifier = Classifier(context, Model(pooled_picture((1, 3, 32, 32))))
+    classifier = Classifier(Model(pooled_picture((1, 3, 32, 32))), context)
     for name, value in [("top", 0), ("crop_fraction", 1.5), ("crop_fraction", math.nan)]:
         with pytest.raises(Error, match=name):
             classifier.classify(scenery(40, 40), **{name: value})
 
     with pytest.raises(Error, match="a map, not one vector"):
-        Classifier(context, Model(network_file("pnet"))).classify(scenery(40, 40))
+        Classifier(Model(network_file("pnet")), context).classify(scenery(40, 40))
 
 
 def test_landmarks_on_the_template_give_a_plain_crop():
@@ -149,7 +151,7 @@ def test_seeded_embedders_agree_with_onnxruntime(context, build, side, mean, sca
     tensor = ((rgb[:side, :side].astype(np.float32) - mean) * scale).transpose(2, 0, 1)[None]
     (expected,) = Reference(model).run(tensor)[0]
 
-    with Embedder(context, Model(model)) as embedder:
+    with Embedder(Model(model), context) as embedder:
         vector = embedder.embed(rgb, landmarks)
         other = embedder.embed(rgb, landmarks + 20)
 
@@ -159,8 +161,8 @@ def test_seeded_embedders_agree_with_onnxruntime(context, build, side, mean, sca
 
 def test_normalisation_is_facenets_unless_it_is_given(context):
     rgb = scenery(112, 112)
-    embedder = Embedder(context, Model(pooled_picture((1, 112, 112, 3))))
-    given = {"automatic": 0, "order": "bgr", "mean": (1, 2, 3), "scale": (3, 2, 1)}
+    embedder = Embedder(Model(pooled_picture((1, 112, 112, 3))), context)
+    given = {"order": "bgr", "mean": (1, 2, 3), "scale": (3, 2, 1)}
 
     for options, seen in [({}, rgb - 127.5), (given, (rgb[..., ::-1] - [1, 2, 3]) * [3, 2, 1])]:
         expected = pooled(seen) / np.linalg.norm(pooled(seen))

@@ -8,7 +8,8 @@ import pytest
 
 from support.faces import assert_same_faces, yunet_reference
 from support.reference import Reference
-from tools.dev.binding import Context, Detector, Error, Model, Status, find_model
+
+from apunn import Context, Detector, Error, Model, Status, find_model
 
 NOISE = np.random.default_rng(0).integers(0, 256, (90, 150, 3), np.uint8)
 
@@ -75,16 +76,16 @@ def test_a_missing_model_is_named(folders, name, message):
 
 def test_what_is_no_detector_is_refused_by_name(context, network_file, tmp_path):
     with pytest.raises(Error, match="rnet.onnx: not a known face detector"):
-        Detector(context, network_file("rnet"))
+        Detector(network_file("rnet"), context)
     with pytest.raises(Error, match="pnet.onnx: No such file"):
-        Detector(context, tmp_path)
+        Detector(tmp_path, context)
     with pytest.raises(Error, match="not a known face detector"):
-        Detector(context, [Model(network_file(name)) for name in ("onet", "rnet", "pnet")])
+        Detector([Model(network_file(name)) for name in ("onet", "rnet", "pnet")], context)
 
 
 @pytest.mark.parametrize("family", ["yunet", "mtcnn"])
 def test_the_family_is_recognised_and_any_size_runs(context, seeded, family):
-    with Detector(context, seeded[family]) as detector:
+    with Detector(seeded[family], context) as detector:
         assert detector.family == family
         runners = len(detector.runners())
 
@@ -96,14 +97,14 @@ def test_the_family_is_recognised_and_any_size_runs(context, seeded, family):
 
 def test_yunets_cells_are_decoded_as_numpy_decodes_them(context, seeded):
     expected = yunet_reference(Reference(seeded["yunet"]), NOISE, 0.5)
-    found = Detector(context, seeded["yunet"]).detect(NOISE, native=True, threshold=0.5)
+    found = Detector(seeded["yunet"], context).detect(NOISE, native=True, threshold=0.5)
 
     assert len(expected) > 5
     assert_same_faces(found, expected, 0.05, 1e-4)
 
 
 def test_options_apply_to_one_frame(context, seeded):
-    detector = Detector(context, seeded["yunet"])
+    detector = Detector(seeded["yunet"], context)
     everything = detector.detect(NOISE, threshold=0, nms=1, native=True)
     thinned = detector.detect(NOISE, threshold=0, native=True)
 
@@ -125,12 +126,12 @@ def test_options_apply_to_one_frame(context, seeded):
 )
 def test_bad_options_are_refused(context, seeded, options, cause):
     with pytest.raises(Error, match=cause):
-        Detector(context, seeded["yunet"]).detect(NOISE, **options)
+        Detector(seeded["yunet"], context).detect(NOISE, **options)
 
 
 @pytest.mark.parametrize("family", ["yunet", "mtcnn"])
 def test_another_thread_cancels_only_the_detection_in_progress(context, seeded, family):
-    detector = Detector(context, seeded[family])
+    detector = Detector(seeded[family], context)
     expected = detector.detect(NOISE, threshold=0.5)
     stop = threading.Event()
 

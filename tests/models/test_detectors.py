@@ -21,7 +21,8 @@ from support.faces import (
 )
 from support.frames import FORMATS, ORIENTATIONS, PACKED, frame_of, load
 from support.reference import Reference
-from tools.dev.binding import Context, Detector, Error, Face, Frame, Model
+
+from apunn import Context, Detector, Error, Face, Frame, Model
 
 FILES = {"yunet": "yunet_2023mar.onnx", "mtcnn": "mtcnn", "ultraface": "ultraface_rfb_320.onnx"}
 LARGE_PHOTOS = ("noface_plane.jpg", "solvay_1927.jpg", "women_phones.jpg")
@@ -35,7 +36,7 @@ def context():
 @pytest.fixture(scope="module")
 def detector(context, corpus):
     return functools.cache(
-        lambda name: Detector(context, corpus / "models" / FILES.get(name, name))
+        lambda name: Detector(corpus / "models" / FILES.get(name, name), context)
     )
 
 
@@ -50,7 +51,7 @@ def check_native_yunet(corpus, photo, isa, names):
     except Error as error:
         pytest.skip(str(error))
 
-    with Detector(context, corpus / "models" / FILES["yunet"]) as yunet:
+    with Detector(corpus / "models" / FILES["yunet"], context) as yunet:
         for name in names:
             found = yunet.detect(photo(name), native=True)
             assert_same_faces(found, expected_faces(corpus, "yunet", name))
@@ -89,7 +90,7 @@ def test_a_yunet_that_runs_only_at_its_declared_size(context, corpus, photo):
             node.input[1] = f"{node.output[0]}_shape"
             model.graph.initializer.append(onnx.numpy_helper.from_array(shape, node.input[1]))
 
-    with Detector(context, [Model(model)]) as fixed:
+    with Detector([Model(model)], context) as fixed:
         found = fixed.detect(photo("apollo11_crew.jpg"), native=True)
         assert_same_faces(found, expected_faces(corpus, "yunet", "apollo11_crew.jpg"))
 
@@ -210,7 +211,7 @@ def test_an_ultraface_that_leaves_its_boxes_undecoded(context, corpus, photo, de
     (exponential,) = (node for node in model.graph.node if node.op_type == "Exp")
     model.graph.output[1].name = makers[makers[exponential.input[0]].input[0]].input[0]
 
-    with Detector(context, [Model(model)]) as undecoded:
+    with Detector([Model(model)], context) as undecoded:
         for name in ("apollo11_crew.jpg", "grace_hopper.jpg", "noface_cat.png"):
             options = {"native": True, "threshold": 0.1, "nms": 1}
             expected = detector("ultraface").detect(photo(name), **options)
@@ -275,7 +276,7 @@ def test_the_quarter_turn_with_the_best_faces_is_chosen(photo, detector, family,
     frame = frame_of(photo("apollo11_crew.jpg")[:301, :599], rotation=rotation, mirror=mirror)
     expected = detector(family).detect(frame, min_face=40)
 
-    frame.struct.rotation = 180
+    frame._struct.rotation = 180
     assert detector(family).detect_any_rotation(frame, min_face=40) == (rotation, expected)
 
 

@@ -6,8 +6,9 @@ import onnx
 
 from support.programs import run
 from support.spellings import with_preamble
-from tools.dev.binding import ROOT
-from tools.dev.binding.library import SIGNATURES
+from tools.dev import ROOT
+
+from apunn._library import SIGNATURES
 
 
 def test_every_function_works_with_traps_and_another_rounding(build, network_file, tmp_path):

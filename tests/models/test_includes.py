@@ -2,7 +2,7 @@
 
 import re
 
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 
 FACE_FILES = {"apunn_vision.h", "face.h", "align.h"}
 TASK_NEUTRAL = ("candidates", "finder", "picture", "pyramid", "scan", "tensors")

@@ -6,17 +6,8 @@ from PIL import Image, ImageFilter
 
 from support.embedders import pooled, pooled_picture
 from support.frames import ORIENTATIONS, frame_of, load
-from tools.dev.binding import (
-    Classifier,
-    Context,
-    Detector,
-    Embedder,
-    Error,
-    Gallery,
-    Model,
-    align,
-    align_as,
-)
+
+from apunn import Classifier, Context, Detector, Embedder, Error, Gallery, Model, align
 
 LANDMARKS = [(60, 50), (100, 52), (81, 75), (63, 96), (97, 98)]
 
@@ -29,7 +20,7 @@ def context():
 
 @pytest.fixture
 def face_of(context, corpus):
-    detector = Detector(context, corpus / "models/yunet_2023mar.onnx")
+    detector = Detector(corpus / "models/yunet_2023mar.onnx", context)
     return lambda pixels: detector.detect(pixels)[0]
 
 
@@ -41,7 +32,7 @@ def portrait(corpus):
 def test_a_pose_has_the_signs_of_the_upright_picture(context, face_of, portrait, corpus):
     assert max(map(abs, face_of(np.array(portrait)).pose)) < 8
 
-    mtcnn = Detector(context, corpus / "models/mtcnn")
+    mtcnn = Detector(corpus / "models/mtcnn", context)
     level, tilted = (mtcnn.detect(np.array(portrait.rotate(turn)))[0] for turn in (0, -20))
     assert tilted.pose[2] - level.pose[2] == pytest.approx(20, abs=4)
 
@@ -87,7 +78,9 @@ def test_a_gallery_that_does_not_fit_is_refused():
     with pytest.raises(Error, match="have 2 values, and this one 3"):
         Gallery([[1, 0]], [0]).match([1, 0, 0])
     with pytest.raises(Error, match="person -1"):
-        Gallery([[1, 0]], [-1]).match([1, 0])
+        negative = Gallery([[1, 0]], [0])
+        negative._struct.arrays[1][0] = -1
+        negative.match([1, 0])
     with pytest.raises(Error, match="threshold"):
         Gallery([[1, 0]], [0], threshold=2).match([1, 0])
 
@@ -99,10 +92,10 @@ def scene():
 
 
 def test_a_narrow_crop_is_the_middle_of_arcfaces(context, scene):
-    narrow = align_as(scene, LANDMARKS, side=96, height=112)
+    narrow = align(scene, LANDMARKS, side=96, height=112)
     np.testing.assert_allclose(narrow, align(scene, LANDMARKS)[:, 8:104], atol=1)
 
-    vector = Embedder(context, Model(pooled_picture((1, 3, 112, 96)))).embed(scene, LANDMARKS)
+    vector = Embedder(Model(pooled_picture((1, 3, 112, 96))), context).embed(scene, LANDMARKS)
     expected = pooled(narrow) - 127.5
     np.testing.assert_allclose(vector, expected / np.linalg.norm(expected), atol=0.01)
 
@@ -111,20 +104,20 @@ def test_a_template_puts_the_landmarks_where_it_says(scene):
     dlibs = [(47.55, 46.6), (100.48, 46.6), (74.01, 76.56), (50.41, 103.02), (97.61, 103.02)]
     shifted = np.add(dlibs, (20, 10))
     for options in ({}, {"alignment": "dlib"}):
-        crop = align_as(scene, shifted, side=150, **options)
+        crop = align(scene, shifted, side=150, **options)
         np.testing.assert_allclose(crop, scene[10:160, 20:170], atol=1)
-    assert np.abs(align_as(scene, shifted, side=150, alignment="arcface") - crop * 1.0).mean() > 10
+    assert np.abs(align(scene, shifted, side=150, alignment="arcface") - crop * 1.0).mean() > 10
 
-    own = align_as(scene, LANDMARKS, side=70, height=90, points=np.subtract(LANDMARKS, (40, 30)))
+    own = align(scene, LANDMARKS, side=70, height=90, points=np.subtract(LANDMARKS, (40, 30)))
     np.testing.assert_allclose(own, scene[30:120, 40:110], atol=1)
 
 
 def test_a_box_is_classified_with_its_margin_in_the_inputs_proportions(context, scene):
-    classifier = Classifier(context, Model(pooled_picture((1, 3, 80, 80))))
+    classifier = Classifier(Model(pooled_picture((1, 3, 80, 80))), context)
     options = {"top": 48, "mean": (0, 0, 0), "scale": (1, 1, 1), "scores": "probabilities"}
     classes = classifier.classify(scene, (70, 50, 20, 40), 0.5, **options)
 
-    seen = [score for _, score in sorted(classes)]
+    seen = [score for _, score, _ in sorted(classes)]
     np.testing.assert_allclose(seen, pooled(scene[30:110, 40:120]), atol=0.5)
     with pytest.raises(Error, match="is empty"):
         classifier.classify(scene, (70, 50, 0, 40))

@@ -7,7 +7,8 @@ from PIL import Image
 from support.embedders import pooled_picture
 from support.faces import assert_overlapping_faces, best_match, moved
 from support.frames import frame_of, load
-from tools.dev.binding import Classifier, Context, Detector, Embedder, Error, Frame, Model, align
+
+from apunn import Classifier, Context, Detector, Embedder, Error, Frame, Model, align
 
 LANDMARKS = np.array([[90, 80], [140, 86], [112, 110], [92, 136], [132, 140]])
 COARSE = np.random.default_rng(1).integers(0, 256, (6, 8, 3), np.uint8)
@@ -31,14 +32,14 @@ def squeezed(rgb, form):
     aspect = down / across if rotation % 180 else across / down
 
     frame = frame_of(pixels, rotation=rotation, mirror=mirror)
-    frame.struct.pixel_aspect = aspect
+    frame._struct.pixel_aspect = aspect
     return frame, np.diag([across, down]) @ frame.upright()
 
 
 @each_form
 @pytest.mark.parametrize("model", ["yunet_2023mar.onnx", "mtcnn", "ultraface_rfb_320.onnx"])
 def test_a_detector_finds_the_faces_of_the_true_picture(context, corpus, model, form):
-    detector = Detector(context, corpus / "models" / model)
+    detector = Detector(corpus / "models" / model, context)
     rgb = load(corpus / "images/apollo11_crew.jpg")[:300]
     frame, to_picture = squeezed(rgb, form)
 
@@ -52,11 +53,11 @@ def test_a_detector_finds_the_faces_of_the_true_picture(context, corpus, model, 
 
 
 def test_a_region_is_in_stored_pixels(context, corpus):
-    detector = Detector(context, corpus / "models/yunet_2023mar.onnx")
+    detector = Detector(corpus / "models/yunet_2023mar.onnx", context)
     frame, _ = squeezed(load(corpus / "images/apollo11_crew.jpg")[:300], FORMS[0])
     leftmost = min(detector.detect(frame), key=lambda face: face.box[0])
 
-    frame.struct.region = (25, 91, 90, 209)
+    frame._struct.region = (25, 91, 90, 209)
     assert_overlapping_faces(detector.detect(frame), [leftmost], 0.85)
 
 
@@ -67,15 +68,16 @@ def test_alignment_and_embedding_undo_the_squeeze(context, form):
     stored = [to_stored @ [x, y, 1] for x, y in LANDMARKS]
     assert np.abs(align(frame, stored) - align(SCENERY, LANDMARKS).astype(int)).mean() < 1
 
-    embedder = Embedder(context, Model(pooled_picture((1, 3, 32, 32))))
+    embedder = Embedder(Model(pooled_picture((1, 3, 32, 32))), context)
     assert embedder.embed(frame, stored) @ embedder.embed(SCENERY, LANDMARKS) > 0.9999
 
 
 @each_form
 def test_a_classifier_crops_the_true_centre(context, form):
-    classifier = Classifier(context, Model(pooled_picture((1, 3, 32, 48))))
+    classifier = Classifier(Model(pooled_picture((1, 3, 32, 48))), context)
     found, expected = (
-        classifier.classify(x, top=48) for x in (squeezed(SCENERY, form)[0], SCENERY)
+        [each[:2] for each in classifier.classify(x, top=48)]
+        for x in (squeezed(SCENERY, form)[0], SCENERY)
     )
     np.testing.assert_allclose(sorted(found), sorted(expected), rtol=0.02)
 
@@ -83,4 +85,4 @@ def test_a_classifier_crops_the_true_centre(context, form):
 def test_a_frame_that_stretches_past_the_limit_is_refused(context, network_file):
     frame = Frame(np.zeros((2400, 2400), np.uint8), "grey", pixel_aspect=100)
     with pytest.raises(Error, match="240000x2400, over 512 megapixels"):
-        Detector(context, network_file("yunet")).detect(frame)
+        Detector(network_file("yunet"), context).detect(frame)

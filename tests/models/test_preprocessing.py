@@ -17,7 +17,8 @@ from support.spellings import (
     with_preamble,
     without_first_nodes,
 )
-from tools.dev.binding import Classifier, Context, Detector, Embedder, Error, Model, align
+
+from apunn import Classifier, Context, Detector, Embedder, Error, Model, align
 
 RGB = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8)
 LANDMARKS = [[13, 18], [26, 18], [20, 25], [15, 33], [25, 33]]
@@ -113,7 +114,7 @@ def context():
 def test_an_embedder_gets_what_its_graph_expects(context, name):
     preamble, (order, mean, scale), declared = PREAMBLES[name]
     model = with_preamble(preamble, **declared)
-    embedder = Embedder(context, Model(model))
+    embedder = Embedder(Model(model), context)
 
     seen = (align(RGB, LANDMARKS, SIDE)[..., :: -1 if order == "bgr" else 1] - float(mean)) * scale
     seen = seen if declared == CHANNELS_LAST else seen.transpose(2, 0, 1)
@@ -150,42 +151,46 @@ def test_sizes_and_names_decide_nothing(context):
     model.graph.output[0].type.tensor_type.shape.dim.add(dim_value=1)
     model.graph.output[0].type.tensor_type.shape.dim.add(dim_value=128)
 
-    embedder = Embedder(context, Model(model))
-    assert list(embedder.embed(RGB, LANDMARKS)) == list(embedder.embed(RGB, LANDMARKS, automatic=0))
+    embedder = Embedder(Model(model), context)
+    assert list(embedder.embed(RGB, LANDMARKS)) == list(
+        embedder.embed(RGB, LANDMARKS, mean=127.5, scale=1 / 128)
+    )
 
 
 def test_a_classifier_that_normalises_itself_is_not_normalised_twice(context):
-    plain = Classifier(context, Model(with_preamble(lambda g, x: x)))
-    own = Classifier(context, Model(with_preamble(keras, **CHANNELS_LAST)))
+    plain = Classifier(Model(with_preamble(lambda g, x: x)), context)
+    own = Classifier(Model(with_preamble(keras, **CHANNELS_LAST)), context)
 
-    np.testing.assert_allclose(own.classify(RGB), plain.classify(RGB), 1e-4)
+    np.testing.assert_allclose(
+        *([each[:2] for each in x.classify(RGB)] for x in (own, plain)), 1e-4
+    )
     assert own.defaults().mean == (0, 0, 0) != plain.defaults().mean
     assert own.classify(RGB, mean=(9, 9, 9)) != own.classify(RGB)
 
 
 def test_settings_that_give_one_vector_are_refused(context):
-    embedder = Embedder(context, Model(with_preamble(mxnet)))
+    embedder = Embedder(Model(with_preamble(mxnet)), context)
     with pytest.raises(Error, match="mean 127.5 .* one vector .* mean 0 and scale 1 it tells them"):
-        embedder.embed(RGB, LANDMARKS, automatic=0)
+        embedder.embed(RGB, LANDMARKS, mean=127.5, scale=1 / 128)
     assert len(embedder.embed(RGB, LANDMARKS)) == 48
 
-    blind = Embedder(context, Model(with_preamble(lambda g, x: g.Add(g.Tanh(x), 1000.0))))
+    blind = Embedder(Model(with_preamble(lambda g, x: g.Add(g.Tanh(x), 1000.0))), context)
     with pytest.raises(Error, match="one vector .* trained with"):
         blind.embed(RGB, LANDMARKS)
 
 
 def test_settings_that_separate_only_very_different_faces_are_refused(context):
-    embedder = Embedder(context, Model(with_preamble(lambda g, x: g.Add(x, 0.1))))
-    assert len(embedder.embed(RGB, LANDMARKS, automatic=0, scale=[1 / 100] * 3)) == 48
+    embedder = Embedder(Model(with_preamble(lambda g, x: g.Add(x, 0.1))), context)
+    assert len(embedder.embed(RGB, LANDMARKS, mean=127.5, scale=[1 / 100] * 3)) == 48
     with pytest.raises(Error, match="one vector .* mean 127.5 and scale 0.0078"):
-        embedder.embed(RGB, LANDMARKS, automatic=0, scale=[1 / 800] * 3)
+        embedder.embed(RGB, LANDMARKS, mean=127.5, scale=[1 / 800] * 3)
 
 
 def test_a_trained_embedder_tells_people_apart(context, corpus):
-    detector = Detector(context, corpus / "models/yunet_2023mar.onnx")
+    detector = Detector(corpus / "models/yunet_2023mar.onnx", context)
     path = corpus / "faces/mobileface_v2.onnx"
     own, stripped = (
-        Embedder(context, Model(each)) for each in (path, without_first_nodes(path, 2))
+        Embedder(Model(each), context) for each in (path, without_first_nodes(path, 2))
     )
     vectors = {}
 
@@ -200,7 +205,7 @@ def test_a_trained_embedder_tells_people_apart(context, corpus):
 
     for mean, scale in [(127.5, 1 / 128), (0, 1 / 255), (116, 1 / 57), (0, 0.05), (127.5, 0.05)]:
         with pytest.raises(Error, match="one vector"):
-            own.embed(grey, landmarks, automatic=0, mean=[mean] * 3, scale=[scale] * 3)
+            own.embed(grey, landmarks, mean=[mean] * 3, scale=[scale] * 3)
 
 
 def test_the_command_says_what_it_chose_and_refuses_what_cannot_work(apunn, corpus, tmp_path):

@@ -8,7 +8,8 @@ from PIL import Image
 
 from support.command import complaint, lines
 from support.spellings import with_head
-from tools.dev.binding import Classifier, Context, Error, Model
+
+from apunn import Classifier, Context, Error, Model
 
 LOGITS = np.array([4.0, 3.0, -4.0])
 SOFTMAX = np.exp(LOGITS) / np.exp(LOGITS).sum()
@@ -101,8 +102,8 @@ def scores():
     context = Context(backend="cpu", threads=1)
 
     def classify(model, **options):
-        classes = Classifier(context, Model(model)).classify(PICTURE, top=9, **options)
-        return [score for _, score in sorted(classes)]
+        classes = Classifier(Model(model), context).classify(PICTURE, top=9, **options)
+        return [score for _, score, _ in sorted(classes)]
 
     return classify
 

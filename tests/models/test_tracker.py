@@ -10,19 +10,8 @@ from support.frames import FORMATS, ORIENTATIONS, frame_of, load
 from support.programs import run
 from tools.dev.bench import clips
 from tools.dev.bench.clips import Actor, Clip, stand, sway, walk
-from tools.dev.binding import (
-    Context,
-    Detector,
-    Embedder,
-    Error,
-    Frame,
-    Gallery,
-    Model,
-    Tracker,
-    api,
-    overlap,
-    structs,
-)
+
+from apunn import Context, Detector, Embedder, Error, Face, Frame, Gallery, Model, Tracker, overlap
 
 YUNET = "yunet_2023mar.onnx"
 FAMILIES = [YUNET, "mtcnn", "ultraface_rfb_320.onnx"]
@@ -38,7 +27,7 @@ def context():
 
 @pytest.fixture
 def tracker(context, corpus):
-    return Tracker(context, corpus / "models" / YUNET)
+    return Tracker(corpus / "models" / YUNET, context)
 
 
 def frames_of(corpus, clip):
@@ -55,7 +44,9 @@ def play(tracker, frames, clock, **options):
         there, gone = (there | set(arrived)) - set(left), gone | set(left)
         assert len({each.id for each in faces} & there) == len(faces)
 
-        faces = [{"id": each.id, "best": each.best_view, **each.face._asdict()} for each in faces]
+        faces = [
+            {"id": each.id, "best": each.best_view, **Face(*each[1:6])._asdict()} for each in faces
+        ]
         lines.append({"frame": index, "arrived": arrived, "left": left, "faces": faces})
     return lines
 
@@ -73,10 +64,7 @@ def events(lines, kind):
 
 
 def runs_of(tracker):
-    detector = api.tracker_detector(tracker.handle)
-    counters = structs.sized(structs.Counters)
-    api.runner_counters(api.detector_runner(detector, 0), counters)
-    return counters.runs
+    return tracker.runners()[0].counters().runs
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -86,9 +74,9 @@ def test_two_who_cross_keep_their_ids_and_detects_faces_with_less_jitter(context
     clip = Clip([first, second], 2, 20, SMALL)
     frames, model = frames_of(corpus, clip), corpus / "models" / family
 
-    detector = Detector(context, model)
+    detector = Detector(model, context)
     detected = [{"faces": [face._asdict() for face in detector.detect(each)]} for each in frames]
-    lines = play(Tracker(context, model), frames, lambda index: index / clip.rate)
+    lines = play(Tracker(model, context), frames, lambda index: index / clip.rate)
     verdict = clips.judge(detected, lines, clip.rate)
 
     assert sorted(map(sorted, clip.ids(lines))) == [[1], [2]] and not events(lines, "left")
@@ -208,7 +196,7 @@ def test_a_bad_clock_does_no_harm(tracker, stay, clock):
 
 
 def test_trackers_that_share_a_context_are_independent(context, corpus, stay):
-    first, second, alone = (Tracker(context, corpus / "models" / YUNET) for _ in range(3))
+    first, second, alone = (Tracker(corpus / "models" / YUNET, context) for _ in range(3))
     for index, frame in enumerate(stay[:30]):
         second.track(stay[40 - index], index / 30)
         assert first.track(frame, index / 30) == alone.track(frame, index / 30)
@@ -229,7 +217,7 @@ def test_every_format_and_orientation_shows_a_change(context, tracker, corpus, l
     frames = [frame_of(empty, **layout), *[frame_of(scene, **layout)] * 4]
 
     (face,) = play(tracker, frames, lambda index: index / 10)[-1]["faces"]
-    (expected,) = Detector(context, corpus / "models" / YUNET).detect(frames[-1])
+    (expected,) = Detector(corpus / "models" / YUNET, context).detect(frames[-1])
     assert overlap(face["box"], expected.box) > 0.75
     assert np.allclose(face["landmarks"], expected.landmarks, atol=4)
     assert face["quality"] == pytest.approx(expected.quality, abs=0.15)
@@ -251,7 +239,7 @@ def test_only_the_region_is_watched_and_another_geometry_starts_afresh(tracker, 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_frames_of_odd_sizes_are_tracked(context, corpus, family):
-    tracker, random = Tracker(context, corpus / "models" / family), np.random.default_rng(0)
+    tracker, random = Tracker(corpus / "models" / family, context), np.random.default_rng(0)
     for height, width in [(1, 1), (7, 300), (300, 9), (17, 23)]:
         for index in range(3):
             assert not tracker.track(random.integers(0, 256, (height, width, 3), np.uint8), index)
@@ -277,8 +265,8 @@ def test_a_steady_frame_allocates_nothing_and_a_failure_loses_nothing(build, cor
 
 
 def test_a_name_is_given_once_checked_again_and_not_passed_on(context, tracker, corpus):
-    embedder = Embedder(context, Model(corpus / "faces/mobileface_v2.onnx"))
-    detector = Detector(context, corpus / "models" / YUNET)
+    embedder = Embedder(Model(corpus / "faces/mobileface_v2.onnx"), context)
+    detector = Detector(corpus / "models" / YUNET, context)
     photos = [load(corpus / "images" / name) for name in ("astronaut.png", "grace_hopper.jpg")]
     vectors = [embedder.embed(rgb, detector.detect(rgb)[0].landmarks) for rgb in photos]
     gallery = Gallery(vectors, [4, 7])

@@ -12,7 +12,9 @@ from support.embedders import pooled_picture
 from support.frames import encode, load
 from support.programs import run
 from support.reference import Reference
-from tools.dev.binding import ROOT, overlap
+from tools.dev import ROOT
+
+from apunn import overlap
 
 PERSON, HORSE = 0, 17
 

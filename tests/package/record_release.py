@@ -14,7 +14,7 @@ from pathlib import Path
 
 from support import releases
 from support.programs import run
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 
 COPIED = (
     *("engine/apunn.h", "models/apunn_vision.h"),

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.programs import run
-from tools.dev.binding import BUILD, ROOT
+from tools.dev import BUILD, ROOT
 
 BROKEN_CONTRACT = b"""
 #include "base/folders.h"

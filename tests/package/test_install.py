@@ -12,8 +12,9 @@ from PIL import Image
 
 from support.application import check_seeded_faces
 from support.programs import require, run
-from tools.dev.binding import BUILD, ROOT, api
-from tools.dev.binding.library import SIGNATURES
+from tools.dev import BUILD, ROOT
+
+from apunn._library import SIGNATURES, api
 
 # Optimising would only slow the test. Settings of an outer make must not reach this one.
 MAKE = ("make", "--silent", "BUILD=build", "CFLAGS=-O0")

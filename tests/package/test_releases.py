@@ -13,9 +13,10 @@ from support.application import check_seeded_faces
 from support.command import lines
 from support.programs import run
 from support.reference import Reference, assert_outputs_close
-from tools.dev import binding
-from tools.dev.binding import BUILD, ROOT
+from tools.dev import BUILD, ROOT
 from tools.dev.rigs import RIGS
+
+from apunn import Context, Model, Runner, __version__
 
 SIDES = ("cpu", "gpu")
 FIRST = releases.RECORDS / "0.1.0"
@@ -142,7 +143,7 @@ def test_its_commands_flags_and_values_are_accepted(record, apunn):
     recorded = interface(record)
 
     assert releases.lost_options(BUILD, recorded["commands"], recorded["values"]) == []
-    assert apunn("--version").stdout == f"apunn {binding.api.version().decode()}\n"
+    assert apunn("--version").stdout == f"apunn {__version__}\n"
     assert apunn("help").stdout == apunn("-h").stdout == apunn("--help").stdout
 
 
@@ -234,5 +235,5 @@ def test_its_mtcnn_folder_opens(record, inputs, apunn, tmp_path):
     for name, side in (("pnet", 37), ("rnet", 24), ("onet", 48)):
         path = tmp_path / f"mtcnn/{name}.onnx"
         pixels = np.random.default_rng(0).uniform(-1, 1, (2, 3, side, side)).astype(np.float32)
-        with binding.Runner(binding.Context(backend="cpu"), binding.Model(path)) as runner:
+        with Runner(Model(path), Context(backend="cpu")) as runner:
             assert_outputs_close(runner.run(pixels), Reference(path).run(pixels))

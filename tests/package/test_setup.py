@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.programs import run
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 
 SETUP = ROOT / "tools" / "dev" / "setup"
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from support.programs import run
-from tools.dev import binding
+
+from apunn import Context, Detector
+from apunn._structs import ENUMS
 
 # Seeded weights give scores near a half, so this keeps faces to compare.
 SEEDED_THRESHOLD = 0.3
@@ -14,7 +16,7 @@ def find_faces(command, model, pixels, threshold, **options):
     height, width, _ = pixels.shape
     result = run(*command, model, width, height, threshold, input=pixels.tobytes(), **options)
     tier, *faces = result.stdout.splitlines()
-    return binding.structs.ENUMS["isa"][int(tier)], np.loadtxt(faces, ndmin=2)
+    return ENUMS["isa"][int(tier)], np.loadtxt(faces, ndmin=2)
 
 
 def as_rows(faces):
@@ -24,7 +26,7 @@ def as_rows(faces):
 def check_seeded_faces(command, path, name=None, **options):
     """`name` is what the application calls the seeded YuNet at `path`. Returns the CPU tier."""
     pixels = np.random.default_rng(0).integers(0, 256, (40, 70, 3), np.uint8)
-    with binding.Detector(binding.Context(backend="cpu"), path) as detector:
+    with Detector(path, Context(backend="cpu")) as detector:
         expected = as_rows(detector.detect(pixels, native=True, threshold=SEEDED_THRESHOLD))
 
     tier, faces = find_faces(command, name or path, pixels, SEEDED_THRESHOLD, **options)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tools.dev.binding import BUILD
+from tools.dev import BUILD
 
 COMMAND = BUILD / "apunn"
 TRUNCATED = "the file ends before the image does"

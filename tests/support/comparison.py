@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from support.reference import assert_outputs_close
-from tools.dev.binding import Context, Error, Model, Runner
+
+from apunn import Context, Error, Model, Runner
 
 TIERS = ("scalar", "sse2", "avx", "avx2", "avx512", "neon")
 THREADS = (1, 2, 3, 4, 8)
@@ -26,7 +27,7 @@ def cpu_runner(model, isa="auto", threads=1):
     with (
         cpu_context(isa, threads) as context,
         Model(model) as loaded,
-        Runner(context, loaded) as runner,
+        Runner(loaded, context) as runner,
     ):
         yield runner
 
@@ -35,7 +36,7 @@ def check(context, case, scale=1):
     """Returns the steps of the plan."""
     sample = case.sample(scale)
     try:
-        with Model(sample.model) as model, Runner(context, model) as runner:
+        with Model(sample.model) as model, Runner(model, context) as runner:
             assert_outputs_close(runner.run(*sample.inputs), sample.expected)
             return runner.layers()
     except (AssertionError, Error) as error:

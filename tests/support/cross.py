@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from support.programs import make, require
-from tools.dev.binding import BUILD
+from tools.dev import BUILD
 
 
 @dataclass(frozen=True)

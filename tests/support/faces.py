@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from tools.dev.binding import Face, overlap
+from apunn import Face, overlap
 
 PHOTOS = (
     *("apollo11_crew.jpg", "astronaut.png", "cameraman.png", "grace_hopper.jpg", "jockey.jpg"),

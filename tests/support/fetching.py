@@ -9,7 +9,7 @@ import threading
 import zipfile
 
 from support.programs import run
-from tools.dev.binding import BUILD
+from tools.dev import BUILD
 
 MODEL = b"the bytes of a model" * 100
 WHEEL = "weights-1.0-py3-none-any.whl"

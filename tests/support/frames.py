@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from tools.dev.binding import Frame
+from apunn import Frame
 
 PACKED = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 1], "bgra": [2, 1, 0, 1]}
 YUV = ("yuyv", "uyvy", "nv12", "nv21", "i420", "i422")

@@ -4,10 +4,11 @@ import contextlib
 import functools
 
 from support.reference import Reference, assert_outputs_close
-from tools.dev.binding import Model, Runner
 from tools.dev.networks import NETWORKS
 from tools.dev.networks.architectures import Seeded
 from tools.dev.rigs import open_context
+
+from apunn import Model, Runner
 
 ZERO_COPY_ROUTES = ("fine-svm", "coarse-svm", "mapped")
 ROUTES = (*ZERO_COPY_ROUTES, "copy")
@@ -51,7 +52,7 @@ class Subject:
 
     @contextlib.contextmanager
     def opened(self, **options):
-        with open_context(**options) as context, Runner(context, self.model) as runner:
+        with open_context(**options) as context, Runner(self.model, context) as runner:
             yield context, runner
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 
 
 def read_list():

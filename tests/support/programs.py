@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tools.dev.binding import BUILD, ROOT
+from tools.dev import BUILD, ROOT
 
 
 def require(*programs):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from support.embedders import pooled_picture
 from support.programs import run
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 from tools.dev.networks import NETWORKS
 from tools.dev.rigs import RIGS
 

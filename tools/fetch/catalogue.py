@@ -11,9 +11,6 @@ from typing import Any
 # one needs a new version, and every older version stays readable.
 VERSION = 2
 
-# An installation keeps tools/ and models/ side by side, as the checkout does.
-DEFAULT_PATH = Path(__file__).resolve().parents[2] / "models" / "catalogue.json"
-
 
 class FetchError(Exception):
     """A failure that the user gets as one line."""
@@ -94,3 +91,8 @@ def load(path: Path) -> dict[str, Entry]:
     if version == 1 and any(entry.mirrors or entry.url for entry in entries.values()):
         raise FetchError(f'{path}: a catalogue with "mirrors" or "url" must say "version": 2')
     return entries
+
+
+def check_names(entries: dict[str, Entry], names: list[str]) -> None:
+    if unknown := [name for name in names if name not in entries]:
+        raise FetchError(f"the catalogue has no {', '.join(unknown)}; it has {', '.join(entries)}")

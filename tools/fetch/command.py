@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import cast
 
-from . import catalogue, retry, store
+from . import catalogue, store
 from .catalogue import Entry, FetchError
 
 EPILOG = """\
@@ -23,7 +23,7 @@ def name_text(argument: str) -> str:
     return os.fsencode(argument).decode(errors="surrogateescape")
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(default_catalogue: Path) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="apunn-fetch", description="Downloads models for apunn.", epilog=EPILOG
     )
@@ -36,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--catalogue",
         type=Path,
-        default=catalogue.DEFAULT_PATH,
+        default=default_catalogue,
         metavar="FILE",
         help="a catalogue of your own",
     )
@@ -55,29 +55,26 @@ def show(entries: dict[str, Entry]) -> None:
 
 def fetch(name: str, entry: Entry, chosen: Path | None, force: bool) -> bool:
     try:
-        folder = chosen or store.default_folder(entry, force)
-        if force or not store.is_present(entry, folder):
-            say(f"fetching {name} ({entry.licence}) from {entry.origin}")
-            downloads = retry.download(entry, lambda news: say(f"{name}: {news}"))
-            store.save(entry, store.convert(entry, downloads), folder)
+        path = store.fetch(name, entry, chosen, force, say)
     except (FetchError, OSError) as error:
         say(f"{name}: {error}")
         return False
 
     # Scripts use the path, so it goes out as the bytes that it is.
-    sys.stdout.buffer.write(bytes(folder / entry.saved_as) + b"\n")
+    sys.stdout.buffer.write(bytes(path) + b"\n")
     sys.stdout.buffer.flush()
     return True
 
 
-def run() -> int:
-    parser = make_parser()
+def run(default_catalogue: Path) -> int:
+    parser = make_parser(default_catalogue)
     options = parser.parse_intermixed_args()
     entries = catalogue.load(options.catalogue)
 
-    unknown = [name for name in options.names if name not in entries]
-    if unknown:
-        parser.error(f"the catalogue has no {', '.join(unknown)}; it has {', '.join(entries)}")
+    try:
+        catalogue.check_names(entries, options.names)
+    except FetchError as error:
+        parser.error(str(error))
     if options.list or not options.names:
         show(entries)
         return 0
@@ -86,11 +83,11 @@ def run() -> int:
     return 0 if all(fetched) else 1
 
 
-def main() -> int:
+def main(default_catalogue: Path) -> int:
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
 
     try:
-        return run()
+        return run(default_catalogue)
     except (FetchError, OSError) as error:
         say(error)
         return 1

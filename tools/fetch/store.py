@@ -3,9 +3,10 @@
 import contextlib
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from . import mtcnn
+from . import mtcnn, retry
 from .catalogue import Entry, FetchError
 from .torch_weights import TorchWeights
 
@@ -90,3 +91,15 @@ def save(entry: Entry, contents: list[bytes], folder: Path) -> None:
         # An existing folder may hold other files, so only ours are replaced in it.
         for path in paths if (folder / entry.saved_as).is_dir() else [Path(entry.saved_as)]:
             os.replace(staging / path, folder / path)
+
+
+def fetch(
+    name: str, entry: Entry, chosen: Path | None, force: bool, say: Callable[[str], None]
+) -> Path:
+    """Downloads an entry unless it is there, and gives its path."""
+    folder = chosen or default_folder(entry, force)
+    if force or not is_present(entry, folder):
+        say(f"fetching {name} ({entry.licence}) from {entry.origin}")
+        downloads = retry.download(entry, lambda news: say(f"{name}: {news}"))
+        save(entry, convert(entry, downloads), folder)
+    return folder / entry.saved_as

@@ -7,7 +7,11 @@ import pytest
 from PIL import Image
 
 from support.frames import FORMATS, MATRICES, ORIENTATIONS, PACKED, YUV, encode, frame_of
-from tools.dev.binding import Error, Frame, Status, api, check, structs
+
+from apunn import Error, Frame, Status
+from apunn import _structs as structs
+from apunn._frames import feed_struct
+from apunn._library import api, check
 
 FILL = (10, 20, 30)
 
@@ -217,9 +221,9 @@ def test_a_transform_inverts_and_maps_boxes():
 )
 def test_a_bad_frame_is_refused_with_its_cause(members, status, cause):
     frame = Frame(noise(8, 8))
-    structs.assign(frame.struct, members)
+    structs.assign(frame._struct, members)
 
-    assert api.frame_check(frame.struct) == status
+    assert api.frame_check(frame._struct) == status
     with pytest.raises(Error, match=cause):
         frame.render(4, 4)
 
@@ -238,4 +242,6 @@ def test_a_bad_frame_is_refused_with_its_cause(members, status, cause):
 )
 def test_a_bad_feed_is_refused_with_its_cause(feed, cause):
     with pytest.raises(Error, match=cause):
-        Frame(noise(8, 8)).render(4, 4, **feed)
+        options = feed_struct({"width": 4, "height": 4, **feed})
+        frame, pixels = Frame(noise(8, 8)), noise(4, 4)
+        check(api.frame_render(frame._struct, options, pixels.ctypes.data, 0, None))

@@ -14,7 +14,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from support.operator_list import DOCUMENTED, full_name
-from tools.dev.binding import Context, Error, Model, Runner, Status
+
+from apunn import Context, Error, Model, Runner, Status
 
 DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
 
@@ -95,7 +96,7 @@ def with_constant_operands(case):
 
 
 def check_answer(context, case):
-    with Model(case.model) as model, Runner(context, model) as runner:
+    with Model(case.model) as model, Runner(model, context) as runner:
         outputs = runner.run(*map(as_array, case.inputs))
 
     for actual, value in zip(outputs, case.outputs, strict=True):

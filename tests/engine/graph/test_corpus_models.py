@@ -6,7 +6,8 @@ import pytest
 from support.comparison import TIERS, cpu_runner, summary
 from support.corpus_models import MODELS, QUANTIZED, path_of, photo, samples
 from support.reference import Reference, assert_outputs_close
-from tools.dev.binding import Error, nms
+
+from apunn import Error, nms
 
 
 def test_every_model_of_the_corpus_is_listed(corpus):

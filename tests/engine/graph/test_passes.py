@@ -15,7 +15,8 @@ from support.random_cnn import random_cnn
 from support.random_shapes import other_inputs, random_shapes
 from support.random_views import random_views
 from support.reference import Reference, assert_outputs_close, resizable
-from tools.dev.binding import Error
+
+from apunn import Error
 
 EXCUSES = "as the layers after it need|the weights fit a picture of|cannot resize|is empty"
 REFUSALS = (

@@ -6,7 +6,8 @@ import pytest
 from support.nets import Case
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.reference import assert_outputs_close
-from tools.dev.binding import Context, Error, Model, Runner, Status
+
+from apunn import Context, Error, Model, Runner, Status
 
 
 @pytest.fixture(scope="module", params=["scalar", "avx2", "avx512"])
@@ -22,7 +23,7 @@ def context(request):
 
 
 def run(context, sample):
-    with Model(sample.model) as model, Runner(context, model) as runner:
+    with Model(sample.model) as model, Runner(model, context) as runner:
         return runner.run(*sample.inputs)
 
 
@@ -102,7 +103,7 @@ def test_a_product_of_several_panels_ignores_what_its_output_held(context, rows,
         return [net.MatMul(left, right), net.Gemm(left, right, net.tensor(columns), alpha=0.5)]
 
     sample = Case(f"panels_{depth}", build).sample()
-    with Model(sample.model) as model, Runner(context, model) as runner:
+    with Model(sample.model) as model, Runner(model, context) as runner:
         runner.run(*(np.full_like(each, np.nan) for each in sample.inputs))
         assert_outputs_close(runner.run(*sample.inputs), sample.expected)
 

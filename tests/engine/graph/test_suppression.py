@@ -5,7 +5,8 @@ import pytest
 
 from support.reference import Reference
 from support.spellings import Spelling
-from tools.dev.binding import Context, Model, Runner
+
+from apunn import Context, Model, Runner
 
 IMAGES, CLASSES, BOXES = 2, 3, 1500
 
@@ -26,5 +27,5 @@ def test_a_crowd_of_boxes_gives_onnxruntimes_survivors(centred, most, overlap):
 
     (expected,) = Reference(model).run(boxes)
     assert len(expected) > 300 * IMAGES * CLASSES
-    (found,) = Runner(Context(backend="cpu", threads=1), Model(model)).run(boxes)
+    (found,) = Runner(Model(model), Context(backend="cpu", threads=1)).run(boxes)
     np.testing.assert_array_equal(found, expected)

@@ -17,7 +17,9 @@ from onnx import TensorProto, helper, numpy_helper
 from support.operator_list import DOCUMENTED
 from support.random_cnn import random_cnn
 from support.reference import Reference, assert_outputs_close
-from tools.dev.binding import ROOT, Context, Error, Model, Runner, Status
+from tools.dev import ROOT
+
+from apunn import Context, Error, Model, Runner, Status
 
 X = np.float32([[1, -2, 3]])
 node = helper.make_node
@@ -32,7 +34,7 @@ def model_of(*nodes, constants=(), outputs=("y",), opset=17, kind=TensorProto.FL
 
 def run(source, *inputs, **options):
     with Context(backend="cpu", threads=1) as context, Model(source, **options) as model:
-        return Runner(context, model).run(*(inputs or [X]))
+        return Runner(model, context).run(*(inputs or [X]))
 
 
 def refusal(source, status, *inputs, **options):
@@ -197,7 +199,7 @@ def test_optional_inputs_that_nobody_overrides_stay_constants():
     plans = []
     with Context(backend="cpu", threads=1) as context:
         for model in (sample.model, with_defaults(onnx.load_from_string(sample.model))):
-            runner = Runner(context, Model(model))
+            runner = Runner(Model(model), context)
             runner.run(*sample.inputs)
             plans.append([(step.op, step.kernel) for step in runner.layers()])
 

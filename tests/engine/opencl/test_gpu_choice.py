@@ -4,8 +4,9 @@ import pytest
 
 from support.gpu import assert_no_fallback, fill_cache, subject
 from support.rigs import on_rig, require_rig
-from tools.dev.binding import Context, Error
 from tools.dev.rigs import RIGS, Layer, Worker, open_context
+
+from apunn import Context, Error
 
 USE_HOST_PTR, ALLOC_HOST_PTR, SVM = 1 << 3, 1 << 4, 1 << 10
 SHARED = USE_HOST_PTR | ALLOC_HOST_PTR | SVM

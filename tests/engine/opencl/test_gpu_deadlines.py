@@ -13,9 +13,12 @@ import pytest
 
 from support.gpu import assert_no_fallback, subject
 from support.rigs import on_rig, require_rig, wait_until
-from tools.dev.binding import BUILD, Runner, Status, structs
-from tools.dev.binding.library import api
+from tools.dev import BUILD
 from tools.dev.rigs import RIGS, Layer, Worker, open_context
+
+from apunn import Runner, Status
+from apunn import _structs as structs
+from apunn._library import api
 
 # Nothing lets a held call go before a test has got past it, so a missing deadline is a hang.
 HANG_S = 120
@@ -119,7 +122,7 @@ def test_a_context_closes_while_its_warm_up_is_blocked(function):
 def hold_a_models_build():
     with open_context(backend="gpu", **QUICK) as context, Layer() as layer:
         layer.hold_call(1, "clBuildProgram")
-        with Runner(context, subject().model) as runner:
+        with Runner(subject().model, context) as runner:
             subject().check(runner)
         assert context.state().gpu == "failed" and "did not answer" in context.state().reason
         context.close()

@@ -17,8 +17,9 @@ from support.gpu import (
     subject,
 )
 from support.rigs import on_rig
-from tools.dev.binding import Detector, Error, Runner, Status
 from tools.dev.rigs import Layer, open_context
+
+from apunn import Detector, Error, Runner, Status
 
 slow = pytest.mark.slow
 
@@ -115,7 +116,7 @@ def fail_calls_of_a_group(growth, **options):
 
     for number in spread(growth):
         with open_context(**options) as context, Layer() as layer:
-            runners = [Runner(context, subject().model) for _ in range(3)]
+            runners = [Runner(subject().model, context) for _ in range(3)]
             layer.fail_calls(number)
             check_pyramid(runners)
             check_pyramid(runners)
@@ -132,7 +133,7 @@ def test_a_group_of_runs_survives_a_failed_call(growth):
 
 def detect_despite_a_loss(path):
     pixels = np.random.default_rng(0).integers(0, 256, (90, 120, 3), np.uint8)
-    with open_context(backend="both") as context, Detector(context, path) as detector:
+    with open_context(backend="both") as context, Detector(path, context) as detector:
         before = detector.detect(pixels, native=True, threshold=SEEDED_THRESHOLD)
         with Layer() as layer:
             layer.lose_device(9)
@@ -193,14 +194,14 @@ def lose_device(**options):
         if options["backend"] == "auto":
             favour_gpu(context)
 
-        with Runner(context, subject().model) as bystander:
+        with Runner(subject().model, context) as bystander:
             subject().check(bystander)
             layer.lose_device(2)
             subject().check(runner)
             assert_gave_up(context, runner)
             subject().check(bystander)
 
-        with Runner(context, subject().model) as latecomer:
+        with Runner(subject().model, context) as latecomer:
             subject().check(latecomer)
 
 

@@ -8,8 +8,9 @@ from support.gpu import assert_no_fallback, subject
 from support.nets import Net, Sample
 from support.reference import assert_outputs_close
 from support.rigs import require_rig
-from tools.dev.binding import Model, Runner
 from tools.dev.rigs import RIGS, Worker, open_context
+
+from apunn import Model, Runner
 
 
 def on_variant(rig, environment, function, *arguments):
@@ -27,7 +28,7 @@ def messages(context, pattern):
 def run_with_large_weights(sample, cache_dir):
     with (
         open_context(backend="gpu", cache_dir=cache_dir, log_level="debug") as context,
-        Runner(context, Model(sample.model)) as runner,
+        Runner(Model(sample.model), context) as runner,
     ):
         outputs = runner.run(*sample.inputs)
         assert_no_fallback(context, runner)

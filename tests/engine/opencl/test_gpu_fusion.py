@@ -9,8 +9,9 @@ from support.gpu import UNTUNED, assert_no_fallback, small_network, subject
 from support.nets import Net, Sample
 from support.reference import Reference, assert_outputs_close
 from support.rigs import on_rig, require_rig
-from tools.dev.binding import Detector, Model, Runner
 from tools.dev.rigs import RIGS, Layer, counts, open_context
+
+from apunn import Detector, Model, Runner
 
 FUSED = {"pointwise+depthwise+pool", "pointwise+depthwise", "depthwise+pointwise", "resize+add"}
 BACKENDS = ("gpu", "both")
@@ -32,7 +33,7 @@ def every_pattern(height=46, width=38):
 def run_sample(sample, **options):
     with (
         open_context(**UNTUNED, **options) as context,
-        Runner(context, Model(sample.model)) as runner,
+        Runner(Model(sample.model), context) as runner,
     ):
         outputs = runner.run(*sample.inputs)
         assert_no_fallback(context, runner)
@@ -66,10 +67,10 @@ def test_fused_launches_read_and_write_halves(backend):
 def uploads_and_convolutions():
     network = subject("yunet", (1, 3, 64, 64))
     with open_context(backend="gpu", **UNTUNED) as context:
-        Runner(context, network.model).close()  # which builds the programs
+        Runner(network.model, context).close()  # which builds the programs
 
         with Layer().counting("clCreateBuffer") as calls:
-            runner = Runner(context, Model(network.source))
+            runner = Runner(Model(network.source), context)
         network.check(runner)
         layers = [layer for layer in runner.layers() if layer.backend == "gpu"]
         return calls["clCreateBuffer"], layers
@@ -99,7 +100,7 @@ def run_networks_at_half(backend):
             "yunet": [(1, 3, 96, 160), (1, 3, 32, 32)],
             "mobilenet_v2": [(1, 3, 67, 75), (2, 3, 32, 32)],
         }.items():
-            runner = Runner(context, subject(name, shapes[0]).model)
+            runner = Runner(subject(name, shapes[0]).model, context)
             with layer.counting("clBuildProgram") as calls:
                 for frame, expected in (subject(name, shape).next_frame() for shape in shapes):
                     assert_outputs_close(runner.run(frame), expected, HALF_TOLERANCE)
@@ -115,7 +116,7 @@ def test_networks_at_half_precision(backend):
 def find_faces_at_half(corpus, backend):
     with (
         open_context(backend=backend, precision="half") as context,
-        Detector(context, corpus / "models/yunet_2023mar.onnx") as detector,
+        Detector(corpus / "models/yunet_2023mar.onnx", context) as detector,
     ):
         found = [detector.detect(load(corpus / "images" / name), native=True) for name in PHOTOS]
         for runner in detector.runners():

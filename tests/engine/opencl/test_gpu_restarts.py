@@ -18,9 +18,10 @@ from support.nets import Net, Sample
 from support.programs import run
 from support.reference import assert_outputs_close
 from support.rigs import on_rig, require_rig, wait_until
-from tools.dev.binding import Context
 from tools.dev.rigs import RIGS, Layer, Worker
 from tools.dev.rigs.catalogue import VENDORS
+
+from apunn import Context
 
 DAY_S = 24 * 3600
 ABORTED = -signal.SIGABRT

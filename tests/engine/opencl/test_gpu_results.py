@@ -17,9 +17,10 @@ from support.operator_suite import CASES
 from support.random_cnn import random_cnn
 from support.reference import assert_outputs_close
 from support.rigs import on_rig
-from tools.dev.binding import Detector, Model, Runner
 from tools.dev.networks import NETWORKS
 from tools.dev.rigs import Layer, open_context
+
+from apunn import Detector, Model, Runner
 
 slow = pytest.mark.slow
 
@@ -50,7 +51,7 @@ def check(context, source, runs, backend, name, relative=1e-4):
 
     Returns the layers of the last plan.
     """
-    with Model(source) as model, Runner(context, model) as runner:
+    with Model(source) as model, Runner(model, context) as runner:
         chance = random.Random(name)
         for inputs, expected in runs:
             if backend == "mixed":
@@ -180,7 +181,7 @@ def test_sizes_may_change_from_run_to_run(rig, memory, backend):
 def share_a_pyramid(**options):
     """Between processors of equal strength. Returns the backends of each level's layers."""
     with open_context(backend="auto", threads=1, **options) as context:
-        runners = [Runner(context, subject().model) for _ in range(4)]
+        runners = [Runner(subject().model, context) for _ in range(4)]
         context.wait()
         figures = context.figures()
         context.assume(
@@ -220,7 +221,7 @@ def test_the_corpus_models(corpus, rig, memory, backend):
 def find_faces(corpus, model, names, backend, memory, **options):
     with (
         open_context(backend=backend, memory=memory) as context,
-        Detector(context, corpus / "models" / model) as detector,
+        Detector(corpus / "models" / model, context) as detector,
     ):
         found = [detector.detect(load(corpus / "images" / name), **options) for name in names]
         assert context.state().gpu == "ready", context.log

@@ -13,8 +13,9 @@ from PIL import Image
 
 from support.gpu import UNPROBED, assert_no_fallback, favour_gpu, fill_cache, spread, subject
 from support.rigs import on_rig, wait_until
-from tools.dev.binding import Context, Error, Runner, Status
 from tools.dev.rigs import RIGS, Layer, Rig, Worker, open_context
+
+from apunn import Context, Error, Runner, Status
 
 
 def mapped_files():
@@ -203,7 +204,7 @@ def probe_after_a_route_failed():
         context = open_context(backend="gpu", cache_dir="")
         assert layer.struck() == "clSVMAlloc", "no route was passed over"
 
-    with context, Runner(context, subject().model) as runner:
+    with context, Runner(subject().model, context) as runner:
         index = context.state().device
         assert context.devices()[index].memory != "fine-svm"
         context.probe()

@@ -10,8 +10,9 @@ import pytest
 from support.nets import Net, Sample
 from support.reference import assert_outputs_close
 from support.rigs import on_rig
-from tools.dev.binding import Model, Runner
 from tools.dev.rigs import RIGS, Layer, open_context
+
+from apunn import Model, Runner
 
 RIG = "layered"
 PROGRAMS = 3  # pool, elementwise, and the convolution by which tiles are fitted to the compiler
@@ -29,7 +30,7 @@ def run_counted(sample, options):
     with (
         Layer().counting("clCreateProgramWithSource") as calls,
         open_context(backend="gpu", **options) as context,
-        Runner(context, Model(sample.model)) as runner,
+        Runner(Model(sample.model), context) as runner,
     ):
         outputs = runner.run(*sample.inputs)
         counters = runner.counters()

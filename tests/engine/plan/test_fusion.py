@@ -5,8 +5,9 @@ import pytest
 
 from support.gpu import UNTUNED
 from support.rigs import on_rig
-from tools.dev.binding import Context, Model, Runner
 from tools.dev.networks.architectures import Seeded
+
+from apunn import Context, Model, Runner
 
 
 def residual_pyramid():
@@ -39,7 +40,7 @@ def run_with_pins(memory, precision):
     options = {"memory": memory, "precision": precision, "max_submission_ms": 1, "threads": 2}
 
     with Context(backend="cpu") as alone, Context(backend="gpu", **UNTUNED, **options) as context:
-        reference, runner = Runner(alone, model), Runner(context, model)
+        reference, runner = Runner(alone, model), Runner(model, context)
         for turn in range(24):
             rates = {name: random.choice([0.1, 100]) for name in context.figures()}
             rates = {name: rate for name, rate in rates.items() if name.endswith("gflops")}
@@ -84,7 +85,7 @@ def test_fused_launches_give_the_cpus_results_wherever_they_are_placed(rig, memo
 def kernels_before_and_after_timing():
     with (
         Context(backend="gpu", **UNTUNED) as context,
-        Runner(context, Model(residual_pyramid())) as runner,
+        Runner(Model(residual_pyramid()), context) as runner,
     ):
         pictures = np.zeros((1, 40, 56, 3), np.uint8)
         runner.profile()

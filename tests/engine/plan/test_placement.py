@@ -8,9 +8,11 @@ import pytest
 from support.gpu import UNTUNED
 from support.reference import Reference, assert_outputs_close
 from support.rigs import on_rig
-from tools.dev.binding import ROOT, Context, Error, Model, Runner
+from tools.dev import ROOT
 from tools.dev.networks import NETWORKS
 from tools.dev.networks.architectures import Seeded
+
+from apunn import Context, Error, Model, Runner
 
 FAMILIES = [
     "general",
@@ -53,8 +55,8 @@ def heavy_then_small():
 
 
 def plan(model, shape, figures):
-    with Context(backend="cpu", isa="scalar") as context, Runner(context, Model(model)) as runner:
-        runner.input_memory(0, shape)
+    with Context(backend="cpu", isa="scalar") as context, Runner(Model(model), context) as runner:
+        runner.set_input(0, np.empty(shape, np.float32))
         runner.simulate(figures)
         return runner.layers(), runner.counters()
 
@@ -129,7 +131,7 @@ def test_a_small_matrix_product_stays_on_the_cpu():
 def test_yunet_divides_evenly_among_threads(threads, most_recomputed):
     network = NETWORKS["yunet"]
     with Context(backend="cpu", threads=threads) as context:
-        runner = Runner(context, Model(network.build()))
+        runner = Runner(Model(network.build()), context)
         runner.run(network.input())
         counters = runner.counters()
 
@@ -159,12 +161,12 @@ def test_a_vanishing_figure_is_taken_as_none(name):
     def pinned_plan(value):
         with (
             Context(backend="cpu") as context,
-            Runner(context, Model(heavy_then_small())) as runner,
+            Runner(Model(heavy_then_small()), context) as runner,
         ):
             runner.run(np.zeros((1, 3, 8, 8), np.float32))
             for layer in runner.layers():
                 runner.pin(layer.name, "gpu")
-            runner.input_memory(0, (1, 3, 8, 8))
+            runner.set_input(0, np.empty((1, 3, 8, 8), np.float32))
             runner.simulate(machine(10, **{name: value}))
             return [(layer.backend, layer.predicted_us) for layer in runner.layers()]
 
@@ -199,7 +201,7 @@ def share_two_runs(gpu_speed):
     shape = (1, 3, 64, 32)
     with Context(backend="auto", device="0", isa="scalar", threads=1) as context:
         model = Model(widening(shape))
-        runners = [Runner(context, model) for _ in range(2)]
+        runners = [Runner(model, context) for _ in range(2)]
         context.wait()
         context.assume(machine_for(shape, gpu_speed))
         for runner in runners:
@@ -220,7 +222,7 @@ def run_mixed_plans(memory):
     results = []
 
     with Context(backend="gpu", memory=memory, threads=2) as context:
-        runner = Runner(context, Model(network.build()))
+        runner = Runner(Model(network.build()), context)
         runner.run(data)
         names = [layer.name for layer in runner.layers()]
         random = np.random.default_rng(2)
@@ -231,7 +233,7 @@ def run_mixed_plans(memory):
         assert runner.counters().fallbacks == 0
 
     with Context(backend="auto", device="0", memory=memory, threads=2) as context:
-        runner = Runner(context, Model(network.build()))
+        runner = Runner(Model(network.build()), context)
         context.wait()
         for figures in (machine(10000, wait_us=20), machine(20, wait_us=1), machine(0.1)):
             context.assume(figures)
@@ -241,7 +243,7 @@ def run_mixed_plans(memory):
     with Context(
         backend="auto", device="0", memory=memory, threads=1, memory_budget=600_000
     ) as context:
-        runner = Runner(context, Model(network.build()))
+        runner = Runner(Model(network.build()), context)
         context.wait()
         context.assume(machine(10000, wait_us=20))
         results.append((runner.run(data), {layer.backend for layer in runner.layers()}))
@@ -269,7 +271,7 @@ def run_on_frames(memory, backend):
     results = []
 
     with Context(backend=backend, memory=memory, threads=2, **UNTUNED) as context:
-        runner = Runner(context, Model(NETWORKS["yunet"].build()))
+        runner = Runner(Model(NETWORKS["yunet"].build()), context)
         for height, width, batch in ((96, 128, 1), (96, 128, 1), (150, 170, 1), (96, 128, 3)):
             for slot in range(batch):
                 pixels = random.integers(0, 256, (height, width, 3), np.uint8)

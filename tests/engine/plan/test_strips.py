@@ -7,8 +7,9 @@ from support.comparison import TIERS, cpu_context
 from support.nets import Case
 from support.random_cnn import random_cnn
 from support.reference import assert_outputs_close
-from tools.dev.binding import Model, Runner
 from tools.dev.networks import NETWORKS
+
+from apunn import Model, Runner
 
 
 def small_cache(kilobytes, isa="auto", threads=1):
@@ -23,7 +24,7 @@ def has_strips(runner):
 
 
 def compare(context, sample):
-    with Model(sample.model) as model, Runner(context, model) as runner:
+    with Model(sample.model) as model, Runner(model, context) as runner:
         assert_outputs_close(runner.run(*sample.inputs), sample.expected)
         return has_strips(runner)
 
@@ -83,7 +84,7 @@ def test_a_frame_is_sampled_strip_by_strip(feed):
 
     for kilobytes in (128, 1 << 20):
         with small_cache(kilobytes) as context, Model(NETWORKS["yunet"].build()) as model:
-            runner = Runner(context, model)
+            runner = Runner(model, context)
             runner.set_frame(pixels, **{"width": 1280, "height": 64, **feed})
             runner.execute()
             outputs.append(runner.outputs())

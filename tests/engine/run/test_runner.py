@@ -1,16 +1,18 @@
 """A runner's inputs, outputs, groups and reports, and the rings of streamed chains."""
 
+import ctypes
+
 import numpy as np
 import onnx
 import pytest
 
 from support.nets import Net
 from support.reference import Reference, assert_outputs_close
-from tools.dev.binding import Context, Error, Frame, Model, Runner, Status
-from tools.dev.binding.engine import view
-from tools.dev.binding.library import api
 from tools.dev.networks import NETWORKS
 from tools.dev.networks.architectures import Seeded
+
+from apunn import Context, Error, Frame, Model, Runner, Status
+from apunn._library import api, check
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def test_rings_hold_what_every_branch_of_a_fork_needs(threads):
 
             shape = (int(random.choice([1, 1, 2, 9])), 3, *random.integers(1, 200, 2))
             data = random.standard_normal(shape, np.float32)
-            runner = Runner(context, Model(model))
+            runner = Runner(Model(model), context)
             assert_outputs_close(runner.run(data), Reference(model).run(data))
             chains = [layer.chain for layer in runner.layers()]
             longest_chain = max(longest_chain, *map(chains.count, chains))
@@ -80,7 +82,7 @@ def test_rings_hold_what_every_branch_of_a_fork_needs(threads):
 
 
 def test_an_input_is_needed_anew_for_each_run(context):
-    runner = Runner(context, one_node("Exp", (2,)))
+    runner = Runner(one_node("Exp", (2,)), context)
     runner.run(np.zeros(2, np.float32))
     with pytest.raises(Error, match="input has not been set"):
         runner.execute()
@@ -88,24 +90,35 @@ def test_an_input_is_needed_anew_for_each_run(context):
 
 
 def test_an_output_does_not_point_into_the_callers_memory(context):
-    runner = Runner(context, one_node("Identity", (3,)))
+    runner = Runner(one_node("Identity", (3,)), context)
     data = np.arange(3, dtype=np.float32)
     runner.run(data)
     data[:] = 9
     assert runner.outputs()[0].tolist() == [0, 1, 2]
 
 
+def floats_at(address, shape):
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape)
+
+
+def input_memory(runner, shape):
+    """The package leaves this out, since the array could outlive its memory."""
+    data, dims = ctypes.c_void_p(), (ctypes.c_int64 * len(shape))(*shape)
+    check(api.runner_input_memory(runner._handle, 0, dims, len(shape), data))
+    return floats_at(data, shape)
+
+
 def test_the_runners_own_memory_can_be_filled_in_place(context):
-    runner = Runner(context, one_node("Neg", ("n",)))
+    runner = Runner(one_node("Neg", ("n",)), context)
     for length in (2, 5000, 3):
-        runner.input_memory(0, (length,))[:] = np.arange(length)
+        input_memory(runner, (length,))[:] = np.arange(length)
         runner.execute()
         np.testing.assert_array_equal(runner.outputs()[0], -np.arange(length))
 
 
 def test_a_runner_goes_on_after_a_wrong_shape(context):
     network = NETWORKS["pnet"]
-    runner = Runner(context, Model(network.build(), "pnet"))
+    runner = Runner(Model(network.build(), "pnet"), context)
     good = network.input((1, 3, 20, 31))
     expected = runner.run(good)
 
@@ -118,7 +131,7 @@ def test_a_runner_goes_on_after_a_wrong_shape(context):
 
 def test_only_a_new_shape_is_planned(context):
     network = NETWORKS["pnet"]
-    runner = Runner(context, Model(network.build()))
+    runner = Runner(Model(network.build()), context)
     for side in (20, 20, 20, 33, 33):
         runner.run(network.input((1, 3, side, side)))
     assert (runner.counters().runs, runner.counters().binds) == (5, 2)
@@ -126,7 +139,7 @@ def test_only_a_new_shape_is_planned(context):
 
 def test_a_runner_outlives_its_context_and_model():
     context, model = Context(backend="cpu"), one_node("Neg", (1,))
-    runner = Runner(context, model)
+    runner = Runner(model, context)
     context.close()
     model.close()
     assert runner.run(np.ones(1, np.float32))[0] == -1
@@ -136,7 +149,7 @@ def test_a_group_gives_each_runner_its_own_result_even_if_one_fails(context):
     network = NETWORKS["pnet"]
     model, reference = Model(network.build()), Reference(network.build())
     inputs = [network.input((1, 3, side, side + 3)) for side in (40, 150, 12, 4, 90, 41)]
-    runners = [Runner(context, model) for _ in inputs]
+    runners = [Runner(model, context) for _ in inputs]
     for runner, data in zip(runners, inputs, strict=True):
         runner.set_inputs(data)
 
@@ -154,7 +167,7 @@ def test_a_group_gives_each_runner_its_own_result_even_if_one_fails(context):
 def test_runs_of_about_one_size_get_a_thread_each(context, other_width, is_divided):
     network = NETWORKS["pnet"]
     model = Model(network.build())
-    runners = [Runner(context, model) for _ in range(2)]
+    runners = [Runner(model, context) for _ in range(2)]
     for runner, width in zip(runners, (80, other_width), strict=True):
         runner.set_inputs(network.input((1, 3, 200, width)))
 
@@ -164,7 +177,7 @@ def test_runs_of_about_one_size_get_a_thread_each(context, other_width, is_divid
 
 def test_a_profiled_run_times_every_layer(context):
     network = NETWORKS["yunet"]
-    runner = Runner(context, Model(network.build()))
+    runner = Runner(Model(network.build()), context)
     runner.run(network.input())
     assert {layer.measured_us for layer in runner.layers()} == {-1}
     assert runner.spans() == []
@@ -178,7 +191,7 @@ def test_a_profiled_run_times_every_layer(context):
 
 def test_a_pin_names_a_layer(context):
     with pytest.raises(Error, match='no layer named "nothing"'):
-        Runner(context, one_node("Neg", (1,))).pin("nothing", "cpu")
+        Runner(one_node("Neg", (1,)), context).pin("nothing", "cpu")
 
 
 def passes_through(*ops):
@@ -190,25 +203,25 @@ def passes_through(*ops):
 @pytest.mark.parametrize("op", ["Identity", "Flatten"])
 @pytest.mark.parametrize("shape", [(2, 3), (300, 500)])
 def test_an_output_lasts_while_the_next_input_is_set(context, op, shape):
-    runner = Runner(context, passes_through(op))
+    runner = Runner(passes_through(op), context)
     data = np.arange(6, dtype=np.float32).reshape(2, 3)
 
     for turn in range(3):
         expected = runner.run(data + turn)
         runner.set_input(0, np.full(shape, -1, np.float32))
         assert_outputs_close(runner.outputs(), expected)
-        runner.input_memory(0, shape)[:] = -2
+        input_memory(runner, shape)[:] = -2
         assert_outputs_close(runner.outputs(), expected)
 
 
 def test_outputs_can_be_fed_back_crosswise(context):
-    runner = Runner(context, passes_through("Identity", "Identity"))
+    runner = Runner(passes_through("Identity", "Identity"), context)
     expected = runner.run(np.zeros((2, 3), np.float32), np.ones((2, 3), np.float32))
 
     for _ in range(3):
         for index in (0, 1):
-            output = api.runner_output(runner.handle, 1 - index).contents
-            runner.set_input(index, view(output.data, (2, 3), np.dtype(np.float32)))
+            output = api.runner_output(runner._handle, 1 - index).contents
+            runner.set_input(index, floats_at(output.data, (2, 3)))
         expected.reverse()
         assert_outputs_close(runner.run(), expected)
 
@@ -216,7 +229,7 @@ def test_outputs_can_be_fed_back_crosswise(context):
 def test_an_input_that_decides_a_shape_is_not_lent_on_as_an_output(context):
     net = Net()
     x, shape = net.tensor(6), net.feed(np.int64([2, 3]))
-    runner = Runner(context, Model(net.model([net.Reshape(x, shape), net.Unsqueeze(shape, [0])])))
+    runner = Runner(Model(net.model([net.Reshape(x, shape), net.Unsqueeze(shape, [0])])), context)
     runner.run(*net.inputs)
     net.inputs[1][:] = 9
     assert runner.outputs()[1].tolist() == [[2, 3]]
@@ -232,7 +245,7 @@ def grey_picture(level, side=16):
 
 
 def test_slots_are_set_in_any_order_and_the_last_frame_counts(context):
-    runner = Runner(context, picture_mean())
+    runner = Runner(picture_mean(), context)
     for slot, level in [(2, 9), (0, 10), (2, 30), (1, 20)]:
         runner.set_frame(grey_picture(level), slot=slot, batch=3)
     np.testing.assert_allclose(runner.run()[0][:, 0, 0, 0], [10, 20, 30], rtol=1e-5)
@@ -243,7 +256,7 @@ def test_slots_are_set_in_any_order_and_the_last_frame_counts(context):
 
 @pytest.mark.parametrize("batch", [1, 2])
 def test_a_refused_frame_leaves_its_slot_empty(context, batch):
-    runner = Runner(context, picture_mean())
+    runner = Runner(picture_mean(), context)
     for slot in range(batch):
         runner.set_frame(grey_picture(10), slot=slot, batch=batch)
 
@@ -254,7 +267,7 @@ def test_a_refused_frame_leaves_its_slot_empty(context, batch):
 
 
 def test_a_much_larger_frame_for_the_same_input_is_planned_anew(context):
-    runner = Runner(context, picture_mean())
+    runner = Runner(picture_mean(), context)
     binds = []
     for side in (18, 20, 1000, 900, 1100, 18):
         runner.set_frame(grey_picture(10, side))
@@ -272,7 +285,7 @@ def test_large_weights_are_right_wherever_they_lie_in_the_file(context, tmp_path
     onnx.save(model, tmp_path / "large.onnx")
 
     data = np.random.default_rng(0).standard_normal((2, 64), np.float32)
-    outputs = Runner(context, Model(tmp_path / "large.onnx")).run(data)
+    outputs = Runner(Model(tmp_path / "large.onnx"), context).run(data)
     assert_outputs_close(outputs, Reference(model).run(data))
 
 
@@ -286,7 +299,7 @@ def test_only_a_model_of_one_image_leaves_its_dense_weights_unpacked(declared, t
         return graph.model({"input": (batch, 3, 5, 7)}, {"output": (batch, 401)})
 
     with Context(backend="cpu", threads=threads) as context:
-        runner = Runner(context, Model(classifier(declared)))
+        runner = Runner(Model(classifier(declared)), context)
 
     for batch in (1, 5):
         data = np.random.default_rng(batch).standard_normal((batch, 3, 5, 7), np.float32)

@@ -7,8 +7,8 @@ import pytest
 
 from support.cross import TARGETS
 from support.programs import make, require, run
+from tools.dev import BUILD
 from tools.dev.bench import kernel_cycles
-from tools.dev.binding import BUILD
 
 CHECK = "tests/kernels/cpu/check"
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from support.nets import Case
-from tools.dev.binding import Context, Error, Model, Runner, Status
+
+from apunn import Context, Error, Model, Runner, Status
 
 
 @pytest.fixture(scope="module", params=["scalar", "sse2", "avx", "avx2", "avx512", "neon"])
@@ -28,7 +29,7 @@ def spotted(seed, share=0.05):
 
 def run(context, build):
     sample = Case("not_numbers", build).sample()
-    with Model(sample.model) as model, Runner(context, model) as runner:
+    with Model(sample.model) as model, Runner(model, context) as runner:
         return runner.run(*sample.inputs)
 
 

@@ -9,8 +9,10 @@ from support.nets import Net, Sample
 from support.programs import run
 from support.reference import assert_outputs_close
 from support.rigs import on_rig, require_rig
-from tools.dev.binding import BUILD, Model, Runner
+from tools.dev import BUILD
 from tools.dev.rigs import RIGS, open_context
+
+from apunn import Model, Runner
 
 TILE_CHOICES = {"serial": 3, "lockstep": 4}
 
@@ -86,7 +88,7 @@ def test_clblast_in_bands_by_every_route():
 
 
 def run_on_gpu(sample):
-    with open_context(backend="gpu") as context, Runner(context, Model(sample.model)) as runner:
+    with open_context(backend="gpu") as context, Runner(Model(sample.model), context) as runner:
         outputs = runner.run(*sample.inputs)
         return outputs, runner.counters()
 
@@ -121,7 +123,7 @@ def test_a_global_average_keeps_its_accuracy_on_a_large_map():
 
 
 def profile_on_gpu(sample):
-    with open_context(backend="gpu") as context, Runner(context, Model(sample.model)) as runner:
+    with open_context(backend="gpu") as context, Runner(Model(sample.model), context) as runner:
         runner.profile(True)
         runner.run(*sample.inputs)
         return [layer.measured_us for layer in runner.layers() if layer.backend == "gpu"]

@@ -21,7 +21,7 @@ from support.photo_forms import (
     tiff,
 )
 from support.programs import require, run
-from tools.dev.binding import BUILD, ROOT
+from tools.dev import BUILD, ROOT
 
 
 def assert_close(pixels, expected, slack, name):

@@ -8,7 +8,7 @@ from onnx import helper
 
 from support import photo_forms
 from support.command import complaint, lines, write_model
-from tools.dev.binding import ROOT
+from tools.dev import ROOT
 
 COMMANDS = ["detect", "track", "classify", "embed", "run", "bench", "explain", "probe"]
 

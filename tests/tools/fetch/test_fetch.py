@@ -14,7 +14,7 @@ import pytest
 from support.fetching import MODEL, QuietHandler, described, run_fetch, serving, write_wheel
 from support.programs import run
 from support.reference import Reference, assert_outputs_close
-from tools.dev.binding import BUILD
+from tools.dev import BUILD, ROOT
 from tools.fetch import catalogue, mtcnn, torch_weights
 from tools.fetch.catalogue import FetchError
 
@@ -169,7 +169,7 @@ def test_an_unknown_name_is_wrong_usage(fetch, hub):
 
 
 def test_the_catalogue_is_complete_and_listed():
-    entries = catalogue.load(catalogue.DEFAULT_PATH)
+    entries = catalogue.load(ROOT / "models/catalogue.json")
     listing = run(BUILD / "apunn-fetch", "--list").stdout.splitlines()
 
     assert [line.split()[0] for line in listing] == list(entries)

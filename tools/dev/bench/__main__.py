@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from ..binding import api
+import apunn
 from ..networks import EVERY_NETWORK
 from . import cpu_faces, cpu_networks, cpu_resources, inputs, tables, timing
 from .peers import PEERS
@@ -86,7 +86,7 @@ def describe_machine() -> None:
     tables.heading(
         "Machine",
         f"{processor}, {len(os.sched_getaffinity(0))} cores. "
-        f"apunn {api.version().decode()}, {', '.join(versions)}.",
+        f"apunn {apunn.__version__}, {', '.join(versions)}.",
     )
 
 

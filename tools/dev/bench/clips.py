@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from ..binding import overlap
+from apunn import overlap
 
 Line = dict[str, Any]
 

@@ -7,8 +7,8 @@ from unittest import mock
 
 import numpy as np
 
+import apunn
 from ...fetch.torch_weights import TorchWeights
-from .. import binding
 from ..networks import NETWORKS
 from . import inputs, tables, timing
 from .race import progress, take_turns
@@ -23,10 +23,10 @@ SAME_FACE = 0.85
 
 
 def open_apunn(job: Job, native: bool) -> Session:
-    detector = binding.Detector(binding.Context(backend="cpu", threads=job.threads), job.model)
-    frame = binding.Frame(job.inputs["rgb"])
+    detector = apunn.Detector(job.model, apunn.Context(backend="cpu", threads=job.threads))
+    frame = apunn.Frame(job.inputs["rgb"])
 
-    def run() -> list[binding.Face]:
+    def run() -> list[apunn.Face]:
         return detector.detect(frame, native=native)
 
     return Session(run, lambda: [np.array(face.box) for face in run()])
@@ -71,8 +71,8 @@ def open_facenet(job: Job, _setting: None) -> Session:
     return Session(run, results)
 
 
-NATIVE = Engine("apunn, native", "tools.dev.binding", open_apunn, (True,))
-ALL_SIZES = Engine("apunn, all sizes", "tools.dev.binding", open_apunn, (False,))
+NATIVE = Engine("apunn, native", "apunn", open_apunn, (True,))
+ALL_SIZES = Engine("apunn, all sizes", "apunn", open_apunn, (False,))
 
 # By model: apunn doing the peer's work, the peer, and whatever else is timed beside them.
 RACES = {
@@ -86,7 +86,7 @@ def race_detectors(name: str, job: Job, rounds: int) -> list[list[object]]:
 
     with hired(RACES[name]) as workers:
         faces = {key: worker.call("prepare", job) for key, worker in workers.items()}
-        if not any(binding.overlap(a, b) > SAME_FACE for a in faces[own] for b in faces[peer]):
+        if not any(apunn.overlap(a, b) > SAME_FACE for a in faces[own] for b in faces[peer]):
             raise WorkerError(f"apunn and {peer} found different faces")
         times = take_turns(workers, "turn", rounds)
 

@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from .. import binding
+import apunn
 from ..networks import EVERY_NETWORK, FAMILIES
 from . import chart, inputs, tables, timing
 from .peers import APUNN, LITERT, ONNXRUNTIME, PEERS, QUANTIZED_PEERS
@@ -128,8 +128,8 @@ def quantized(options: argparse.Namespace) -> None:
 
 def has_tier(isa: str) -> bool:
     try:
-        binding.Context(backend="cpu", threads=1, isa=isa).close()
-    except binding.Error:
+        apunn.Context(backend="cpu", threads=1, isa=isa).close()
+    except apunn.Error:
         return False
     return True
 

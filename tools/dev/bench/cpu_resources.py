@@ -4,7 +4,8 @@ import argparse
 import dataclasses
 import subprocess
 
-from .. import binding
+import apunn
+from .. import BUILD
 from ..networks import EVERY_NETWORK
 from . import inputs, tables
 from .cpu_faces import HEIGHT, WIDTH, yunet_and_pixels
@@ -28,8 +29,8 @@ def speed_up(job: Job, rounds: int) -> list[object]:
 
 
 def division(job: Job, threads: int) -> list[object]:
-    with binding.Context(backend="cpu", threads=threads) as context:
-        runner = binding.Runner(context, binding.Model(job.model))
+    with apunn.Context(backend="cpu", threads=threads) as context:
+        runner = apunn.Runner(apunn.Model(job.model), context)
 
     with runner:
         runner.run(job.inputs)
@@ -60,7 +61,7 @@ def scaling(options: argparse.Namespace) -> None:
 def command_peak(threads: int, *flags: str) -> float:
     """The command's peak over a stream of frames, read while it waits for another."""
     model, pixels = yunet_and_pixels()
-    command = [binding.BUILD / "apunn", "detect", "-m", model, "--json", "--backend", "cpu"]
+    command = [BUILD / "apunn", "detect", "-m", model, "--json", "--backend", "cpu"]
     command += ["--threads", str(threads), "--size", f"{WIDTH}x{HEIGHT}", "--format", "rgb"]
 
     with subprocess.Popen(
@@ -94,7 +95,7 @@ def added_memory(options: argparse.Namespace) -> list[list[object]]:
 
 def stripped_size() -> float:
     stripped = inputs.WORK / "libapunn-stripped.so"
-    subprocess.run(["strip", "-o", stripped, binding.BUILD / "libapunn.so"], check=True)
+    subprocess.run(["strip", "-o", stripped, BUILD / "libapunn.so"], check=True)
     return stripped.stat().st_size / 1e6
 
 

@@ -3,10 +3,11 @@
 import functools
 import statistics
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .. import binding
+import apunn
 from . import inputs, tables, timing
 from .cpu_faces import HEIGHT, WIDTH, yunet_and_pixels
 from .workers import Array
@@ -15,8 +16,8 @@ PHOTO_COUNT = 50
 FORMATS = ("rgb", "bgra", "grey", "yuyv", "nv12", "i420")
 
 
-def open_detector(model: Path) -> binding.Detector:
-    return binding.Detector(binding.Context(backend="cpu", threads=1), model)
+def open_detector(model: Path) -> apunn.Detector:
+    return apunn.Detector(model, apunn.Context(backend="cpu", threads=1))
 
 
 def resident_megabytes() -> float:
@@ -24,7 +25,7 @@ def resident_megabytes() -> float:
     return int(status.partition("RssAnon:")[2].split()[0]) * 1024 / 1e6
 
 
-def first_over_repeated(detector: binding.Detector, pixels: Array) -> float:
+def first_over_repeated(detector: apunn.Detector, pixels: Array) -> float:
     first, *repeated = (timing.time_once(lambda: detector.detect(pixels)) for _ in range(4))
     return first / statistics.median(repeated)
 
@@ -64,7 +65,7 @@ def frame_formats() -> None:
     calls = {
         (name, rotation): functools.partial(
             detector.detect,
-            binding.Frame(buffer, name, *size, rotation=rotation),
+            apunn.Frame(buffer, name, *size, rotation=rotation),
             native=True,
             threshold=1,
         )
@@ -82,7 +83,7 @@ def frame_formats() -> None:
 
 def face_sizes() -> None:
     model, tile = yunet_and_pixels()
-    settings = {
+    settings: dict[str, dict[str, Any]] = {
         "Native": {"native": 1},
         "Every size": {},
         "From 48 pixels": {"min_face": 48},

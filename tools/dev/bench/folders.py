@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..binding import BUILD
+from .. import BUILD
 from . import inputs, tables, timing
 
 PHOTO_COUNT = 12

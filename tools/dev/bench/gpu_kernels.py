@@ -7,12 +7,12 @@ from ctypes import c_float, c_int
 
 import numpy as np
 
-from ..binding import Model, Runner
 from ..networks import NETWORKS
 from ..rigs import RIGS, open_context
 from ..rigs.opencl import Device
 from . import inputs, tables, timing
 from .rigging import frame_call, on_rig, usual_rig
+from apunn import Model, Runner
 
 # Enough independent chains to fill any processor's multiply-add pipelines, and no loads.
 CHAINS, PEAK_STEPS, PEAK_ITEMS = 14, 1024, 4096
@@ -60,7 +60,7 @@ def compare_with_peak(options: argparse.Namespace) -> None:
 
     with open_context(backend="gpu", threads=1) as context:
         for name in options.networks:
-            with Model(NETWORKS[name].build()) as model, Runner(context, model) as runner:
+            with Model(NETWORKS[name].build()) as model, Runner(model, context) as runner:
                 run = frame_call(runner, NETWORKS[name].input())
                 times = timing.alternate(
                     {

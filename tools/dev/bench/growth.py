@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, TensorProto, helper, numpy_helper
 
-from .. import binding
+import apunn
 from . import tables
 from .workers import peak_resident_megabytes
 
@@ -106,14 +106,14 @@ MODELS: dict[str, Build] = {
 }
 
 
-def first_answer_ms(context: binding.Context, build: Build, count: int) -> float:
+def first_answer_ms(context: apunn.Context, build: Build, count: int) -> float:
     """The least CPU time of two tries to load, plan and run."""
     graph = Graph()
     data = graph.model(build(graph, count))
     times = []
     for _ in range(2):
         start = time.thread_time()
-        with binding.Model(data) as model, binding.Runner(context, model) as runner:
+        with apunn.Model(data) as model, apunn.Runner(model, context) as runner:
             runner.run(PICTURE)
         times.append(time.thread_time() - start)
     return 1000 * min(times)
@@ -132,14 +132,14 @@ def rising_sizes(operator: str) -> float:
     data = graph.model([graph.add("ReduceMax", x)])
     values = np.ones(BUDGET // 4, np.float32)
 
-    with binding.Context(backend="cpu", threads=1, memory_budget=BUDGET) as context:
-        runner = binding.Runner(context, binding.Model(data))
+    with apunn.Context(backend="cpu", threads=1, memory_budget=BUDGET) as context:
+        runner = apunn.Runner(apunn.Model(data), context)
         Path("/proc/self/clear_refs").write_text("5")
         before = peak_resident_megabytes()
         for count in np.geomspace(20_000, len(values), 150).astype(int):
             try:
                 runner.run(values[:count].reshape(1, 1, 1, -1))
-            except binding.Error as error:
+            except apunn.Error as error:
                 if "budget" not in error.message:
                     raise
                 break
@@ -154,7 +154,7 @@ def main() -> None:
         f"{10 * math.log(10 * USUAL, USUAL):.1f}×, and as n² 100×.",
     )
     rows = []
-    with binding.Context(backend="cpu", threads=1) as context:
+    with apunn.Context(backend="cpu", threads=1) as context:
         for name, build in MODELS.items():
             usual, tenfold = (first_answer_ms(context, build, n * USUAL) for n in (1, 10))
             rows.append([name, usual, tenfold, tables.ratio(tenfold / usual)])

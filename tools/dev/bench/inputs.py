@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from PIL import Image, ImageOps
 
-from ..binding import BUILD
+from .. import BUILD
 from ..networks import EVERY_NETWORK
 from ..networks.quantized import quantize
 from .workers import Array, Job

@@ -10,10 +10,11 @@ import re
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from ..binding import ROOT, Context, Model, Runner
+from .. import ROOT
 from ..networks import NETWORKS
 from ..rigs import RIGS, counts
 from . import tables
+from apunn import Context, Model, Runner
 
 PROFILE = ROOT / "models/machines/a4-5000.json"
 
@@ -85,11 +86,11 @@ def predicted_ms(name: str) -> float:
     with (
         Context(backend="cpu") as context,
         Model(network.build()) as model,
-        Runner(context, model) as runner,
+        Runner(model, context) as runner,
     ):
 
         def plan() -> list[SimpleNamespace]:
-            runner.input_memory(0, network.shape)
+            runner.set_input(0, network.input())
             runner.simulate(profile_figures())
             return runner.layers()
 

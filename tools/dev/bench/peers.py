@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import binding
+import apunn
 from .workers import Array, Engine, Job, Session
 
 
 def open_apunn(job: Job, _setting: None) -> Session:
-    context = binding.Context(backend="cpu", threads=job.threads, isa=job.isa, cache_dir="")
-    runner = binding.Runner(context, binding.Model(job.model))
+    context = apunn.Context(backend="cpu", threads=job.threads, isa=job.isa, cache_dir="")
+    runner = apunn.Runner(apunn.Model(job.model), context)
     inputs = list(job.inputs.values())
 
     def run() -> None:
@@ -205,7 +205,7 @@ NCNN_SETTINGS = tuple(
     (method, by_item) for method in ("", "winograd63", "winograd") for by_item in (False, True)
 )
 
-APUNN = Engine("apunn", "tools.dev.binding", open_apunn)
+APUNN = Engine("apunn", "apunn", open_apunn)
 ONNXRUNTIME = Engine("onnxruntime", "onnxruntime", open_onnxruntime, (True,))
 OPENVINO = Engine("OpenVINO", "openvino", open_openvino, (False, True))
 LITERT = Engine("LiteRT", "ai_edge_litert.interpreter", open_litert, (True,), convert_for_litert)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...fetch.onnx_writer import Graph
-from ..binding import Error, Model, Runner
 from ..networks import NETWORKS, Network
 from ..rigs import RIGS, Layer
 from . import tables, timing
 from .rigging import frame_call, on_rig, rig_context, settle, usual_rig
+from apunn import Error, Model, Runner
 
 Row = list[object]
 
@@ -52,7 +52,7 @@ def settled_runners(
 
         for key, options in settings.items():
             context = stack.enter_context(rig_context(**options))
-            runners[key] = stack.enter_context(Runner(context, model))
+            runners[key] = stack.enter_context(Runner(model, context))
             settle(context, runners[key], SUBJECTS[name].input())
         yield runners
 
@@ -189,7 +189,7 @@ def measure_submissions(names: list[str]) -> list[Row]:
         for bound_ms in SUBMISSION_BOUNDS_MS:
             with (
                 rig_context(backend="gpu", max_submission_ms=bound_ms) as context,
-                Runner(context, Model(SUBJECTS[name].build(), name)) as runner,
+                Runner(Model(SUBJECTS[name].build(), name), context) as runner,
                 Layer() as layer,
             ):
                 runner.profile()

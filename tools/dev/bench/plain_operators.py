@@ -1,5 +1,6 @@
 """The plain-layout operators at the shapes of detection heads, beside onnxruntime."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from .. import binding
+import apunn
 from . import tables, timing
+from apunn._library import api, check
 
 # A tuple is the shape of an input, and anything else a constant.
 CASES: list[tuple[str, Sequence[Any], dict[str, Any]]] = [
@@ -60,18 +62,19 @@ def one_node(operator: str, operands: Sequence[Any], attributes: dict[str, Any])
     return bytes(model.SerializeToString())
 
 
-def measure(context: binding.Context, model: bytes, shapes: list[tuple[int, ...]]) -> list[object]:
+def measure(context: apunn.Context, model: bytes, shapes: list[tuple[int, ...]]) -> list[object]:
     """Both engines get their inputs in place and keep their outputs. Each is timed from Python."""
     random = np.random.default_rng(0)
     arrays = [np.asarray(random.standard_normal(shape, np.float32)) for shape in shapes]
-    runner = binding.Runner(context, binding.Model(model))
-    dims = [binding.engine.shape_array(shape) for shape in shapes]
+    runner = apunn.Runner(apunn.Model(model), context)
+    dims = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
+    handle = runner._handle
     lent = [(i, dims[i], array.ndim, array.ctypes.data) for i, array in enumerate(arrays)]
 
     def ours() -> None:
         for arguments in lent:
-            binding.api.runner_set_input(runner.handle, *arguments)
-        runner.execute()
+            api.runner_set_input(handle, *arguments)
+        check(api.runner_run(handle))
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -90,7 +93,7 @@ def measure(context: binding.Context, model: bytes, shapes: list[tuple[int, ...]
 
 def main() -> None:
     rows = []
-    with binding.Context(backend="cpu", threads=1) as context:
+    with apunn.Context(backend="cpu", threads=1) as context:
         for operator, operands, attributes in CASES:
             shapes = [operand for operand in operands if isinstance(operand, tuple)]
             title = f"{operator} {'×'.join(map(str, shapes[0]))}"

@@ -7,9 +7,10 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..binding import BUILD, ROOT, structs
+from .. import BUILD, ROOT
 from ..networks import NETWORKS, Network
 from . import tables, timing
+from apunn import _structs as structs
 
 LATEST_RELEASE = "f06ee01"
 
@@ -26,7 +27,7 @@ def build_release(commit: str) -> Path:
 
 @contextlib.contextmanager
 def frame_call(build: Path, network: Network, threads: int, isa: str) -> Iterator[timing.Call]:
-    """The binding serves one library, and one that has today's functions, so this does without."""
+    """The package serves one library, and one that has today's functions, so this does without."""
     library = ctypes.CDLL(str(build / "libapunn.so"))
     library.apunn_last_error.restype = ctypes.c_char_p
 

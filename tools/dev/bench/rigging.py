@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..binding import Context, Runner
-from ..binding.engine import Array
 from ..rigs import RIGS, Worker, open_context
 from . import timing
+from apunn import Context, Runner
+from apunn._runner import Array
 
 Result = TypeVar("Result")
 

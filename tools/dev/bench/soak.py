@@ -7,7 +7,7 @@ import statistics
 import time
 from pathlib import Path
 
-from .. import binding
+import apunn
 from . import inputs, tables
 from .workers import Array
 
@@ -26,8 +26,8 @@ def soak(model: Path, pixels: Array, frames: int, threads: int) -> None:
     marks = {frames // 20, frames // 4, frames // 2, frames}
     rows = []
 
-    with binding.Context(backend="cpu", threads=threads) as context:
-        detector = binding.Detector(context, model)
+    with apunn.Context(backend="cpu", threads=threads) as context:
+        detector = apunn.Detector(model, context)
         for frame in range(1, frames + 1):
             detector.detect(pixels[: sizes.randint(16, HEIGHT), : sizes.randint(16, WIDTH)])
             if frame in marks:
@@ -40,9 +40,9 @@ def soak(model: Path, pixels: Array, frames: int, threads: int) -> None:
 
 def pace(model: Path, pixels: Array, threads: int, seconds: float) -> list[object]:
     """The work itself is a frame's CPU time in a stream with no pauses."""
-    with binding.Context(backend="cpu", threads=threads) as context:
-        detector = binding.Detector(context, model)
-        frame = binding.Frame(pixels)
+    with apunn.Context(backend="cpu", threads=threads) as context:
+        detector = apunn.Detector(model, context)
+        frame = apunn.Frame(pixels)
         detector.detect(frame)
 
         def cpu_ms(frames: int, pause: float) -> float:

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from ...fetch.onnx_writer import Graph
-from ..binding import BUILD, Context, Model, Runner, api
+from .. import BUILD
 from ..networks import NETWORKS, Network
 from ..rigs import RIGS
 from . import inputs, tables, timing
 from .rigging import frame_call, on_rig, rig_context, settle, usual_rig
+from apunn import Context, Model, Runner
 
 Row = list[object]
 
@@ -39,10 +40,9 @@ LONE = Network("lone", "5×5 convolution, 200×200", (1, 1, 200, 200), lone_conv
 def time_first_frames(network: Network, path: Path) -> list[float]:
     """In a new process: all up to an open runner, the first run, the second, and a steady one."""
     frame = network.input()
-    api.version()  # loads the library, which a C program has done before it starts
 
     start = time.perf_counter()
-    with Context(backend="auto") as context, Model(path) as model, Runner(context, model) as runner:
+    with Context(backend="auto") as context, Model(path) as model, Runner(model, context) as runner:
         opening = (time.perf_counter() - start) * 1000
         call = frame_call(runner, frame)
         return [opening, timing.time_once(call), timing.time_once(call), timing.take_turn(call)]
@@ -98,7 +98,7 @@ def time_planning() -> list[Row]:
     with rig_context(backend="auto", log_level="info") as context:
         for name, target in PLANNING_TARGETS_US.items():
             network = NETWORKS[name]
-            with Model(network.build()) as model, Runner(context, model) as runner:
+            with Model(network.build()) as model, Runner(model, context) as runner:
                 settle(context, runner, network.input())
                 context.assume(context.figures())
                 times = []

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from .. import binding
+import apunn
 from . import tables
 
 # The cells of YuNet at 640×480, each of which is a candidate under a threshold of 0.
@@ -80,13 +80,13 @@ def least_milliseconds(call: Callable[[], object]) -> float:
     return 1000 * min(times)
 
 
-def measure(context: binding.Context, boxes: Boxes, overlap: float) -> tuple[float, float]:
+def measure(context: apunn.Context, boxes: Boxes, overlap: float) -> tuple[float, float]:
     scores = np.random.default_rng(1).random(len(boxes), np.float32)
     corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
-    runner = binding.Runner(context, binding.Model(operator_model(overlap)))
+    runner = apunn.Runner(apunn.Model(operator_model(overlap)), context)
 
     return (
-        least_milliseconds(lambda: binding.nms(boxes, scores, overlap)),
+        least_milliseconds(lambda: apunn.nms(boxes, scores, overlap)),
         least_milliseconds(lambda: runner.run(corners[None], scores[None, None])),
     )
 
@@ -95,7 +95,7 @@ def main() -> None:
     usual, tenfold = layouts(USUAL), layouts(10 * USUAL)
     rows = []
 
-    with binding.Context(backend="cpu", threads=1) as context:
+    with apunn.Context(backend="cpu", threads=1) as context:
         for name in usual:
             small, large = measure(context, *usual[name]), measure(context, *tenfold[name])
             growth = [

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import binding
+import apunn
+from .. import BUILD
 from . import clips, inputs, tables
 from .clips import CLIPS, Actor, Clip, Line
 
-COMMAND = binding.BUILD / "apunn"
+COMMAND = BUILD / "apunn"
 FAMILIES = {"YuNet": "yunet_2023mar.onnx", "MTCNN": "mtcnn", "UltraFace": "ultraface_rfb_320.onnx"}
 COLUMNS = ("Clip", "Detect ms", "Track ms", "Saving", "Worst frame", "Kept", "Wait s", "Jitter")
 
@@ -42,7 +43,7 @@ def run(*words: object) -> tuple[list[Line], float]:
     return lines, 1000 * (usage.ru_utime + usage.ru_stime) / len(lines)
 
 
-def read_y4m(path: Path) -> tuple[list[binding.Frame], float]:
+def read_y4m(path: Path) -> tuple[list[apunn.Frame], float]:
     with path.open("rb") as file:
         header = file.readline().decode()
     fields = {word[0]: word[1:] for word in header.split()[1:]}
@@ -53,7 +54,7 @@ def read_y4m(path: Path) -> tuple[list[binding.Frame], float]:
     marker = len("FRAME\n")
     rows = np.memmap(path, np.uint8, "r", len(header)).reshape(-1, marker + width * height * 3 // 2)
     return [
-        binding.Frame(row[marker:], "i420", width, height, range=colours) for row in rows
+        apunn.Frame(row[marker:], "i420", width, height, range=colours) for row in rows
     ], frames / seconds
 
 
@@ -64,8 +65,8 @@ def worst_frame(model: Path, path: Path, isa: str) -> float:
     theirs: dict[int, float] = {}
 
     for _ in range(4):
-        with binding.Context(backend="cpu", threads=1, isa=isa) as context:
-            tracker, detector = binding.Tracker(context, model), binding.Detector(context, model)
+        with apunn.Context(backend="cpu", threads=1, isa=isa) as context:
+            tracker, detector = apunn.Tracker(model, context), apunn.Detector(model, context)
             for index, frame in enumerate(frames[: max(theirs, default=len(frames)) + 1]):
                 start = time.thread_time()
                 tracker.track(frame, index / rate)
@@ -139,7 +140,7 @@ def naming(corpus: Path, splits: int = 1000) -> None:
         for _ in range(splits):
             known = random.permutation(people.max() + 1)[:15]
             chosen = np.ravel([random.permutation(np.flatnonzero(people == n))[:3] for n in known])
-            gallery = binding.Gallery(vectors[chosen], people[chosen], threshold=threshold)
+            gallery = apunn.Gallery(vectors[chosen], people[chosen], threshold=threshold)
 
             others = np.setdiff1d(np.arange(len(faces)), chosen)
             counts: collections.Counter[str] = collections.Counter()

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..binding import BUILD, Context
+from .. import BUILD
 from .unpacked import INTEL_CPU, MESA, Unpacked
+from apunn import Context
 
 HELPERS = BUILD / "tools/dev/rigs"
 LAYER = BUILD / "tests/support/opencl_layer/librig.so"

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..binding import Model, Runner
 from .catalogue import HELPERS, RIGS, open_context
 from .worker import Worker
+from apunn import Model, Runner
 
 STEADY_AFTER_RUNS = 20
 
@@ -62,7 +62,7 @@ def frames(job: Job, **options: Any) -> Iterator[Callable[[], None]]:
     with (
         open_context(backend="gpu", **options) as context,
         Model(job.model) as model,
-        Runner(context, model) as runner,
+        Runner(model, context) as runner,
     ):
         if job.figures:
             context.assume(job.figures)

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from ..binding import BUILD, ROOT
+from .. import BUILD, ROOT
 
 KERNELS = ROOT / "kernels/opencl"
 USUAL_DEFINES = {"LOCAL": 64}

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from ..binding import BUILD, ROOT
+from .. import BUILD, ROOT
 from .catalogue import Rig
 
 Result = TypeVar("Result")

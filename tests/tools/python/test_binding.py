@@ -1,11 +1,14 @@
-"""The Python binding agrees with the public headers, as the compiler sees them."""
+"""The package agrees with the public headers, as the compiler sees them."""
 
 import ctypes
 import re
 
 from support.programs import run
-from tools.dev.binding import ROOT, Status, structs
-from tools.dev.binding.library import SIGNATURES
+from tools.dev import ROOT
+
+from apunn import Status
+from apunn import _structs as structs
+from apunn._library import SIGNATURES
 
 HEADERS = "".join((ROOT / name).read_text() for name in ("engine/apunn.h", "models/apunn_vision.h"))
 
@@ -13,7 +16,7 @@ HEADERS = "".join((ROOT / name).read_text() for name in ("engine/apunn.h", "mode
 def test_every_function_is_bound_with_its_number_of_arguments():
     declared = {
         name: 0 if arguments == "void" else arguments.count(",") + 1
-        for name, arguments in re.findall(r"^APUNN_API [^(]*apunn_(\w+)\(([^)]*)\)", HEADERS, re.M)
+        for name, arguments in re.findall(r"^APUNN_API [^(]*?apunn_(\w+)\(([^)]*)\)", HEADERS, re.M)
     }
     assert {name: len(signature) - 1 for name, signature in SIGNATURES.items()} == declared
 

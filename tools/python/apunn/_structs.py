@@ -1,6 +1,7 @@
 """The public headers' structs and enumerations, and their conversion to and from Python values."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Mapping
 from ctypes import (
@@ -18,6 +19,8 @@ from ctypes import (
 )
 from types import SimpleNamespace
 from typing import Any, TypeVar
+
+import numpy as np
 
 # By the name of the struct member that holds them; a name's position is its value.
 ENUMS = {
@@ -42,8 +45,6 @@ ENUMS = {
     "alignment": ("auto", "arcface", "dlib"),
 }
 
-LogCallback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
-
 
 def members(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
@@ -56,8 +57,7 @@ class ContextOptions(ctypes.Structure):
         ("cpu_mask", c_uint64 * 4),
         *members(c_char_p, "device opencl_library cache_dir"),
         *members(c_int, "cache_read_only log_level"),
-        ("log", LogCallback),
-        ("log_user", c_void_p),
+        *members(c_void_p, "log log_user"),
         ("memory_budget", c_uint64),
         *members(c_double, "warm_up_after_ms gpu_timeout_ms max_submission_ms"),
         ("precision", c_int),
@@ -106,6 +106,14 @@ class Tensor(ctypes.Structure):
         ("scale", c_float),
         ("zero_point", c_int),
     )
+
+
+class Metadata(ctypes.Structure):
+    _fields_ = members(c_char_p, "key value")
+
+
+class Operator(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("count", c_size_t))
 
 
 class Normalization(ctypes.Structure):
@@ -198,7 +206,7 @@ class DetectOptions(ctypes.Structure):
 
 
 class Class(ctypes.Structure):
-    _fields_ = (("index", c_int), ("score", c_float))
+    _fields_ = (("index", c_int), ("score", c_float), ("label", c_char_p))
 
 
 class ClassifyOptions(ctypes.Structure):
@@ -208,7 +216,7 @@ class ClassifyOptions(ctypes.Structure):
         ("crop_fraction", c_float),
         *members(c_int, "order axes"),
         *members(c_float * 3, "mean scale"),
-        ("scores", c_int),
+        *members(c_int, "scores as_given"),
     )
 
 
@@ -234,7 +242,7 @@ class Gallery(ctypes.Structure):
 class TrackedFace(ctypes.Structure):
     _fields_ = (
         ("id", c_uint64),
-        ("face", POINTER(Face)),
+        ("face", c_void_p),
         *members(c_int, "arrived best_view person"),
         ("similarity", c_float),
         ("recognized", c_int),
@@ -250,28 +258,132 @@ class TrackOptions(ctypes.Structure):
     )
 
 
+class Overrides(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *members(c_int, "width height order"),
+        *members(POINTER(c_float), "mean scale"),
+        ("labels", POINTER(c_char_p)),
+        ("label_count", c_size_t),
+    )
+
+
+class Description(ctypes.Structure):
+    _fields_ = (
+        ("task", c_int),
+        ("family", c_char_p),
+        ("class_count", c_size_t),
+        ("labels", POINTER(c_char_p)),
+        ("label_count", c_size_t),
+        *members(c_int, "keypoint_count has_masks"),
+        ("input", c_size_t),
+        *members(c_int, "width height fit is_top_left"),
+        *members(c_float, "fill crop_fraction"),
+        ("order", c_int),
+        *members(c_float * 3, "mean scale"),
+        *members(c_int, "task_origin labels_origin size_origin normalization_origin"),
+        ("defaults_taken", c_char_p),
+    )
+
+
+class Keypoint(ctypes.Structure):
+    _fields_ = members(c_float, "x y score")
+
+
+class Object(ctypes.Structure):
+    _fields_ = (
+        ("box", Box),
+        ("score", c_float),
+        ("index", c_int),
+        ("label", c_char_p),
+        ("keypoint_count", c_int),
+        ("keypoints", POINTER(Keypoint)),
+    )
+
+
+class Mask(ctypes.Structure):
+    _fields_ = (
+        *members(c_int, "x y width height"),
+        ("pixels", c_void_p),
+        ("is_probability", c_int),
+    )
+
+
+class ObjectOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), *members(c_float, "threshold nms"), ("max_objects", c_int))
+
+
+class SegmentClass(ctypes.Structure):
+    _fields_ = (("index", c_int), ("share", c_float), ("label", c_char_p))
+
+
+class SegmentOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("threshold", c_float), ("scores", c_int))
+
+
 Struct = TypeVar("Struct", bound=ctypes.Structure)
 
 
+def c_text(text: object) -> bytes:
+    """A name or a path, as the library takes it."""
+    encoded = os.fsencode(text if isinstance(text, os.PathLike) else str(text))
+    if b"\0" in encoded:
+        raise ValueError(f"{text!r} has a null character")
+    return encoded
+
+
+def enum_value(member: str, name: str) -> int:
+    if name not in ENUMS[member]:
+        choices = ", ".join(choice for choice in ENUMS[member] if choice != "none")
+        raise ValueError(f"{member} is one of {choices}, not {name!r}")
+    return ENUMS[member].index(name)
+
+
+@functools.cache
+def member_kinds(struct: Any) -> dict[str, Any]:
+    return dict(struct._fields_)
+
+
+def flat(name: str, kind: Any, value: Any) -> tuple[Any, ...]:
+    """The numbers of an array or a nested struct. One number stands for all three channels."""
+    length = 6 if kind is Transform else getattr(kind, "_length_", None) or len(kind._fields_)
+    numbers = np.ravel(value).tolist()
+    if length == 3 and len(numbers) == 1:
+        numbers *= 3
+    if len(numbers) != length:
+        raise ValueError(f"{name} takes {length} numbers, not {len(numbers)}")
+    return (tuple(numbers),) if kind is Transform else tuple(numbers)
+
+
 def assign(struct: Struct, values: Mapping[str, Any]) -> Struct:
-    """Sets members by name. Arrays and nested structs take any flat sequence."""
-    kinds = {field[0]: field[1] for field in struct._fields_}
+    """Sets members by name. None leaves a member as it is."""
+    kinds = member_kinds(type(struct))
 
     for name, value in values.items():
-        if name not in kinds:
-            raise TypeError(f"{type(struct).__name__} has no member {name}")
+        kind = kinds[name]
+        if value is None:
+            continue
 
-        if name in ENUMS and isinstance(value, str):
-            value = ENUMS[name].index(value)
-        elif kinds[name] is c_char_p and value is not None:
-            value = os.fsencode(str(value))
-        elif kinds[name] is Transform and not isinstance(value, Transform):
-            value = Transform(tuple(value))
-        elif hasattr(value, "__len__"):
-            value = tuple(value)
+        if kind in (c_int, c_uint64):
+            value = enum_value(name, value) if name in ENUMS and type(value) is str else value
+            if kind(value).value != value:
+                raise OverflowError(f"{name} cannot be {value}")
+        elif kind is c_char_p:
+            value = c_text(value)
+        elif kind is POINTER(Point):
+            value = five_points(value)
+        elif issubclass(kind, ctypes.Array | ctypes.Structure):
+            value = flat(name, kind, value)
         setattr(struct, name, value)
 
     return struct
+
+
+def five_points(points: Any) -> ctypes.Array[Point]:
+    array = np.ascontiguousarray(points, np.float32)
+    if array.shape != (5, 2):
+        raise ValueError(f"a face needs five landmarks of x and y, not an array of {array.shape}")
+    return (Point * 5).from_buffer_copy(array.data)
 
 
 def sized(kind: type[Struct]) -> Struct:
@@ -279,11 +391,34 @@ def sized(kind: type[Struct]) -> Struct:
     return kind(ctypes.sizeof(kind))
 
 
+def allowed(values: Mapping[str, Any], offered: Any) -> Mapping[str, Any]:
+    """`offered` is the TypedDict of a caller's options. Other members may be sizes and pointers."""
+    for name in values:
+        if name not in offered.__annotations__:
+            raise TypeError(f"no option is called {name}: use {', '.join(offered.__annotations__)}")
+    return values
+
+
 def with_defaults(kind: type[Struct], defaults: Any, values: Mapping[str, Any]) -> Struct:
     """A struct filled by one of the library's defaults functions, and then from `values`."""
     struct = kind()
     defaults(struct, ctypes.sizeof(kind))
     return assign(struct, values)
+
+
+class Settings:
+    """The options that a handle was opened with. `offered` has the name of their struct."""
+
+    def __init__(self, offered: Any, defaults: Any, values: Mapping[str, Any]) -> None:
+        self.offered = offered
+        self.struct = with_defaults(globals()[offered.__name__], defaults, allowed(values, offered))
+
+    def updated(self, values: Mapping[str, Any]) -> Any:
+        """The struct for a call that has options of its own."""
+        if not values:
+            return self.struct
+        copy = type(self.struct).from_buffer_copy(self.struct)
+        return assign(copy, allowed(values, self.offered))
 
 
 def record(struct: ctypes.Structure) -> SimpleNamespace:

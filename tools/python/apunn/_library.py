@@ -2,8 +2,6 @@
 
 import ctypes
 import enum
-import functools
-import os
 from ctypes import (
     POINTER,
     c_char_p,
@@ -17,12 +15,10 @@ from ctypes import (
     c_void_p,
 )
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from . import structs
-
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = ROOT / os.environ.get("BUILD", "build")
+from . import _log
+from . import _structs as structs
 
 HANDLE = c_void_p
 OUT = POINTER(c_void_p)
@@ -34,7 +30,11 @@ POINTS = POINTER(structs.Point)
 TENSOR = POINTER(structs.Tensor)
 TRANSFORM = POINTER(structs.Transform)
 GALLERY = POINTER(structs.Gallery)
+OVERRIDES = POINTER(structs.Overrides)
+DESCRIPTION = POINTER(structs.Description)
+MASK = POINTER(structs.Mask)
 COUNT = POINTER(c_size_t)
+RESULT = c_void_p  # an address, from which the struct is unpacked in one go
 
 # The result, then the arguments, of each function less its "apunn_".
 SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -64,6 +64,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "model_optional_input_count": (c_size_t, HANDLE),
     "model_optional_input": (TENSOR, HANDLE, c_size_t),
     "model_output": (TENSOR, HANDLE, c_size_t),
+    "model_format": (c_char_p, HANDLE),
+    "model_metadata": (POINTER(structs.Metadata), HANDLE, c_size_t),
+    "model_operator": (POINTER(structs.Operator), HANDLE, c_size_t),
     "model_normalization": (POINTER(structs.Normalization), HANDLE, c_size_t),
     "model_scores": (c_int, HANDLE, c_size_t),
     "frame_init": (None, FRAME, c_size_t, c_int, c_int, c_int, c_void_p, c_ssize_t),
@@ -92,6 +95,12 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "runner_span": (POINTER(structs.Span), HANDLE, c_size_t),
     "runner_counters": (c_int, HANDLE, POINTER(structs.Counters)),
     "model_find": (c_int, c_char_p, c_char_p, c_size_t),
+    "overrides_defaults": (None, OVERRIDES, c_size_t),
+    "model_describe": (c_int, HANDLE, c_int, OVERRIDES, OUT),
+    "description_close": (None, HANDLE),
+    "description_feed": (c_int, HANDLE, FRAME, FEED),
+    "task_name": (c_char_p, c_int),
+    "origin_name": (c_char_p, c_int),
     "box_overlap": (c_float, structs.Box, structs.Box),
     "nms": (c_size_t, c_void_p, c_void_p, c_size_t, c_float, COUNT),
     "detect_defaults": (None, POINTER(structs.DetectOptions), c_size_t),
@@ -104,9 +113,27 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
         *(c_int, HANDLE, FRAME, POINTER(structs.DetectOptions)),
         *(POINTER(c_int), COUNT),
     ),
-    "detector_face": (POINTER(structs.Face), HANDLE, c_size_t),
+    "detector_face": (RESULT, HANDLE, c_size_t),
     "detector_cancel": (None, HANDLE),
     "detector_runner": (HANDLE, HANDLE, c_size_t),
+    "object_defaults": (None, POINTER(structs.ObjectOptions), c_size_t),
+    "object_detector_open": (c_int, HANDLE, c_char_p, OVERRIDES, OUT),
+    "object_detector_open_model": (c_int, HANDLE, HANDLE, OVERRIDES, OUT),
+    "object_detector_close": (None, HANDLE),
+    "detect_objects": (c_int, HANDLE, FRAME, POINTER(structs.ObjectOptions), COUNT),
+    "object_detector_object": (POINTER(structs.Object), HANDLE, c_size_t),
+    "object_detector_mask": (c_int, HANDLE, c_size_t, POINTER(MASK)),
+    "object_detector_description": (DESCRIPTION, HANDLE),
+    "object_detector_runner": (HANDLE, HANDLE),
+    "segment_defaults": (None, POINTER(structs.SegmentOptions), c_size_t),
+    "segmenter_open": (c_int, HANDLE, c_char_p, OVERRIDES, OUT),
+    "segmenter_open_model": (c_int, HANDLE, HANDLE, OVERRIDES, OUT),
+    "segmenter_close": (None, HANDLE),
+    "segment": (c_int, HANDLE, FRAME, POINTER(structs.SegmentOptions), COUNT),
+    "segmenter_mask": (MASK, HANDLE),
+    "segmenter_class": (POINTER(structs.SegmentClass), HANDLE, c_size_t),
+    "segmenter_description": (DESCRIPTION, HANDLE),
+    "segmenter_runner": (HANDLE, HANDLE),
     "classify_defaults": (None, POINTER(structs.ClassifyOptions), c_size_t),
     "classifier_open": (c_int, HANDLE, HANDLE, OUT),
     "classifier_close": (None, HANDLE),
@@ -125,8 +152,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "embedder_check": (c_int, HANDLE, POINTER(structs.EmbedOptions)),
     "embed": (
         *(c_int, HANDLE, FRAME, POINTS, POINTER(structs.EmbedOptions)),
-        *(POINTER(POINTER(c_float)), COUNT),
+        *(OUT, COUNT),
     ),
+    "embed_whole": (c_int, HANDLE, FRAME, POINTER(structs.EmbedOptions), OUT, COUNT),
     "embedder_runner": (HANDLE, HANDLE),
     "face_align": (c_int, FRAME, POINTS, c_int, c_void_p, c_ssize_t),
     "face_align_as": (c_int, FRAME, POINTS, POINTER(structs.EmbedOptions), c_void_p, c_ssize_t),
@@ -155,11 +183,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 class Api:
-    """The C functions, less their "apunn_". The library is loaded at the first use."""
+    """The C functions, less their "apunn_". Other Python threads run during a call."""
 
-    @functools.cached_property
-    def library(self) -> ctypes.CDLL:
-        return ctypes.CDLL(str(BUILD / "libapunn.so"))
+    library = ctypes.CDLL(str(Path(__file__).with_name("libapunn.so")))
 
     def __getattr__(self, name: str) -> Any:
         if name not in SIGNATURES:
@@ -176,6 +202,8 @@ api = Api()
 
 
 class Status(enum.IntEnum):
+    """The kind of an Error."""
+
     OK = 0
     ARGUMENT = 1
     MEMORY = 2
@@ -202,35 +230,8 @@ class Error(Exception):
 
 
 def check(status: int) -> None:
+    cause = api.last_error().decode(errors="replace") if status else ""
+    if _log.waiting:
+        _log.deliver()
     if status:
-        raise Error(Status(status), api.last_error().decode(errors="replace"))
-
-
-Owner = TypeVar("Owner", bound="Handle")
-
-
-class Handle:
-    """Owns one of the library's objects until close(), the end of a `with`, or collection."""
-
-    handle: c_void_p | None = None
-    closer: Any = None
-
-    def acquire(self, opener: Any, closer: Any, *arguments: Any) -> None:
-        handle = c_void_p()
-        check(opener(*arguments, handle))
-        self.handle = handle
-        self.closer = closer
-
-    def close(self) -> None:
-        if self.handle and self.closer:
-            self.closer(self.handle)
-        self.handle = None
-
-    def __enter__(self: Owner) -> Owner:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        self.close()
+        raise Error(Status(status), cause)
