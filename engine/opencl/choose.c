@@ -226,13 +226,12 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
         .variant = (int)form,
         .family = recipe->family,
         .operations = work_of(recipe, form, sequence),
-        .reads_any_format = (variant->stem || variant->narrow) &&
-                            variant->source != APN_SOURCE_CHANNELS &&
-                            sequence->layers[0]->kind != APN_LAYER_CONVERT,
+        .reads_any_format =
+            (variant->stem || variant->narrow) && sequence->layers[0]->kind != APN_LAYER_CONVERT,
         .row_step = 1,
     };
     for (int index = 0; index < recipe->packing_count; index++) {
-        choice->weight_bytes += recipe->packings[index].count * sizeof(float);
+        choice->weight_bytes += apn_packing_bytes(&recipe->packings[index], form);
     }
 
     if (form == APN_FORM_CONNECTED) {

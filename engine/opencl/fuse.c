@@ -12,8 +12,8 @@
 
 static bool is_fusable_pointwise(const apn_style *style, const apn_layer *layer)
 {
-    return style->patch >= APN_WAVEFRONT && !style->clblast_pointwise && apn_is_pointwise(layer) &&
-           layer->groups == 1 && !layer->whole_input;
+    return style->patch >= APN_WAVEFRONT && apn_is_pointwise(layer) && layer->groups == 1 &&
+           !layer->whole_input && !apn_uses_clblast(style, layer);
 }
 
 static bool is_fusable_depthwise(const apn_layer *layer)
@@ -63,10 +63,12 @@ static bool join(const apn_style *style, const apn_layer *const *layers, apn_sou
     arguments->constants = packings[0].at;
     arguments->first_constants = packings[1].at;
     arguments->first_activation = first.arguments.activation;
+    arguments->first_rounding = apn_rounding_of(layers[0], true);
     return pointwise->count < (size_t)1 << 29;
 }
 
-static bool add_pooling(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
+static bool add_pooling(const apn_style *style, const apn_layer *depthwise, const apn_layer *layer,
+                        apn_recipe *recipe)
 {
     apn_recipe pooling;
     if (layer->kind != APN_LAYER_POOL || layer->window.dilation[APN_Y] != 1 ||
@@ -78,11 +80,17 @@ static bool add_pooling(const apn_style *style, const apn_layer *layer, apn_reci
     recipe->name = "pointwise+depthwise+pool";
     recipe->arguments.pooling = pooling.arguments.window;
     recipe->arguments.mode = pooling.arguments.mode;
+
+    /* Rounding the largest is the same as taking the largest of the rounded, and less work. */
+    bool store_rounds =
+        layer->pool.kind == APN_POOL_MAX && apn_same_format(depthwise->format, layer->format);
+    recipe->arguments.rounding = apn_rounding_of(depthwise, !store_rounds);
     return true;
 }
 
 /* The sum's recipe has the activation and the constants; only the program differs. */
-static bool resize_into_sum(const apn_style *style, const apn_layer *sum, apn_recipe *recipe)
+static bool resize_into_sum(const apn_style *style, const apn_layer *resize, const apn_layer *sum,
+                            apn_recipe *recipe)
 {
     if (sum->kind != APN_LAYER_BINARY || sum->binary != APN_BINARY_ADD ||
         sum->input_channels[0] != sum->input_channels[1] || !apn_layer_recipe(style, sum, recipe)) {
@@ -91,6 +99,7 @@ static bool resize_into_sum(const apn_style *style, const apn_layer *sum, apn_re
 
     recipe->variants[APN_FORM_MAIN].source = APN_SOURCE_RESIZE;
     recipe->name = "resize+add";
+    recipe->arguments.first_rounding = apn_rounding_of(resize, true);
     return true;
 }
 
@@ -101,8 +110,7 @@ static bool match(const apn_style *style, const apn_layer *const *layers, int co
         return apn_layer_recipe(style, layers[0], recipe);
     }
     if (layers[0]->kind == APN_LAYER_RESIZE) {
-        return count == 2 && apn_layer_recipe(style, layers[0], recipe) &&
-               resize_into_sum(style, layers[1], recipe);
+        return count == 2 && resize_into_sum(style, layers[0], layers[1], recipe);
     }
     if (is_fusable_depthwise(layers[0])) {
         return count == 2 && is_fusable_pointwise(style, layers[1]) &&
@@ -111,12 +119,14 @@ static bool match(const apn_style *style, const apn_layer *const *layers, int co
     return is_fusable_pointwise(style, layers[0]) && layers[0]->input_count == 1 &&
            is_fusable_depthwise(layers[1]) &&
            join(style, layers, APN_SOURCE_POINTWISE_DEPTHWISE, recipe) &&
-           (count == 2 || add_pooling(style, layers[2], recipe));
+           (count == 2 || add_pooling(style, layers[1], layers[2], recipe));
 }
 
+/* Whether it is a conversion whose output, or else whose input, is floats. */
 static bool converts(const apn_layer *layer, bool to_floats)
 {
-    return layer->kind == APN_LAYER_CONVERT && (layer->format.element == APN_FLOAT32) == to_floats;
+    const apn_number_format *side = to_floats ? &layer->format : &layer->input_formats[0];
+    return layer->kind == APN_LAYER_CONVERT && side->element == APN_FLOAT32;
 }
 
 bool apn_recipe_make(const apn_style *style, const apn_sequence *sequence, apn_recipe *recipe)
@@ -134,7 +144,7 @@ bool apn_recipe_make(const apn_style *style, const apn_sequence *sequence, apn_r
     recipe->last = last;
     recipe->swapped = first > 0 && sequence->carried[first] > 0;
 
-    /* CLBlast takes only floats, and a gather no bytes. */
+    /* CLBlast takes only floats, and a gather's inputs cannot be put in another order. */
     bool peeled = first > 0 || last < sequence->count - 1;
     bool lone_conversion = layers[first]->kind == APN_LAYER_CONVERT;
     if ((peeled && (recipe->clblast || lone_conversion)) ||
@@ -142,8 +152,12 @@ bool apn_recipe_make(const apn_style *style, const apn_sequence *sequence, apn_r
         return false;
     }
 
+    bool narrow = style->half || peeled || lone_conversion;
+    for (int index = first; index <= last; index++) {
+        narrow |= apn_has_bytes(layers[index]);
+    }
     for (apn_form form = 0; form < APN_FORM_COUNT; form++) {
-        recipe->variants[form].narrow = style->half || peeled || lone_conversion;
+        recipe->variants[form].narrow = narrow;
     }
 
     /* A fused convolution must get the other's output as its input, and not as its residual. */

@@ -18,9 +18,7 @@ static apn_cl_tensor tensor_of(const apn_extent *extent, const apn_extent *outpu
         .height = extent->height,
         .width = extent->width,
         .channels = extent->channels,
-        .element = (int)format->element,
-        .scale = format->scale,
-        .zero_point = (float)format->zero_point,
+        .format = apn_cl_format_for(*format),
     };
     described.row = described.pixel * extent->width;
     described.image = described.row * extent->height;
@@ -59,14 +57,15 @@ static void describe_tensors(const apn_recipe *recipe, const apn_variant *varian
         arguments->second =
             tensor_of(&last->input[1], broadcast, apn_recipe_input(recipe, band, 1), image);
     }
-    assert(variant->narrow || !(arguments->output.element | arguments->second.element));
-    assert(variant->narrow || variant->stem || !arguments->input.element);
+    assert(variant->narrow ||
+           !(arguments->output.format.element | arguments->second.format.element));
+    assert(variant->narrow || variant->stem || !arguments->input.format.element);
 
     for (int input = 0; variant->source == APN_SOURCE_CHANNELS && input < arguments->input_count;
          input++) {
         apn_cl_tensor tensor = tensor_of(&first->input[input], NULL, &band->input[input], image);
-        assert(tensor.element != APN_CL_UINT8);
-        arguments->gathered[input] = (apn_cl_gathered){tensor.offset, tensor.pixel, tensor.element};
+        assert(variant->narrow || !tensor.format.element);
+        arguments->gathered[input] = (apn_cl_gathered){tensor.offset, tensor.pixel, tensor.format};
     }
 }
 

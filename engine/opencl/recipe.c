@@ -28,6 +28,29 @@ apn_divider apn_divider_for(int divisor)
     return (apn_divider){(unsigned)APN_DIVIDE_UP(power, (uint64_t)divisor), shift, divisor};
 }
 
+apn_cl_format apn_cl_format_for(apn_number_format format)
+{
+    float reciprocal = format.element == APN_UINT8 ? 1 / format.scale : 0;
+    return (apn_cl_format){(int)format.element, format.scale, reciprocal, (float)format.zero_point};
+}
+
+apn_cl_format apn_rounding_of(const apn_layer *layer, bool inner)
+{
+    if (layer->table) {
+        return apn_cl_format_for(layer->table->format);
+    }
+    return inner ? apn_cl_format_for(layer->format) : (apn_cl_format){0};
+}
+
+bool apn_has_bytes(const apn_layer *layer)
+{
+    bool has_bytes = layer->format.element == APN_UINT8;
+    for (int input = 0; input < layer->input_count; input++) {
+        has_bytes |= layer->input_formats[input].element == APN_UINT8;
+    }
+    return has_bytes;
+}
+
 static apn_variant variant_of(const apn_style *style, apn_source source, int pixels, int channels)
 {
     /* Where work-items run in turn, sharing a sum among them gains nothing. */
@@ -82,6 +105,18 @@ bool apn_is_depthwise(const apn_layer *layer)
 {
     return layer->kind == APN_LAYER_CONV && layer->groups > 1 && layer->groups == layer->channels &&
            layer->groups == layer->input_channels[0];
+}
+
+bool apn_may_be_connected(const apn_layer *layer)
+{
+    return layer->groups == 1 && (apn_is_pointwise(layer) || layer->whole_input);
+}
+
+/* CLBlast takes only floats. */
+bool apn_uses_clblast(const apn_style *style, const apn_layer *layer)
+{
+    return apn_may_be_connected(layer) && !apn_has_bytes(layer) &&
+           (layer->whole_input ? style->clblast_connected : style->clblast_pointwise);
 }
 
 static void plan_depthwise(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
@@ -167,7 +202,7 @@ static void plan_dense(const apn_style *style, const apn_layer *layer, apn_recip
         if (!style->serial && !stem && tile->pixels > 1) {
             variants[APN_FORM_THIN] = variant_of(style, source, 1, tile->channels);
         }
-        if (layer->groups == 1 && (pointwise || layer->whole_input)) {
+        if (apn_may_be_connected(layer)) {
             variants[APN_FORM_CONNECTED] =
                 variant_of(style, APN_SOURCE_CONNECTED, 1, tile->channels);
         }
@@ -198,10 +233,7 @@ static void plan_clblast(const apn_style *style, const apn_layer *layer, apn_rec
 
 static void plan_convolution(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
-    bool clblast = layer->whole_input ? style->clblast_connected
-                                      : apn_is_pointwise(layer) && style->clblast_pointwise;
-
-    if (layer->kind == APN_LAYER_CONV && layer->groups == 1 && clblast) {
+    if (apn_uses_clblast(style, layer)) {
         plan_clblast(style, layer, recipe);
     } else if (apn_is_depthwise(layer)) {
         plan_depthwise(style, layer, recipe);
@@ -245,6 +277,7 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
     case APN_LAYER_CONVERT:
         plan_simple(style, layer, APN_SOURCE_ELEMENTWISE, APN_FAMILY_ELEMENTWISE, recipe);
         recipe->name = "convert";
+        arguments->exact = 1;
         return true;
     case APN_LAYER_RESIZE:
         plan_simple(style, layer, APN_SOURCE_RESIZE, APN_FAMILY_ELEMENTWISE, recipe);
@@ -272,21 +305,9 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
     }
 }
 
-static bool computes_on_bytes(const apn_layer *layer)
-{
-    bool has_bytes = layer->format.element == APN_UINT8 || layer->byte_weights.values;
-    for (int input = 0; input < layer->input_count; input++) {
-        has_bytes |= layer->input_formats[input].element == APN_UINT8;
-    }
-    return has_bytes && layer->kind != APN_LAYER_CONVERT;
-}
-
 bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe *recipe)
 {
     *recipe = (apn_recipe){.lanes = style->serial ? 1 : style->local, .packing_count = 1};
-    if (computes_on_bytes(layer)) {
-        return false;
-    }
 
     /* Each tile of channels is a step along the grid's second dimension, and kernels index the
      * constants with an int. */
@@ -304,5 +325,6 @@ bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe
     arguments->constants = recipe->packings[0].at;
     arguments->activation =
         (apn_cl_activation){(int)activation->kind, activation->alpha, activation->beta};
+    arguments->rounding = apn_rounding_of(layer, false);
     return true;
 }

@@ -21,8 +21,9 @@ typedef enum apn_filter_layout {
     APN_FILTER_MATRIX       /* for CLBlast, after a row of ones as the finishing kernel's scale */
 } apn_filter_layout;
 
-/* A layer's constants: its bias, its slopes, zeros that stand for padding, and its filter. The
- * layer, the layout and the width decide the rest, so recipes that agree in those share them. */
+/* A layer's constants: its bias, its slopes, zeros that stand for padding, its table, its filter,
+ * and for connected.cl the filter again as bytes. The layer, the layout and the width decide the
+ * rest, so recipes that agree in those share them. */
 typedef struct apn_packing {
     const apn_layer *layer;
     apn_filter_layout layout;
@@ -58,7 +59,15 @@ bool apn_layer_recipe(const apn_style *style, const apn_layer *layer, apn_recipe
 
 bool apn_is_pointwise(const apn_layer *layer);
 bool apn_is_depthwise(const apn_layer *layer);
+bool apn_has_bytes(const apn_layer *layer);        /* in any of its tensors */
+bool apn_may_be_connected(const apn_layer *layer); /* at some size, connected.cl can compute it */
+bool apn_uses_clblast(const apn_style *style, const apn_layer *layer);
+
 apn_divider apn_divider_for(int divisor);
+apn_cl_format apn_cl_format_for(apn_number_format format);
+
+/* What a layer's result is rounded to before it is stored or, if it is `inner`, handed on. */
+apn_cl_format apn_rounding_of(const apn_layer *layer, bool inner);
 
 /* ---- fuse.c: a sequence ---- */
 
@@ -108,6 +117,9 @@ apn_packing apn_packing_for(const apn_layer *layer, apn_filter_layout layout, in
 
 /* The input channels that a tile of `width` output channels may meet: those of all its groups. */
 int apn_tile_depth(const apn_layer *layer, int width);
+
+/* What a launch reads of them. */
+size_t apn_packing_bytes(const apn_packing *packing, apn_form form);
 
 /* Fills packing->count zeroed floats. */
 void apn_pack(const apn_packing *packing, float *constants);

@@ -1,4 +1,4 @@
-/* The activations, applied to vectors in registers. */
+/* The activations, and the rounding or table after them, applied to vectors in registers. */
 #include "vector.cl"
 
 /* The activations after PRelu are too long to repeat for each register of a tile, so a loop takes
@@ -150,4 +150,52 @@ INLINE void activate(apn_cl_activation f, vector *values, WEIGHTS float *slopes)
         }
     }
     activate_without_slopes(f, values);
+}
+
+/* ---- Rounding to bytes that are not stored ---- */
+
+INLINE bool rounds(apn_cl_format rounding)
+{
+    return NARROW && rounding.element == APN_CL_UINT8;
+}
+
+INLINE vector round_vector(vector x, apn_cl_format rounding)
+{
+    return (ABOVE_ORIGIN(x, rounding) - (ORIGIN + rounding.zero_point)) * rounding.scale;
+}
+
+INLINE uint4 bytes_of(float4 x, apn_cl_format rounding)
+{
+    return as_uint4(ABOVE_ORIGIN(x, rounding)) & 255;
+}
+
+/* A macro, so that it serves either address space. */
+#define ENTRIES(table, bytes)                                                                      \
+    (float4)((table)[(bytes).s0], (table)[(bytes).s1], (table)[(bytes).s2], (table)[(bytes).s3])
+
+INLINE vector look_up(vector x, apn_cl_format rounding, WEIGHTS float *table)
+{
+    float4 quads[QUADS];
+
+#pragma unroll
+    for (int q = 0; q < QUADS; q++) {
+        uint4 bytes = bytes_of(quad_of(x, q), rounding);
+        quads[q] = ENTRIES(table, bytes);
+    }
+    return join_quads(quads);
+}
+
+/* All that follows a layer's arithmetic, for PIXELS vectors that start at `channel`. */
+INLINE void finish(apn_cl_activation f, apn_cl_format rounding, vector *values,
+                   WEIGHTS float *constants, apn_cl_constants at, int channel)
+{
+    activate(f, values, constants + at.slopes_at + channel);
+
+    if (rounds(rounding)) {
+#pragma unroll
+        for (int p = 0; p < PIXELS; p++) {
+            values[p] = at.table_at ? look_up(values[p], rounding, constants + at.table_at)
+                                    : round_vector(values[p], rounding);
+        }
+    }
 }

@@ -30,6 +30,12 @@ typedef struct apn_divider {
     int divisor;
 } apn_divider;
 
+/* A number format. All but `element` are for bytes. */
+typedef struct apn_cl_format {
+    int element;
+    float scale, reciprocal, zero_point;
+} apn_cl_format;
+
 /* Where a tensor lies in its buffer, and how it stores its numbers. The offset and the strides
  * count words of four bytes, of which a pixel has a whole number in every format. A stride is 0
  * along an axis that is broadcast. */
@@ -37,8 +43,7 @@ typedef struct apn_cl_tensor {
     unsigned offset; /* of the band's first image */
     int image, row, pixel;
     int height, width, channels;
-    int element;
-    float scale, zero_point; /* of bytes */
+    apn_cl_format format;
 } apn_cl_tensor;
 
 typedef struct apn_cl_pair {
@@ -52,6 +57,8 @@ typedef struct apn_cl_window {
 /* A layer's constants start with its bias. These say where the rest lies, in floats. */
 typedef struct apn_cl_constants {
     int slopes_at, zeros_at, filter_at;
+    int table_at; /* 0, or the number that the layer's table gives for each byte */
+    int bytes_at; /* 0, or the weights' scales, their zero points, and the filter again as bytes */
 } apn_cl_constants;
 
 typedef struct apn_cl_activation {
@@ -70,10 +77,11 @@ typedef struct apn_cl_sampling {
     apn_divider repeats;              /* APN_CL_REPEAT: of each input pixel */
 } apn_cl_sampling;
 
-/* An input of a channel gather, which holds floats or halves. */
+/* An input of a channel gather. */
 typedef struct apn_cl_gathered {
     unsigned offset;
-    int pixel, element;
+    int pixel;
+    apn_cl_format format;
 } apn_cl_gathered;
 
 typedef struct apn_arguments {
@@ -88,17 +96,20 @@ typedef struct apn_arguments {
     apn_cl_window window;
     apn_cl_constants constants;
     apn_cl_activation activation;
-    int mode;   /* the kind of pooling, padding, resizing or arithmetic */
-    int scaled; /* elementwise: the constants hold a scale and a bias */
+    apn_cl_format rounding; /* bytes, if the result is rounded for a table or for the next layer */
+    int mode;               /* the kind of pooling, padding, resizing or arithmetic */
+    int scaled;             /* elementwise: the constants hold a scale and a bias */
+    int exact; /* elementwise: a conversion, which must make bytes just as QuantizeLinear does */
 
     /* A convolution's tile reads `depth` input channels, from the first of its first group. */
     int depth, group_inputs;
     apn_divider group_outputs;
 
     /* Of two fused convolutions, `window` is the depthwise one's and `depth` the pointwise one's.
-     * The constants and the activation above are the second's, and these the first's. */
+     * The constants, activation and rounding above are the second's, and these the first's. */
     apn_cl_constants first_constants;
     apn_cl_activation first_activation;
+    apn_cl_format first_rounding; /* also that of a resize before a sum */
     apn_cl_window pooling;
     apn_cl_pair unpooled; /* the height and width before the pooling */
     apn_cl_pair block;    /* the output pixels of one work-group */

@@ -3,31 +3,40 @@
  * 15 gives zero. */
 #include "common.cl"
 
-INLINE float load_channel(apn_cl_gathered from, global const float *pixel, int channel)
-{
-    bool halves = NARROW && from.element == APN_CL_FLOAT16;
-    return halves ? vload_half(channel, (global const half *)pixel) : pixel[channel];
-}
-
 /* Replaces the lanes that come from input `index`. */
-INLINE float4 gather(float4 value, int4 sources, int pixel, global const float *input,
-                     apn_cl_gathered from, int index)
+INLINE float4 gather_as(int element, float4 value, int4 sources, global const float *pixel,
+                        apn_cl_format format, int index)
 {
     int4 which = sources & 15;
     int4 channel = sources >> 4;
-    input += from.offset + (uint)(pixel * from.pixel);
 
+    /* Four neighbours are one load, which for halves and bytes must be aligned to be quick. */
     if (which.s0 == index && all(sources == sources.s0 + (int4)(0, 16, 32, 48))) {
-        bool halves = NARROW && from.element == APN_CL_FLOAT16;
-        return halves ? vload_half4(0, (global const half *)input + channel.s0)
-                      : vload4(0, input + channel.s0);
+        if (element == APN_CL_FLOAT32) {
+            return vload4(0, pixel + channel.s0);
+        }
+        if (channel.s0 % 4 == 0) {
+            return load_exactly_as(element, format, pixel, channel.s0);
+        }
     }
 
-    value.s0 = which.s0 == index ? load_channel(from, input, channel.s0) : value.s0;
-    value.s1 = which.s1 == index ? load_channel(from, input, channel.s1) : value.s1;
-    value.s2 = which.s2 == index ? load_channel(from, input, channel.s2) : value.s2;
-    value.s3 = which.s3 == index ? load_channel(from, input, channel.s3) : value.s3;
+    value.s0 =
+        which.s0 == index ? load_one_as(element, format, pixel, channel.s0, false) : value.s0;
+    value.s1 =
+        which.s1 == index ? load_one_as(element, format, pixel, channel.s1, false) : value.s1;
+    value.s2 =
+        which.s2 == index ? load_one_as(element, format, pixel, channel.s2, false) : value.s2;
+    value.s3 =
+        which.s3 == index ? load_one_as(element, format, pixel, channel.s3, false) : value.s3;
     return value;
+}
+
+INLINE float4 gather(float4 value, int4 sources, int pixel, global const float *input,
+                     apn_cl_gathered from, int index)
+{
+    input += from.offset + (uint)(pixel * from.pixel);
+    WITH_ELEMENT(NARROW ? from.format.element : APN_CL_FLOAT32,
+                 return gather_as(element, value, sources, input, from.format, index))
 }
 
 #define GATHER(input, index)                                                                       \

@@ -111,7 +111,7 @@ INLINE uint address_of(apn_cl_tensor tensor, int image, int y, int x)
 
 INLINE int element_of(apn_cl_tensor tensor)
 {
-    return NARROW ? tensor.element : APN_CL_FLOAT32;
+    return NARROW ? tensor.format.element : APN_CL_FLOAT32;
 }
 
 /* Runs a statement in which `element` is a constant, to keep the choice out of its loops. */
@@ -127,10 +127,21 @@ INLINE int element_of(apn_cl_tensor tensor)
         statement;                                                                                 \
     }
 
-/* In place of padding, kernels read a pixel of zeros from among their constants, which is quicker
- * than choosing after each load. But a zero byte need not stand for zero, so these loads are also
- * told whether the pixel is that one. */
-INLINE float load_one_as(int element, apn_cl_tensor tensor, global const float *pixel,
+/* A convolution turns a byte into its number with one multiply-add. Unlike the exact way, that may
+ * be off by the last bit of the format's largest number, which a sum does not notice. */
+#define ROUGH_NUMBER(level, format) mad(level, (format).scale, -(format).zero_point *(format).scale)
+#define EXACT_NUMBER(level, format) (((level) - (format).zero_point) * (format).scale)
+
+/* From ORIGIN on floats are whole numbers. So this sum rounds and saturates a number to a format of
+ * bytes, with no conversion: the byte is the float's lowest. A NaN gives 0. */
+#define ORIGIN 0x1p23f
+#define ABOVE_ORIGIN(x, format)                                                                    \
+    fmin(fmax((x) * (format).reciprocal + (ORIGIN + (format).zero_point), ORIGIN), ORIGIN + 255)
+
+/* Loads for convolutions. In place of padding they read a pixel of zeros from among their
+ * constants, which is quicker than choosing after each load. But a zero byte need not stand for
+ * zero, so these loads are also told whether the pixel is that one. */
+INLINE float load_one_as(int element, apn_cl_format format, global const float *pixel,
                          size_t channel, bool padding)
 {
     if (element == APN_CL_FLOAT32) {
@@ -141,11 +152,11 @@ INLINE float load_one_as(int element, apn_cl_tensor tensor, global const float *
     }
 
     float level = ((global const uchar *)pixel)[channel];
-    return padding ? 0.0f : (level - tensor.zero_point) * tensor.scale;
+    return padding ? 0.0f : EXACT_NUMBER(level, format);
 }
 
 /* Four channels, from a multiple of four. */
-INLINE float4 load_quad_as(int element, apn_cl_tensor tensor, global const float *pixel,
+INLINE float4 load_quad_as(int element, apn_cl_format format, global const float *pixel,
                            size_t channel, bool padding)
 {
     if (element == APN_CL_FLOAT32) {
@@ -156,18 +167,29 @@ INLINE float4 load_quad_as(int element, apn_cl_tensor tensor, global const float
     }
 
     uint bytes = *(global const uint *)((global const uchar *)pixel + channel);
-    bytes = padding ? (uint)tensor.zero_point * 0x01010101U : bytes;
-    return (convert_float4(as_uchar4(bytes)) - tensor.zero_point) * tensor.scale;
+    bytes = padding ? (uint)format.zero_point * 0x01010101U : bytes;
+    return ROUGH_NUMBER(convert_float4(as_uchar4(bytes)), format);
+}
+
+INLINE float4 load_exactly_as(int element, apn_cl_format format, global const float *pixel,
+                              int channel)
+{
+    if (element != APN_CL_UINT8) {
+        return load_quad_as(element, format, pixel, channel, false);
+    }
+
+    uint bytes = *(global const uint *)((global const uchar *)pixel + channel);
+    return EXACT_NUMBER(convert_float4(as_uchar4(bytes)), format);
 }
 
 INLINE float load_one(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    return load_one_as(element_of(tensor), tensor, pixel, channel, false);
+    return load_one_as(element_of(tensor), tensor.format, pixel, channel, false);
 }
 
 INLINE float4 load_quad(apn_cl_tensor tensor, global const float *pixel, int channel)
 {
-    return load_quad_as(element_of(tensor), tensor, pixel, channel, false);
+    return load_exactly_as(element_of(tensor), tensor.format, pixel, channel);
 }
 
 INLINE void store_quad(float4 value, apn_cl_tensor tensor, global float *pixel, int channel)
@@ -177,8 +199,7 @@ INLINE void store_quad(float4 value, apn_cl_tensor tensor, global float *pixel, 
     } else if (element_of(tensor) == APN_CL_FLOAT16) {
         vstorea_half4(value, 0, (global half *)pixel + channel);
     } else {
-        float4 level = rint(value / tensor.scale) + tensor.zero_point;
-        *(global uchar4 *)((global uchar *)pixel + channel) =
-            convert_uchar4(fmin(fmax(level, 0.0f), 255.0f));
+        uchar4 bytes = convert_uchar4(as_uint4(ABOVE_ORIGIN(value, tensor.format)));
+        *(global uint *)((global uchar *)pixel + channel) = as_uint(bytes);
     }
 }

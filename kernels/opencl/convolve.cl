@@ -12,7 +12,7 @@ INLINE void accumulate_stem(int element, const apn_arguments *a, vector *sums,
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {
-        x[p] = load_quad_as(element, a->input, sources[p] + shift, 0, sources[p] == zeros);
+        x[p] = load_quad_as(element, a->input.format, sources[p] + shift, 0, sources[p] == zeros);
         sums[p] = mad(x[p].s0, filter[0], sums[p]);
     }
 
@@ -106,7 +106,7 @@ KERNEL convolve(const apn_arguments a, WEIGHTS float *restrict constants,
 
     vector sums[PIXELS];
     start_tile(sums, constants + channel);
-    WITH_ELEMENT(STEM ? a.input.element : APN_CL_FLOAT32,
+    WITH_ELEMENT(STEM ? a.input.format.element : APN_CL_FLOAT32,
                  accumulate_window(element, &a, sums, first, channel, input + a.input.offset,
                                    filter, in_global + a.constants.zeros_at))
     store_run(&a, sums, first, channel, constants, output, residual);

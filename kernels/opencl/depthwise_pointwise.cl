@@ -28,8 +28,8 @@ INLINE void accumulate_taps(int element, const apn_arguments *a, float4 *sums, p
                 int x = p * a->window.stride.x + tap_x * a->window.dilation.x;
                 bool real = inside(left + x, width);
                 global const float *pixel = real ? input + (start + x * a->input.pixel) : zeros;
-                sums[p] =
-                    mad(load_quad_as(element, a->input, pixel, channel, !real), weight, sums[p]);
+                sums[p] = mad(load_quad_as(element, a->input.format, pixel, channel, !real), weight,
+                              sums[p]);
             }
         }
     }
@@ -46,6 +46,33 @@ INLINE vector repeat_quad(global const float *source)
     return join_quads(quads);
 }
 
+/* As `finish` does, but for a run's pixels, and with constants in global memory. */
+INLINE vector finish_run(const apn_arguments *a, vector value, int channel,
+                         global const float *constants)
+{
+    if (a->first_activation.kind == APN_CL_PRELU) {
+        value =
+            apply_slopes(value, repeat_quad(constants + a->first_constants.slopes_at + channel));
+    }
+    activate_without_slopes(a->first_activation, &value);
+
+    if (!rounds(a->first_rounding)) {
+        return value;
+    }
+    if (!a->first_constants.table_at) {
+        return round_vector(value, a->first_rounding);
+    }
+
+    float4 quads[QUADS];
+
+#pragma unroll
+    for (int p = 0; p < QUADS; p++) {
+        uint4 bytes = bytes_of(quad_of(value, p), a->first_rounding);
+        quads[p] = ENTRIES(constants + a->first_constants.table_at, bytes);
+    }
+    return join_quads(quads);
+}
+
 /* The result's quads are the run's pixels. */
 INLINE vector take_depthwise(const apn_arguments *a, place run, int channel,
                              global const float *constants, global const float *input)
@@ -58,14 +85,7 @@ INLINE vector take_depthwise(const apn_arguments *a, place run, int channel,
     }
     WITH_ELEMENT(element_of(a->input), accumulate_taps(element, a, sums, run, channel, constants,
                                                        input + a->input.offset))
-
-    vector value = join_quads(sums);
-    if (a->first_activation.kind == APN_CL_PRELU) {
-        value =
-            apply_slopes(value, repeat_quad(constants + a->first_constants.slopes_at + channel));
-    }
-    activate_without_slopes(a->first_activation, &value);
-    return value;
+    return finish_run(a, join_quads(sums), channel, constants);
 }
 
 /* Adds `depth` inner channels of one pixel. Padding lanes are never read, as they may hold NaN. */

@@ -51,7 +51,10 @@ KERNEL elementwise(const apn_arguments a, global const float *restrict constants
             x = calculate(a.mode, x, load_broadcast(a.second, second, c));
         }
 
-        activate(a.activation, &x, constants + a.constants.slopes_at + c);
+        finish(a.activation, a.rounding, &x, constants, a.constants, c);
+        if (a.exact && element_of(a.output) == APN_CL_UINT8) {
+            x = rint(x / a.output.format.scale) * a.output.format.scale;
+        }
         store_quad(x, a.output, output, c);
     }
 }

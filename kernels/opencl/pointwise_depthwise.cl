@@ -61,7 +61,7 @@ INLINE vector take_pointwise(const apn_arguments *a, global const float *source,
     vector sum = load_constants(constants + channel);
 
     accumulate(a, &sum, &source, 0, 0, (WEIGHTS vector *)filter, 0);
-    activate(a->first_activation, &sum, constants + a->first_constants.slopes_at + channel);
+    finish(a->first_activation, a->first_rounding, &sum, constants, a->first_constants, channel);
     return sum;
 }
 
@@ -85,7 +85,7 @@ INLINE vector take_depthwise(const apn_arguments *a, local const float4 *patch, 
         }
     }
 
-    activate(a->activation, &sum, constants + a->constants.slopes_at + channel);
+    finish(a->activation, a->rounding, &sum, constants, a->constants, channel);
     return sum;
 }
 

@@ -89,8 +89,9 @@ KERNEL resize(const apn_arguments a, global const float *restrict constants,
             value = blend(upper, lower, y.share);
         }
         if (a.input_count > 1) {
+            value = rounds(a.first_rounding) ? round_vector(value, a.first_rounding) : value;
             value += load_quad(a.second, second, c);
-            activate(a.activation, &value, constants + a.constants.slopes_at + c);
+            finish(a.activation, a.rounding, &value, constants, a.constants, c);
         }
         store_quad(value, a.output, output, c);
     }

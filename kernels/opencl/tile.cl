@@ -51,7 +51,7 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
             for (int p = 0; p < PIXELS; p++) {
                 float4 x = element == APN_CL_FLOAT32
                                ? vload4(0, sources[p] + c)
-                               : load_quad_as(element, a->input, sources[p], c,
+                               : load_quad_as(element, a->input.format, sources[p], c,
                                               zeros && sources[p] == zeros);
                 sums[p] = add_quad(sums[p], x, filter);
             }
@@ -62,7 +62,8 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
     for (size_t end = c + (depth - quad_depth); c != end; c++, filter++) {
 #pragma unroll
         for (int p = 0; p < PIXELS; p++) {
-            float x = load_one_as(element, a->input, sources[p], c, zeros && sources[p] == zeros);
+            float x =
+                load_one_as(element, a->input.format, sources[p], c, zeros && sources[p] == zeros);
             sums[p] = mad(x, *filter, sums[p]);
         }
     }
@@ -98,7 +99,7 @@ INLINE void store_tile(const apn_arguments *a, vector *sums, const int *pixels, 
         }
     }
 
-    activate(a->activation, sums, constants + a->constants.slopes_at + channel);
+    finish(a->activation, a->rounding, sums, constants, a->constants, channel);
 
 #pragma unroll
     for (int p = 0; p < PIXELS; p++) {

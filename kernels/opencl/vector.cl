@@ -6,6 +6,8 @@
 
 #if CHANNELS == 16
 typedef float16 vector;
+typedef uchar16 byte_vector;
+#define convert_vector convert_float16
 #define load_vector(source) vload16(0, source)
 #define store_vector(value, target) vstore16(value, 0, target)
 #define quad_of(v, n)                                                                              \
@@ -13,12 +15,16 @@ typedef float16 vector;
 #define join_quads(quads) (vector)((quads)[0], (quads)[1], (quads)[2], (quads)[3])
 #elif CHANNELS == 8
 typedef float8 vector;
+typedef uchar8 byte_vector;
+#define convert_vector convert_float8
 #define load_vector(source) vload8(0, source)
 #define store_vector(value, target) vstore8(value, 0, target)
 #define quad_of(v, n) ((n) == 0 ? (v).s0123 : (v).s4567)
 #define join_quads(quads) (vector)((quads)[0], (quads)[1])
 #else
 typedef float4 vector;
+typedef uchar4 byte_vector;
+#define convert_vector convert_float4
 #define load_vector(source) (*(global const float4 *)(source))
 #define store_vector(value, target) (*(global float4 *)(target) = (value))
 #define quad_of(v, n) (v)
@@ -53,7 +59,8 @@ INLINE vector load_lanes_as(int element, apn_cl_tensor tensor, global const floa
 
 #pragma unroll
     for (int q = 0; q < QUADS; q++) {
-        quads[q] = load_quad_as(element, tensor, pixel, channel + min(4 * q, end - 4), padding);
+        quads[q] =
+            load_quad_as(element, tensor.format, pixel, channel + min(4 * q, end - 4), padding);
     }
     return join_quads(quads);
 }

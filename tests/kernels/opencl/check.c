@@ -2,11 +2,11 @@
  *
  *     check STYLE CHOICE EVERY [FAMILY...]
  *
- * STYLE is "serial", "lockstep" or "clblast". With "+narrow" added, tensors are at random floats,
- * halves or converted bytes; with "+global", no weights fit constant memory. CHOICE picks each
- * family's tile, and one case in EVERY is run. The cases take the device's memory routes in turn.
- * All that a band must not read or write holds NaN, padding lanes included. It prints each program
- * that it ran. */
+ * STYLE is "serial", "lockstep" or "clblast". With "+narrow" added, tensors of floats are at random
+ * halves or converted bytes; with "+bytes", the layers are a quantised model's; with "+global", no
+ * weights fit constant memory. CHOICE picks each family's tile, and one case in EVERY is run. The
+ * cases take the device's memory routes in turn. All that a band must not read or write holds NaN,
+ * padding lanes included. It prints each program that it ran. */
 #include "sequences.h"
 
 #include "opencl/device.h"
@@ -22,6 +22,7 @@ enum { GUARD_BYTES = 256 };
 typedef struct checker {
     apn_gpu *gpu;
     apn_style style;
+    bool in_bytes;
 
     sequence_case tested;
     apn_sequence sequence;
@@ -36,6 +37,9 @@ typedef struct checker {
     } inputs[APN_LAYER_INPUTS];
     int input_count;
 } checker;
+
+/* Of all outputs, and of those that could not be judged because of a tie. */
+static size_t outputs, tied_outputs;
 
 static size_t elements_of(const apn_extent *extent)
 {
@@ -102,6 +106,9 @@ static bool is_close(const checker *c, double actual, double expected)
         return actual == nearest_in(*format, (float)expected);
     }
 
+    if (format->element == APN_UINT8 && c->in_bytes) {
+        return is_fair_output(c->sequence.layers[recipe->last], actual, expected, allowed);
+    }
     if (format->element == APN_UINT8) {
         expected = fmin(fmax(expected / format->scale, -format->zero_point),
                         UINT8_MAX - format->zero_point) *
@@ -135,7 +142,10 @@ static apunn_status compare(const checker *c, const apn_extent *extent)
         } else if (byte % size == 0 && at.channel < extent->channels) {
             double actual = load_number(memory + GUARD_BYTES, index, band->output.format);
             double expected = c->expected[without_padding(extent, index)];
-            if (!is_close(c, actual, expected)) {
+            bool tied = c->tested.has_ties && isnan(expected);
+            outputs++;
+            tied_outputs += tied;
+            if (!tied && !is_close(c, actual, expected)) {
                 return apn_fail(APUNN_ERROR_DEVICE,
                                 "image %d, row %d, column %d, channel %d is %.9g, not %.9g",
                                 at.image, at.y, at.x, at.channel, actual, expected);
@@ -276,7 +286,9 @@ static void choose_formats(checker *c, const apn_choice *choice)
 static apunn_status check_sequence(checker *c)
 {
     bool may_be_refused = c->tested.count > 1 && c->tested.stages[0].layer.kind == APN_LAYER_CONV;
-    if (c->style.half) {
+    if (c->in_bytes) {
+        put_sequence_in_bytes(&c->tested);
+    } else if (c->style.half) {
         add_conversions(&c->tested);
     }
     c->sequence = sequence_of(&c->tested);
@@ -306,13 +318,15 @@ static bool check_family(const checker *blank, const sequence_family *family,
                          const case_family *lone, int every)
 {
     apunn_status status = APUNN_OK;
+    outputs = tied_outputs = 0;
     for (int number = 0; number < family->count && status == APUNN_OK; number += every) {
         checker c = *blank;
         seed_random((uint32_t)number);
         release_memory(0);
         take_next_route(c.gpu);
         if (lone) {
-            lone->make(&c.tested.stages[c.tested.count++], number);
+            int random = c.in_bytes ? lone->swept + lone->random : 0;
+            lone->make(&c.tested.stages[c.tested.count++], random + number);
         } else {
             family->make(&c.tested, number);
         }
@@ -324,6 +338,11 @@ static bool check_family(const checker *blank, const sequence_family *family,
         }
         apn_gpu_queue_close(c.queue);
         apn_gpu_release(c.prepared);
+    }
+
+    if (tied_outputs > outputs / 3) {
+        fprintf(stderr, "%s: ties hide %zu of %zu outputs\n", family->name, tied_outputs, outputs);
+        return false;
     }
     return status == APUNN_OK;
 }
@@ -344,7 +363,7 @@ static apn_style style_for(const apn_gpu *gpu, const char *name, int choice)
     apn_style style = apn_style_within(serial, gpu->facts.largest_group, gpu->facts.local_bytes,
                                        strstr(name, "+global") ? 0 : gpu->facts.largest_constants);
     style.half = strstr(name, "+narrow") != NULL;
-    style.clblast_pointwise = style.clblast_connected = strcmp(name, "clblast") == 0;
+    style.clblast_pointwise = style.clblast_connected = strstr(name, "clblast") != NULL;
 
     for (apn_tuned tuned = 0; tuned < APN_TUNED_COUNT; tuned++) {
         style.tiles[tuned] = apn_tile_choice(&style, tuned, choice) ? choice : 0;
@@ -378,6 +397,7 @@ int main(int count, char **arguments)
     const checker blank = {.gpu = gpu,
                            .style =
                                style_for(gpu, arguments[1], (int)strtol(arguments[2], NULL, 10)),
+                           .in_bytes = strstr(arguments[1], "+bytes") != NULL,
                            .band.tag = APN_UNTAGGED};
     int every = (int)strtol(arguments[3], NULL, 10);
     int failures = 0;
@@ -385,7 +405,8 @@ int main(int count, char **arguments)
     for (int index = 0; index < case_family_count + fused_family_count; index++) {
         const case_family *lone = index < case_family_count ? &case_families[index] : NULL;
         const sequence_family family =
-            lone ? (sequence_family){lone->name, NULL, lone->swept + lone->random}
+            lone ? (sequence_family){lone->name, NULL,
+                                     blank.in_bytes ? lone->in_bytes : lone->swept + lone->random}
                  : fused_families[index - case_family_count];
         if (is_wanted(family.name, arguments + 4, count - 4)) {
             failures += !check_family(&blank, &family, lone, every);

@@ -226,6 +226,26 @@ void convert_output(sequence_case *made)
     add_stage(made, APN_LAYER_CONVERT, NULL)->layer.format = any_bytes();
 }
 
+void put_sequence_in_bytes(sequence_case *made)
+{
+    put_in_bytes(&made->stages[0]);
+
+    for (int index = 1; index < made->count; index++) {
+        test_case *stage = &made->stages[index];
+        int carried = made->carried[index];
+        stage->inputs[carried] = random_floats(extent_count(&stage->geometry.input[carried]), 1);
+        put_in_bytes(stage);
+        stage->inputs[carried] = NULL;
+
+        apn_layer *layer = &stage->layer;
+        bool keeps_format = apn_same_format(layer->format, layer->input_formats[carried]);
+        layer->input_formats[carried] = made->stages[index - 1].layer.format;
+        if (keeps_format && !layer->table) {
+            layer->format = layer->input_formats[carried];
+        }
+    }
+}
+
 float nearest_in(apn_number_format format, float value)
 {
     union {
@@ -272,16 +292,37 @@ static double *answer_of(const test_case *stage)
     return answer;
 }
 
+/* What the next stage reads. A NaN stands for a byte that may go either way. */
+static float handed_on(const apn_layer *layer, double value)
+{
+    if (layer->format.element != APN_UINT8) {
+        return (float)value;
+    }
+
+    apn_number_format rounding = layer->table ? layer->table->format : layer->format;
+    double margin = 1e-5 * (1 + fabs(value));
+    uint8_t low;
+    uint8_t high;
+    store_number(&low, 0, rounding, (float)(value - margin));
+    store_number(&high, 0, rounding, (float)(value + margin));
+    if (low != high || isnan(value)) {
+        return NAN;
+    }
+    return load_number(layer->table ? &layer->table->entries[low] : &low, 0, layer->format);
+}
+
 const double *work_out(sequence_case *tested)
 {
     const double *answer = answer_of(&tested->stages[0]);
 
     for (int index = 1; index < tested->count; index++) {
+        const apn_layer *writer = &tested->stages[index - 1].layer;
         size_t count = extent_count(&tested->stages[index - 1].geometry.output);
         float *handed = case_memory(count * sizeof *handed, 0);
         for (size_t element = 0; element < count; element++) {
-            handed[element] = (float)answer[element];
+            handed[element] = handed_on(writer, answer[element]);
         }
+        tested->has_ties |= writer->format.element == APN_UINT8;
 
         tested->stages[index].inputs[tested->carried[index]] = handed;
         answer = answer_of(&tested->stages[index]);

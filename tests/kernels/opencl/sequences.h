@@ -11,6 +11,7 @@ typedef struct sequence_case {
     int count;
     test_case stages[APN_LONGEST_SEQUENCE];
     int carried[APN_LONGEST_SEQUENCE];
+    bool has_ties; /* a NaN in the answer means that it hangs on a close rounding between stages */
 } sequence_case;
 
 typedef struct sequence_family {
@@ -30,6 +31,9 @@ apn_sequence sequence_of(const sequence_case *tested);
 void convert_input(sequence_case *made, int input);
 void convert_output(sequence_case *made);
 apn_number_format any_bytes(void);
+
+/* put_in_bytes for every stage, with formats that agree between them. */
+void put_sequence_in_bytes(sequence_case *made);
 
 float nearest_in(apn_number_format format, float value);
 
