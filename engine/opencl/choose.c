@@ -8,7 +8,12 @@
 /* Allowances in operations, for what is not arithmetic. */
 enum {
     STORE_COST = 24, /* for each output element of a convolution, with its addressing */
-    TAP_COST = 4     /* for each output element and tap, on finding the source pixel */
+    TAP_COST = 4,    /* for each output element and tap, on finding the source pixel */
+
+    /* GCN takes two instructions to widen a byte, four to make one, and ten for a table's entry. */
+    WIDENING_COST = 4,
+    ROUNDING_COST = 8,
+    TABLE_COST = 20
 };
 
 static double pixels_of(const apn_extent *extent)
@@ -203,6 +208,27 @@ static double work_of(const apn_recipe *recipe, apn_form form, const apn_sequenc
     return work + (recipe->last - first) * pixels_of(output) * output->channels;
 }
 
+/* What a quantised convolution does beyond its twin in floats. Other layers' rates are set by their
+ * addressing and their traffic, which bytes do not raise. */
+static double byte_work(const apn_recipe *recipe, apn_form form, const apn_sequence *sequence,
+                        int index)
+{
+    const apn_layer *layer = sequence->layers[index];
+    if (layer->kind != APN_LAYER_CONV) {
+        return 0;
+    }
+
+    double each =
+        (layer->format.element == APN_UINT8 ? ROUNDING_COST : 0) + (layer->table ? TABLE_COST : 0);
+    if (index == recipe->first && layer->input_formats[0].element == APN_UINT8) {
+        /* A load serves a tile's channels, or in a depthwise layer at most its pixels. */
+        const apn_variant *variant = &recipe->variants[form];
+        double served = !apn_is_depthwise(layer) ? variant->channels : variant->slide ? 1.5 : 1;
+        each += WIDENING_COST * (double)apn_filter_size(layer) / served;
+    }
+    return each * pixels_of(&sequence->geometries[index]->output) * layer->channels;
+}
+
 static bool choose(const void *prepared, const apn_sequence *sequence, apn_choice *choice)
 {
     /* A prepared sequence starts with its recipe. */
@@ -230,6 +256,9 @@ static bool choose(const void *prepared, const apn_sequence *sequence, apn_choic
             (variant->stem || variant->narrow) && sequence->layers[0]->kind != APN_LAYER_CONVERT,
         .row_step = 1,
     };
+    for (int index = recipe->first; index <= recipe->last; index++) {
+        choice->operations += byte_work(recipe, form, sequence, index);
+    }
     for (int index = 0; index < recipe->packing_count; index++) {
         choice->weight_bytes += apn_packing_bytes(&recipe->packings[index], form);
     }

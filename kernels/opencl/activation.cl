@@ -9,6 +9,10 @@ typedef vector piece;
 typedef float4 piece;
 #endif
 
+/* Unlike fmax() and fmin(), these pass a NaN on. */
+#define AT_LEAST(type, x, low) select(x, (type)(low), (x) < (low))
+#define AT_MOST(type, x, high) select(x, (type)(high), (x) > (high))
+
 /* The activations that need an exponential share one, to keep every program quick to build. */
 INLINE piece activate_smoothly(apn_cl_activation f, piece x)
 {
@@ -55,7 +59,8 @@ INLINE piece activate_long(apn_cl_activation f, piece x)
 {
     if (f.kind <= APN_CL_HARD_SWISH) {
         piece line = mad(x, f.alpha, f.beta);
-        return (f.kind == APN_CL_HARD_SWISH ? x : 1.0f) * LIMIT(line, 0.0f, 1.0f);
+        line = AT_LEAST(piece, line, 0.0f);
+        return (f.kind == APN_CL_HARD_SWISH ? x : 1.0f) * AT_MOST(piece, line, 1.0f);
     }
     return activate_smoothly(f, x);
 }
@@ -127,8 +132,8 @@ INLINE void activate_without_slopes(apn_cl_activation f, vector *values)
     if (f.kind == APN_CL_CLAMP) {
 #pragma unroll
         for (int p = 0; p < PIXELS; p++) {
-            values[p] = values[p] < f.alpha ? f.alpha : values[p];
-            values[p] = values[p] > f.beta ? f.beta : values[p];
+            values[p] = AT_LEAST(vector, values[p], f.alpha);
+            values[p] = AT_MOST(vector, values[p], f.beta);
         }
     }
 
@@ -137,7 +142,7 @@ INLINE void activate_without_slopes(apn_cl_activation f, vector *values)
 
 INLINE vector apply_slopes(vector x, vector slopes)
 {
-    return x < 0 ? x * slopes : x;
+    return select(x, x * slopes, x < 0);
 }
 
 /* The vectors are the same channels of PIXELS pixels. */

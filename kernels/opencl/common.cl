@@ -33,10 +33,9 @@
 #define WEIGHTS global const
 #endif
 
-/* Unlike clamp() and fmax(), these pass a NaN on. They are macros so that they serve every vector
- * width. */
-#define LIMIT(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
-#define LARGER(so_far, x) ((x) > (so_far) || (x) != (x) ? (x) : (so_far))
+/* Unlike fmax(), it passes a NaN on. It is a macro so that it serves every vector width. On vectors
+ * Mesa makes one instruction of select(), and three or four of the conditional operator. */
+#define LARGER(so_far, x) select(so_far, x, (x) > (so_far) || (x) != (x))
 
 /* ---- Places ---- */
 
@@ -127,6 +126,16 @@ INLINE int element_of(apn_cl_tensor tensor)
         statement;                                                                                 \
     }
 
+/* Written with shifts, each byte is one instruction on GCN. Only little-endian devices are used. */
+INLINE float4 levels_in(uint bytes)
+{
+#if SERIAL
+    return convert_float4(as_uchar4(bytes));
+#else
+    return (float4)(bytes & 255, bytes >> 8 & 255, bytes >> 16 & 255, bytes >> 24);
+#endif
+}
+
 /* A convolution turns a byte into its number with one multiply-add. Unlike the exact way, that may
  * be off by the last bit of the format's largest number, which a sum does not notice. */
 #define ROUGH_NUMBER(level, format) mad(level, (format).scale, -(format).zero_point *(format).scale)
@@ -168,7 +177,7 @@ INLINE float4 load_quad_as(int element, apn_cl_format format, global const float
 
     uint bytes = *(global const uint *)((global const uchar *)pixel + channel);
     bytes = padding ? (uint)format.zero_point * 0x01010101U : bytes;
-    return ROUGH_NUMBER(convert_float4(as_uchar4(bytes)), format);
+    return ROUGH_NUMBER(levels_in(bytes), format);
 }
 
 INLINE float4 load_exactly_as(int element, apn_cl_format format, global const float *pixel,
@@ -179,7 +188,7 @@ INLINE float4 load_exactly_as(int element, apn_cl_format format, global const fl
     }
 
     uint bytes = *(global const uint *)((global const uchar *)pixel + channel);
-    return EXACT_NUMBER(convert_float4(as_uchar4(bytes)), format);
+    return EXACT_NUMBER(levels_in(bytes), format);
 }
 
 INLINE float load_one(apn_cl_tensor tensor, global const float *pixel, int channel)

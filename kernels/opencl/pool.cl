@@ -57,7 +57,7 @@ INLINE void take_square_maxima(const apn_arguments *a, place at, global const fl
                 int offset = offset_of(a->input, 0, tap / 3 * a->window.dilation.y,
                                        tap % 3 * a->window.dilation.x);
                 float4 value = load_quad(a->input, corner + offset, c);
-                result = value > result ? value : result;
+                result = select(result, value, value > result);
                 nans |= value != value;
             }
         }

@@ -26,7 +26,7 @@ INLINE neighbours interpolate(apn_cl_sampling sampling, int index, int size)
     float unit = 1.0f / as_real(divisor);
     float guess = as_real(position) * unit;
 
-    int before = (int)LIMIT(guess, 0.0f, (float)size);
+    int before = (int)clamp(guess, 0.0f, (float)size);
     long rest = position - before * divisor;
     for (; rest < 0 && before > 0; before--) {
         rest += divisor;
