@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,6 +201,15 @@ void apn_region_reset(apn_region *region)
     }
     region->used = 0;
     region->is_reused = true;
+}
+
+void apn_region_rewind(apn_region *region, size_t used)
+{
+    assert(region->is_reused && used <= region->used);
+    if (region->chunks) {
+        region->chunks->used = used;
+    }
+    region->used = used;
 }
 
 void apn_region_free(apn_region *region)

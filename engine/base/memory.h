@@ -40,6 +40,9 @@ char *apn_region_text(apn_region *region, const char *text, size_t length);
 /* Forgets the contents, and keeps one block. A region that is reset before its first use too
  * allocates only when it hands out more than ever before. */
 void apn_region_reset(apn_region *region);
+
+/* Forgets what a region that has been reset has handed out since `used` had this value. */
+void apn_region_rewind(apn_region *region, size_t used);
 void apn_region_free(apn_region *region);
 
 #endif

@@ -32,8 +32,9 @@ typedef struct apn_attribute {
     size_t count; /* of `ints` or `floats`, whichever is not NULL */
     const int64_t *ints;
     const float *floats;
-    const char *text;
+    const char *text; /* a list of texts is joined by spaces */
     const apn_tensor *tensor;
+    struct apn_body *body;
 } apn_attribute;
 
 typedef struct apn_node {
@@ -68,6 +69,10 @@ typedef struct apn_graph {
     apunn_metadata *metadata;
     apunn_operator *operators;
     int metadata_count, operator_count;
+
+    /* A model's graph owns the bodies of its If, Loop and Scan nodes at every depth, as a list. */
+    struct apn_graph *next_body;
+    bool is_body;
 
     apn_buffer value_storage, node_storage, metadata_storage, operator_storage;
 } apn_graph;

@@ -9,6 +9,7 @@ static const apn_op *const families[] = {
     apn_gather_ops,      apn_quantize_ops, apn_matrix_ops,      apn_softmax_ops,
     apn_resize_ops,      apn_pad_ops,      apn_cast_ops,        apn_reduce_ops,
     apn_select_ops,      apn_top_ops,      apn_suppression_ops, apn_generate_ops,
+    apn_grid_sample_ops, apn_einsum_ops,   apn_recurrent_ops,   apn_attention_ops,
 };
 
 const apn_op *apn_op_find(const char *name)
@@ -31,6 +32,12 @@ apunn_status apn_node_blame(const apn_node *node, apunn_status status)
     }
     return apn_fail(status, "node \"%.200s\" (%s): %s", node->name, node->op->name,
                     apunn_last_error());
+}
+
+apunn_status apn_check_cancelled(const apn_call *call)
+{
+    return apn_is_cancelled(call) ? apn_fail(APUNN_ERROR_CANCELLED, "the run was cancelled")
+                                  : APUNN_OK;
 }
 
 apunn_status apn_node_infer(const apn_call *call)

@@ -15,12 +15,17 @@ typedef struct apn_call {
     apn_pool *pool;               /* may be NULL */
     apunn_isa isa;                /* a tier that this CPU has; AUTO gives the baseline */
     const atomic_bool *cancelled; /* a long `run` may fail once it is set; may be NULL */
+
+    /* For If, Loop and Scan (control/control.h). */
+    struct apn_body_runner *body_runner; /* NULL outside a run */
+    int64_t *iterations_left;            /* NULL: the node has the whole limit to itself */
 } apn_call;
 
 enum apn_op_flags {
     APN_OP_READS_SHAPE = 1, /* looks at no input's data, so the input may be in either layout */
     APN_OP_ALIAS = 2,       /* its only output is the bytes of input 0; it has no `run` */
-    APN_OP_DATA_SIZED = 4   /* `infer` gives a capacity, and `run` lowers `dims` to what it wrote */
+    APN_OP_DATA_SIZED = 4,  /* `infer` gives a capacity, and `run` lowers `dims` to what it wrote */
+    APN_OP_CONTROL = 8      /* it has bodies, and control/control.h applies */
 };
 
 typedef struct apn_op {
@@ -59,6 +64,14 @@ static inline apn_tensor *apn_output(const apn_call *call, int index)
     bool present = index < node->output_count && node->outputs[index] != APN_ABSENT;
     return present ? &call->tensors[node->outputs[index]] : NULL;
 }
+
+static inline bool apn_is_cancelled(const apn_call *call)
+{
+    return call->cancelled && *call->cancelled;
+}
+
+/* Fails once the run has been cancelled. */
+apunn_status apn_check_cancelled(const apn_call *call);
 
 /* These three put the node's name and operator into the message of a failure. */
 

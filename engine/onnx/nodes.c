@@ -21,6 +21,7 @@ enum {
     ATTRIBUTE_TENSOR = 5,
     ATTRIBUTE_FLOATS = 7,
     ATTRIBUTE_INTS = 8,
+    ATTRIBUTE_TEXTS = 9,
     ATTRIBUTE_KIND = 20
 };
 
@@ -133,6 +134,20 @@ static apunn_status read_numbers(apn_region *region, apn_wire message, uint32_t 
     return APUNN_OK;
 }
 
+/* A field's tag leaves room for the space after its text. */
+static apunn_status read_texts(apn_region *region, apn_wire message, const char **text)
+{
+    char *end = apn_region_alloc(region, apn_wire_size(message) + 1, 1);
+    *text = end;
+    for (apn_field field; end && apn_wire_next_of(&message, ATTRIBUTE_TEXTS, &field);
+         *end++ = ' ') {
+        while (field.bytes.at != field.bytes.end) {
+            *end++ = (char)*field.bytes.at++;
+        }
+    }
+    return end ? APUNN_OK : APUNN_ERROR_MEMORY;
+}
+
 /* An attribute of any other kind, such as a graph, keeps only its name. */
 static apunn_status read_attribute(apn_importer *importer, apn_wire message,
                                    apn_attribute *attribute)
@@ -145,16 +160,19 @@ static apunn_status read_attribute(apn_importer *importer, apn_wire message,
     for (apn_field field; apn_wire_next(&rest, &field);) {
         name = field.number == ATTRIBUTE_NAME ? field.bytes : name;
         kind = field.number == ATTRIBUTE_KIND ? field.value : kind;
-        bool is_content = field.number >= ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_INTS;
+        bool is_content = field.number >= ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_TEXTS;
         content = is_content ? field.number : content;
     }
     APN_TRY(apn_import_text(importer, name, &attribute->name));
 
-    /* Up to lists of ints, a kind is one less than its field. The oldest files give no kind. */
+    /* Up to lists of texts, a kind is one less than its field. The oldest files give no kind. */
     content = kind ? kind + 1 : content;
     if (content == ATTRIBUTE_TEXT) {
         return apn_import_text(importer, apn_wire_find(message, ATTRIBUTE_TEXT).bytes,
                                &attribute->text);
+    }
+    if (content == ATTRIBUTE_TEXTS) {
+        return read_texts(region, message, &attribute->text);
     }
     if (content == ATTRIBUTE_TENSOR) {
         apn_field stored;

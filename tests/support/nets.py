@@ -90,6 +90,15 @@ class Net:
             self.types[outputs[0]] = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, shape)
         return outputs[0] if results == 1 else outputs
 
+    def unchecked(self, operator, *operands, results=1, kind=onnx.TensorProto.FLOAT, **attributes):
+        """A node that ONNX's own inference never sees, whose results are of one `kind`."""
+        name = f"{operator}{len(self.nodes)}"
+        outputs = [f"{name}_{index}" for index in range(results)]
+        inputs = [self.name(operand) for operand in operands]
+        self.nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
+        self.types |= dict.fromkeys(outputs, helper.make_tensor_type_proto(kind, None))
+        return outputs[0] if results == 1 else outputs
+
     def shape(self, value):
         return tuple(dim.dim_value for dim in self.types[value].tensor_type.shape.dim)
 

@@ -25,7 +25,7 @@ LIMITS = re.compile(
     r"|sequences, maps, optionals and sparse tensors are not supported"
     r"|\((Conv|ConvTranspose|\w+Pool)\): windows are 1-D or 2-D, not 3-D"
     r"|\((Dropout|BatchNormalization)\): (training mode is|\d outputs are) not supported"
-    r"|\((Gemm|MatMul|LogSoftmax)\): only float32 and float16 are supported"
+    r"|\((Gemm|MatMul|(Log)?Softmax)\): only float32 and float16 are supported"
     r'|\(Scatter\w+\): reduction "mean"'
 )
 

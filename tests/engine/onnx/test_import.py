@@ -276,12 +276,10 @@ def test_the_documented_operators_are_exactly_the_known_ones():
 
 
 def test_unsupported_operators_are_all_named_once():
-    nodes = [
-        node(name, ["x"], [f"y{index}"]) for index, name in enumerate(["LSTM", "Relu", "LSTM"])
-    ]
+    nodes = [node(name, ["x"], [f"y{index}"]) for index, name in enumerate(["DFT", "Relu", "DFT"])]
     nodes += [node("Relu", ["x"], ["a"], domain="com.example"), node("Bad\nName", ["x"], ["y"])]
     message = refusal(model_of(*nodes), Status.UNSUPPORTED)
-    assert message == "model: unsupported operators: LSTM, com.example.Relu, Bad?Name"
+    assert message == "model: unsupported operators: DFT, com.example.Relu, Bad?Name"
 
     many = [node(f"Operator{index}", ["x"], [f"y{index}"]) for index in range(500)]
     assert refusal(model_of(*many), Status.UNSUPPORTED).endswith(" and more")
