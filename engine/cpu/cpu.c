@@ -11,11 +11,17 @@ static apunn_status find_tier(apunn_isa *isa, const apn_kernels **kernels)
         return apn_fail(APUNN_ERROR_ARGUMENT, "there is no instruction set %d", (int)*isa);
     }
     *kernels = apn_kernels_for(isa);
-    if (!*kernels) {
-        return apn_fail(APUNN_ERROR_UNSUPPORTED, "this CPU lacks the %s instruction set",
-                        names[*isa]);
+    if (*kernels) {
+        return APUNN_OK;
     }
-    return APUNN_OK;
+    if (*isa == APUNN_ISA_AUTO) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED,
+                        "this CPU has none of the instruction sets that apunn was built for: %s",
+                        apn_built_tiers());
+    }
+    return apn_fail(APUNN_ERROR_UNSUPPORTED,
+                    "this CPU or this build lacks the %s instruction set; apunn was built for: %s",
+                    names[*isa], apn_built_tiers());
 }
 
 apunn_status apn_cpu_resolve(apunn_isa *isa)
@@ -90,6 +96,13 @@ static bool computes_on_bytes(const apn_layer *layer)
 static void pick_byte_methods(apn_cpu_layer *prepared)
 {
     bool winograd = prepared->methods[1] == &apn_method_winograd;
+    bool product =
+        prepared->methods[0] == &apn_method_direct || prepared->methods[0] == &apn_method_dense;
+
+    if (product && apn_byte_product_suits(prepared->layer)) {
+        apn_pick_byte_products(prepared, winograd);
+        return;
+    }
 
     prepared->methods[0] = &apn_method_widened;
     prepared->methods[1] = winograd ? &apn_method_widened_winograd : NULL;

@@ -83,23 +83,27 @@ static int tile_segments(const apn_layer *layer)
     return layer->whole_input ? layer->window.size[APN_Y] : (int)apn_taps(layer);
 }
 
-static void name_kernel(const apn_layer *layer, const apn_geometry *geometry, apn_choice *choice)
+void apn_name_product(const apn_layer *layer, const apn_geometry *geometry, bool bytes,
+                      apn_choice *choice)
 {
     const apn_window *window = &layer->window;
 
-    choice->kernel = "direct";
+    choice->kernel = bytes ? "byte direct" : "direct";
     choice->family = APN_FAMILY_GENERAL;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
-        choice->kernel = "transposed";
+        choice->kernel = bytes ? "byte transposed" : "transposed";
     } else if (geometry->output.height == 1 && geometry->output.width == 1 &&
                geometry->output.images < 4) {
-        choice->kernel = "matrix-vector";
+        choice->kernel = bytes ? "byte matrix-vector" : "matrix-vector";
         choice->family = APN_FAMILY_CONNECTED;
-    } else if (layer->whole_input || apn_taps(layer) == 1) {
-        choice->kernel = layer->whole_input ? "dense" : "pointwise";
+    } else if (layer->whole_input) {
+        choice->kernel = bytes ? "byte dense" : "dense";
+        choice->family = APN_FAMILY_POINTWISE;
+    } else if (apn_taps(layer) == 1) {
+        choice->kernel = bytes ? "byte pointwise" : "pointwise";
         choice->family = APN_FAMILY_POINTWISE;
     } else if (layer->input_channels[0] <= 4) {
-        choice->kernel = "stem";
+        choice->kernel = bytes ? "byte stem" : "stem";
         choice->family = APN_FAMILY_STEM;
     } else if (window->size[APN_Y] == 3 && window->size[APN_X] == 3) {
         choice->family = APN_FAMILY_DENSE_3X3;
@@ -121,7 +125,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
                          layer->groups * apn_whole_vectors(prepared->kernels, channels) *
                          (taps * (apn_group_depth(layer) + TAP_COST) + STORE_COST);
 
-    name_kernel(layer, geometry, choice);
+    apn_name_product(layer, geometry, false, choice);
     choice->call_pixels = prepared->weight_bytes > BLOCK_BYTES ? LEAST_BLOCK_PIXELS : 48;
     choice->channel_step = apn_channel_step(prepared);
     choice->scratch_bytes = MOST_TILES * sizeof(apn_tile) +

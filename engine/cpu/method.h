@@ -18,7 +18,8 @@ extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
     apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert,
-    apn_method_round_trip, apn_method_sample, apn_method_widened, apn_method_widened_winograd;
+    apn_method_round_trip, apn_method_sample, apn_method_byte_product, apn_method_widened,
+    apn_method_widened_winograd;
 
 enum { APN_MOST_METHODS = 2 };
 
@@ -49,6 +50,8 @@ struct apn_cpu_layer {
     const struct apn_move *moves;
     int move_count;
 
+    const struct apn_byte_filter *byte_filter;
+
     apn_cpu_layer *twin; /* the same layer in floats, for the widened methods */
 };
 
@@ -67,9 +70,14 @@ const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t
 
 /* Whether these methods can compute the layer, and are worth preparing. */
 bool apn_round_trip_suits(const apn_sequence *sequence);
+bool apn_byte_product_suits(const apn_layer *layer);
 bool apn_dense_suits(const apn_layer *layer);
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
+
+/* Sets the methods of a layer that apn_byte_product_suits. `winograd`: that suits its float twin.
+ */
+void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd);
 
 /* The kernel that stores floats as another element. */
 static inline apn_narrow_kernel *apn_narrowing(const apn_kernels *kernels, apn_element element)

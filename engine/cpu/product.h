@@ -15,6 +15,10 @@ static inline int apn_group_channels(const apn_layer *layer)
     return layer->groups == 1 ? layer->channels : layer->channels / layer->groups;
 }
 
+/* Gives the choice the name and the family of a product for this layer. */
+void apn_name_product(const apn_layer *layer, const apn_geometry *geometry, bool bytes,
+                      apn_choice *choice);
+
 /* Shifts, since the tiers' lane counts are powers of two and dividing is slow on small cores. */
 static inline int apn_vectors_for(const apn_kernels *kernels, int channels)
 {

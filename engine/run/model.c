@@ -61,6 +61,9 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
     APN_TRY(declare(graph, graph->values, graph->inputs, graph->input_count, &model->inputs));
     APN_TRY(declare(graph, graph->values, graph->outputs, graph->output_count, &model->outputs));
     APN_TRY(describe(model));
+
+    /* The passes compute on constants, with kernels that a build for other CPUs could not run. */
+    APN_TRY(apn_cpu_resolve(&(apunn_isa){APUNN_ISA_AUTO}));
     return apn_graph_optimize(graph);
 }
 

@@ -292,6 +292,8 @@ typedef struct apn_kernels {
     int byte_lanes;                /* the same in the kernels for bytes */
     int vectors;                   /* in the widest product */
     apn_product_kernels *products; /* by height - 1 and vectors - 1; NULL where there is none */
+    const struct apn_byte_products *byte_products; /* these are in byte_product.h */
+    const struct apn_requantizers *requantizers;
     APN_KERNELS(APN_KERNEL_FIELD)
 } apn_kernels;
 #undef APN_KERNEL_FIELD
@@ -305,6 +307,9 @@ APN_TIERS(APN_TABLE_FILLER)
 
 /* NULL if this processor or build lacks the tier. APUNN_ISA_AUTO is replaced by the best. */
 const apn_kernels *apn_kernels_for(apunn_isa *isa);
+
+/* The names of this build's tiers, with spaces between. */
+const char *apn_built_tiers(void);
 
 /* For tests, while no kernel runs: has the tables use only those of the processor's features that
  * are in `mask`, and returns them. */

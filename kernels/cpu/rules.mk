@@ -1,15 +1,21 @@
 # Compiles kernels/cpu/tiers.c once, and every other file here once for each tier that the
-# compiler's target can have.
+# compiler's target can have, or for those that TIERS names.
 
 CPU_MACROS := $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null | cut -d' ' -f2)
-CPU_TIERS = scalar
+CPU_KNOWN_TIERS = scalar
 
 # kernels/cpu/tiers.h makes the same choice.
 ifneq ($(filter __x86_64__ __i386__,$(CPU_MACROS)),)
-CPU_TIERS += sse2 avx avx2 avx512
+CPU_KNOWN_TIERS += sse2 avx avx2 avx512
 else ifneq ($(filter __aarch64__ __arm__,$(CPU_MACROS)),)
-CPU_TIERS += neon
+CPU_KNOWN_TIERS += neon
 endif
+
+CPU_UNKNOWN_TIERS = $(filter-out $(CPU_KNOWN_TIERS),$(TIERS))
+ifneq ($(CPU_UNKNOWN_TIERS),)
+$(error TIERS names $(CPU_UNKNOWN_TIERS), but the tiers of $(CC)'s target are: $(CPU_KNOWN_TIERS))
+endif
+CPU_TIERS := $(filter $(or $(strip $(TIERS)),%),$(CPU_KNOWN_TIERS))
 
 CPU_FLAGS_sse2 = -msse2
 CPU_FLAGS_avx = -mavx
@@ -28,8 +34,12 @@ CPU_DOT_TIERS := $(foreach tier,$(CPU_TIERS),$(if $(CPU_DOT_FLAGS_$(tier)),$(she
     $(CC) $(CPU_DOT_FLAGS_$(tier)) -E -x c /dev/null >/dev/null 2>&1 && echo $(tier))))
 
 CPU_SOURCES = $(filter-out kernels/cpu/tiers.c,$(wildcard kernels/cpu/*.c))
-CPU_DOT_SOURCES =
+CPU_DOT_SOURCES = kernels/cpu/byte_product.c
 LIB_OBJECTS += $(BUILD)/kernels/cpu/tiers.o
+
+SETTING_tiers := $(foreach tier,$(CPU_TIERS),X($(tier),APUNN_ISA_$(shell echo $(tier) | tr a-z A-Z)))
+$(BUILD)/kernels/cpu/tiers.o: $(BUILD)/tiers.setting
+$(BUILD)/kernels/cpu/tiers.o: OWN_CPPFLAGS += '-DAPN_BUILT_TIERS(X)=$(SETTING_tiers)'
 
 # Takes a folder for the objects, their tier, their sources and further flags. The kernels round by
 # adding a large constant, which -ffast-math would remove.

@@ -82,12 +82,17 @@ static unsigned detect_features(void)
 
 #endif
 
+/* rules.mk leaves out those that TIERS does not name. */
+#ifndef APN_BUILT_TIERS
+#define APN_BUILT_TIERS APN_TIERS
+#endif
+
 #define TIER(suffix, isa) {isa, apn_fill_##suffix, &apn_plain_##suffix},
 static const struct {
     apunn_isa isa;
     apn_table_filler *fill;
     const apn_plain_kernels *plain;
-} tiers[] = {APN_TIERS(TIER)};
+} tiers[] = {APN_BUILT_TIERS(TIER)};
 
 static unsigned detected;
 static apn_kernels tables[APN_COUNT(tiers)]; /* `lanes` stays 0 where the tier cannot run */
@@ -125,6 +130,12 @@ const apn_kernels *apn_kernels_for(apunn_isa *isa)
     return NULL;
 }
 
+#define NAME(suffix, isa) " " #suffix
+const char *apn_built_tiers(void)
+{
+    return &(APN_BUILT_TIERS(NAME))[1];
+}
+
 unsigned apn_mask_features(unsigned mask)
 {
     detect_once();
@@ -134,6 +145,7 @@ unsigned apn_mask_features(unsigned mask)
 
 const apn_plain_kernels *apn_plain_kernels_for(apunn_isa isa)
 {
+    /* A build without the baseline takes its lowest tier. */
     size_t i = APN_COUNT(tiers) - 1;
     while (i > 0 && tiers[i].isa != (isa == APUNN_ISA_AUTO ? APN_BASELINE_ISA : isa)) {
         i--;

@@ -1,4 +1,4 @@
-/* The tiers that this build has, and the features that a processor may have beside its tier. */
+/* The tiers that a build can have, and the features that a processor may have beside its tier. */
 #ifndef APN_TIERS_H
 #define APN_TIERS_H
 

@@ -27,6 +27,8 @@ KERNELS = {
     *("winograd F(4,3)", "winograd F(2,5)", "max pool", "average pool", "global pool"),
     *("activation", "scale", "binary", "nearest resize", "linear resize", "channels", "pad"),
     *("lrn", "softmax", "from plain", "to plain", "plain loops"),
+    *("byte pointwise", "byte dense", "byte matrix-vector", "byte stem", "byte direct"),
+    "byte transposed",
     *("to bytes", "from bytes", "to halves", "from halves"),
 }
 

@@ -1,0 +1,59 @@
+/* What the methods that convolve bytes share: packed weights, and the way from sums to outputs. */
+#ifndef APN_CPU_BYTE_PRODUCT_H
+#define APN_CPU_BYTE_PRODUCT_H
+
+#include "cpu/product.h"
+#include "kernels/cpu/byte_product.h"
+
+/* How a group's output channels and any pixels are cut into a product's tiles. */
+typedef struct apn_tiling {
+    const apn_byte_products *products;
+    int lanes;
+    int panel;  /* channels; the last may have fewer */
+    int height; /* pixels */
+} apn_tiling;
+
+typedef struct apn_byte_filter {
+    apn_tiling tiling;
+
+    /* Weights are [group][panel][tap][four], and a panel at `column` starts `column_bytes` times
+     * that in. A group has `columns`: its channels in whole vectors, and then, if the weights' zero
+     * points are still to be taken off, a panel of one vector that totals a window's inputs. */
+    const uint8_t *weights;
+    size_t column_bytes;
+    int columns;
+    int fours; /* of a tap, from the four in which the group's first input channel lies */
+    const int32_t *zero_points; /* or NULL */
+
+    /* [group][column], which cancel the input's zero point; if transposed, so many for each tap. */
+    const int32_t *starts;
+
+    apn_requantization requantization;
+    bool activates; /* that gives floats, for a costly activation, which are then made bytes */
+} apn_byte_filter;
+
+/* Sums take at most so many bytes at a time, so that they stay in the first-level cache. */
+enum { APN_SUMS_BYTES = 6 * 1024 };
+
+apn_tiling apn_tiling_for(const apn_byte_products *products, int lanes, int channels);
+
+static inline int apn_tiling_vectors(const apn_tiling *tiling, int channels)
+{
+    return (channels + tiling->lanes - 1) >> __builtin_ctz(tiling->lanes);
+}
+
+/* Sums `count` pixels in full tiles and a shorter one, which may take pointers and write sums for
+ * up to a tile more. */
+void apn_multiply_pixels(const apn_tiling *tiling, apn_byte_panel *panel, int vectors,
+                         const uint8_t *const *pixels, int count, int32_t *sums);
+
+/* Sets prepared->byte_filter. */
+apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared);
+
+/* Everything after the product but the table. It may overwrite the sums. */
+void apn_finish_sums(const apn_cpu_layer *prepared, const apn_stretch *stretch, int32_t *sums);
+
+/* Looks a stretch of outputs up in the layer's table. */
+void apn_look_up_stretch(const apn_cpu_layer *prepared, const apn_stretch *stretch);
+
+#endif
