@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# Version 2 added "mirrors" and "url". A reader refuses fields that it does not know, so each new
-# one needs a new version, and every older version stays readable.
+# A reader refuses fields that it does not know, so each new one needs a new version, and every
+# older version stays readable.
 VERSION = 2
+SINCE_VERSION_2 = ("mirrors", "url", "extras", "metadata")
 
 
 class FetchError(Exception):
@@ -45,19 +46,27 @@ class Source:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(Source):
-    """An entry is its own first source, and its mirrors have the same bytes."""
+class Download(Source):
+    """A download is its own first source, and its mirrors have the same bytes."""
 
-    description: str
-    licence: str
-    saved_as: str
     files: list[File]
     mirrors: list[Source]
-    convert: str = ""
 
     @property
     def sources(self) -> list[Source]:
         return [self, *self.mirrors]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Download):
+    """The conversion gets the files of `extras` too. `metadata` is added to an ONNX file."""
+
+    description: str
+    licence: str
+    saved_as: str
+    extras: list[Download]
+    metadata: dict[str, str]
+    convert: str = ""
 
 
 def system_text(text: str) -> str:
@@ -65,13 +74,21 @@ def system_text(text: str) -> str:
     return os.fsdecode(text.encode())
 
 
+def read_download(fields: dict[str, Any]) -> dict[str, Any]:
+    files = [File(**file) for file in fields["files"]]
+    mirrors = [Source(**mirror) for mirror in fields.get("mirrors", [])]
+    return fields | {"files": files, "mirrors": mirrors}
+
+
 def read_entry(fields: dict[str, Any]) -> Entry:
+    # A list stands for a text with a line for each item.
+    metadata = fields.get("metadata", {}).items()
     converted: dict[str, Any] = {
         "saved_as": system_text(fields["saved_as"]),
-        "files": [File(**file) for file in fields["files"]],
-        "mirrors": [Source(**mirror) for mirror in fields.get("mirrors", [])],
+        "extras": [Download(**read_download(extra)) for extra in fields.get("extras", [])],
+        "metadata": {key: text if type(text) is str else "\n".join(text) for key, text in metadata},
     }
-    return Entry(**(fields | converted))
+    return Entry(**(read_download(fields) | converted))
 
 
 def load(path: Path) -> dict[str, Entry]:
@@ -88,8 +105,9 @@ def load(path: Path) -> dict[str, Entry]:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise FetchError(f"{path}: not a catalogue ({error!r})") from error
 
-    if version == 1 and any(entry.mirrors or entry.url for entry in entries.values()):
-        raise FetchError(f'{path}: a catalogue with "mirrors" or "url" must say "version": 2')
+    for key in SINCE_VERSION_2:
+        if version == 1 and any(getattr(entry, key) for entry in entries.values()):
+            raise FetchError(f'{path}: a catalogue with "{key}" must say "version": 2')
     return entries
 
 

@@ -50,7 +50,7 @@ def say(message: object) -> None:
 def show(entries: dict[str, Entry]) -> None:
     for name, entry in entries.items():
         origins = " or ".join(source.origin for source in entry.sources)
-        print(f"{name:10} {entry.description} ({entry.licence}), from {origins}")
+        print(f"{name:12} {entry.description} ({entry.licence}), from {origins}")
 
 
 def fetch(name: str, entry: Entry, chosen: Path | None, force: bool) -> bool:

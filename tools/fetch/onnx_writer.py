@@ -100,3 +100,8 @@ class Graph:
         )
         opset = field(1, "") + field(2, OPSET)
         return field(1, IR_VERSION) + field(2, "apunn") + field(7, graph) + field(8, opset)
+
+
+def with_metadata(model: bytes, metadata: Mapping[str, str]) -> bytes:
+    """Fields may follow a whole message, so a model of any origin stays as it is before them."""
+    return model + field(14, *(field(1, key) + field(2, text) for key, text in metadata.items()))

@@ -1,11 +1,11 @@
-"""Goes round an entry's sources until one gives the files, or each has had its tries."""
+"""Goes round a download's sources until one gives the files, or each has had its tries."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import sources
-from .catalogue import Entry, FetchError, Source
+from .catalogue import Download, FetchError, Source
 
 MOST_TRIES = 5
 FIRST_PAUSE_SECONDS = 0.5
@@ -34,9 +34,9 @@ class Turn:
         self.due = time.monotonic() + pause
 
 
-def download(entry: Entry, report: Callable[[str], None]) -> list[bytes]:
+def download(wanted: Download, report: Callable[[str], None]) -> list[bytes]:
     """Every source is asked once before any is waited for. `report` hears of each setback."""
-    turns = [Turn(source) for source in entry.sources]
+    turns = [Turn(source) for source in wanted.sources]
     causes = []
     setback = ""
 
@@ -49,7 +49,7 @@ def download(entry: Entry, report: Callable[[str], None]) -> list[bytes]:
         time.sleep(pause)
 
         try:
-            return sources.download(turn.source, entry.files)
+            return sources.download(turn.source, wanted.files)
         except FetchError as error:
             setback = str(error)
             try:

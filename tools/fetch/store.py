@@ -6,8 +6,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import mtcnn, retry
+from . import mobilenet, mtcnn, retry
 from .catalogue import Entry, FetchError
+from .onnx_writer import with_metadata
 from .torch_weights import TorchWeights
 
 MODELS = "apunn/models"
@@ -39,8 +40,8 @@ def default_folder(entry: Entry, force: bool) -> Path:
 
 
 def saved_files(entry: Entry) -> list[Path]:
-    """One for each downloaded file, relative to the models folder."""
-    if not entry.convert:
+    """Relative to the models folder. MTCNN is a folder, with one for each downloaded file."""
+    if entry.convert != "mtcnn":
         return [Path(entry.saved_as)]
     return [Path(entry.saved_as, Path(file.path).stem + ".onnx") for file in entry.files]
 
@@ -53,14 +54,20 @@ def is_present(entry: Entry, folder: Path) -> bool:
 
     if entry.convert and all(path.is_file() for path in paths):
         return True
-    if not entry.convert and entry.files[0].matches(paths[0].read_bytes()):
-        return True
+    if not entry.convert:
+        added = with_metadata(b"", entry.metadata)
+        data = paths[0].read_bytes()
+        if data.endswith(added) and entry.files[0].matches(data.removesuffix(added)):
+            return True
     raise FetchError(f"{folder / entry.saved_as} is not the catalogue's; --force replaces it")
 
 
 def convert(entry: Entry, downloads: list[bytes]) -> list[bytes]:
     if not entry.convert:
-        return downloads
+        return [with_metadata(data, entry.metadata) for data in downloads]
+    if entry.convert == "mobilenetv3":
+        model, labels = mobilenet.convert(downloads)
+        return [with_metadata(model, {"labels": labels, **entry.metadata})]
     if entry.convert != "mtcnn":
         raise FetchError(f"no conversion is called {entry.convert}")
 
@@ -100,6 +107,10 @@ def fetch(
     folder = chosen or default_folder(entry, force)
     if force or not is_present(entry, folder):
         say(f"fetching {name} ({entry.licence}) from {entry.origin}")
-        downloads = retry.download(entry, lambda news: say(f"{name}: {news}"))
+        downloads = [
+            data
+            for wanted in (entry, *entry.extras)
+            for data in retry.download(wanted, lambda news: say(f"{name}: {news}"))
+        ]
         save(entry, convert(entry, downloads), folder)
     return folder / entry.saved_as

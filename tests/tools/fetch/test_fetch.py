@@ -3,12 +3,15 @@
 import collections
 import functools
 import io
+import json
 import os
 import pickle
+import re
 import sys
 import types
 
 import numpy as np
+import onnx
 import pytest
 
 from support.fetching import MODEL, QuietHandler, described, run_fetch, serving, write_wheel
@@ -175,7 +178,7 @@ def test_the_catalogue_is_complete_and_listed():
     assert [line.split()[0] for line in listing] == list(entries)
     assert {"yunet", "mtcnn", "astronaut"} <= set(entries)
     for entry in entries.values():
-        assert entry.licence and bool(entry.hub) != bool(entry.package)
+        assert entry.licence and sum(map(bool, (entry.hub, entry.package, entry.url))) == 1
         assert all(len(bytes.fromhex(file.sha256)) == 32 for file in entry.files)
 
 
@@ -281,3 +284,44 @@ def test_the_real_mtcnn_converts_to_the_networks_of_the_corpus(corpus, tmp_path)
             Reference(tmp_path / f"mtcnn/{name}.onnx").run(pixels),
             Reference(corpus / f"models/mtcnn/{name}.onnx").run(pixels),
         )
+
+
+def test_metadata_is_added_to_a_model_that_then_counts_as_present(fetch, tmp_path, network_file):
+    model = network_file("pnet").read_bytes()
+    write_wheel(tmp_path, {"a.onnx": model})
+    metadata = {"labels": ["cat", "café au lait"], "mean": "1"}
+    files = [described("a.onnx", model)]
+    entry = {"package": "weights==1.0", "saved_as": "a.onnx", "files": files, "metadata": metadata}
+
+    assert '"metadata" must say "version": 2' in fetch(entries={"a": entry}, status=1).stderr
+    assert "fetching" in fetch("a", entries={"a": entry}, version=2).stderr
+    assert fetch("a", entries={"a": entry}, version=2).stderr == ""
+
+    saved = onnx.load(tmp_path / "models/a.onnx")
+    onnx.checker.check_model(saved)
+    added = {each.key: each.value for each in saved.metadata_props}
+    assert added == {"labels": "cat\ncafé au lait", "mean": "1"}
+
+
+def test_other_files_than_mobilenets_are_refused(fetch, tmp_path):
+    write_wheel(tmp_path, {"labels": b"n1"})
+    extra = {"package": "weights==1.0", "files": [described("labels", b"n1")] * 2}
+    files = [described("net.onnx", MODEL)]
+    entry = {"hub": "maker/net", "saved_as": "a.onnx", "files": files, "extras": [extra]}
+
+    result = fetch("a", entries={"a": {**entry, "convert": "mobilenetv3"}}, version=2, status=1)
+    assert "these are not timm's MobileNetV3" in result.stderr
+
+
+@pytest.mark.slow
+def test_the_real_classifier_names_a_cat_and_a_plane(apunn, corpus, tmp_path):
+    result = run(
+        sys.executable, BUILD / "apunn-fetch", "--dir", tmp_path, "mobilenetv3", status=None
+    )
+    if re.search("pip could not download|https?://", result.stderr):
+        pytest.skip(result.stderr.splitlines()[-1])
+
+    for photo, label in (("noface_cat.png", "cat"), ("noface_plane.jpg", "airliner")):
+        arguments = ("classify", "--json", "-m", "mobilenetv3", corpus / "images" / photo)
+        line = json.loads(apunn(*arguments, env={"APUNN_MODELS": tmp_path}).stdout)
+        assert label in line["classes"][0]["label"]
