@@ -58,7 +58,7 @@ def describe(model: Source, **options: Unpack[Overrides]) -> SimpleNamespace:
     """A model's `task`, `labels` and preprocessing, with the members of apunn_description."""
     arguments = as_model(model)._handle, 0, overrides_struct(options)
     pointer = Pointer(api.model_describe, api.description_close, *arguments)
-    return copy_description(structs.Description.from_address(pointer._as_parameter_.value or 0))
+    return copy_description(pointer._as_parameter_[0])
 
 
 class DescribedTask(Handle):

@@ -14,7 +14,7 @@ from ._boxes import Box, Point, make_box, make_point
 from ._context import Context, context_pointer
 from ._frames import Image, lend
 from ._handle import Handle, Pointer
-from ._library import api, check
+from ._library import MODEL, api, check
 from ._model import Model
 from ._options import DetectOptions, Path
 from ._runner import Plan, plan_inside
@@ -73,13 +73,13 @@ def open_for_faces(kind: str, model: FaceModel, context: Context | None) -> Poin
         raise TypeError("a list of networks must hold Models")
 
     pointers = [each._handle for each in models]
-    array = (ctypes.c_void_p * len(pointers))(*(each._as_parameter_ for each in pointers))
+    array = (MODEL * len(pointers))(*(each._as_parameter_ for each in pointers))
     return Pointer(getattr(api, f"{kind}_open_models"), close, shared, array, len(array))
 
 
 def plans_inside(owner: Pointer, detector: Any) -> list[Plan]:
-    addresses = (api.detector_runner(detector, index) for index in itertools.count())
-    return [plan_inside(owner, address) for address in itertools.takewhile(bool, addresses)]
+    runners = (api.detector_runner(detector, index) for index in itertools.count())
+    return [plan_inside(owner, runner) for runner in itertools.takewhile(bool, runners)]
 
 
 class Detector(Handle):

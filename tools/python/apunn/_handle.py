@@ -3,7 +3,6 @@
 import itertools
 import threading
 from collections.abc import Iterator
-from ctypes import c_void_p
 from typing import Any, TypeVar
 
 from ._library import Error, Status, check
@@ -21,7 +20,7 @@ class Pointer:
     __slots__ = ("_as_parameter_", "busy", "closer", "lock")
 
     def __init__(self, opener: Any, closer: Any, *arguments: Any) -> None:
-        self._as_parameter_ = c_void_p()
+        self._as_parameter_ = closer.argtypes[0]()
         self.closer = closer
         self.lock = threading.RLock()
         self.busy = False
@@ -41,7 +40,7 @@ class Pointer:
         self.lock.release()
 
     def __del__(self) -> None:
-        address, self._as_parameter_ = self._as_parameter_, c_void_p()
+        address, self._as_parameter_ = self._as_parameter_, None
         self.closer(address)
 
 

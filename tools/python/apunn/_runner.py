@@ -16,7 +16,7 @@ from . import _structs as structs
 from ._context import Context, context_pointer, figure_array
 from ._frames import Image, Matrix, feed_struct, lend, matrix
 from ._handle import Handle, Pointer, listed
-from ._library import api, check
+from ._library import RUNNER, api, check
 from ._model import DTYPES, Declaration, Source, as_model
 from ._options import FeedOptions
 
@@ -37,47 +37,47 @@ def copied(address: int | None, shape: Sequence[int], dtype: np.dtype[Any]) -> A
 class Plan(Handle):
     """Where a network's layers run and how long they take. It keeps its owner's memory alive."""
 
-    _address: int | None = None  # of a runner inside the object that is pointed to
+    _inner: Any = None  # a runner inside the object that is pointed to
 
     def layers(self) -> list[SimpleNamespace]:
         """The plan of the latest run, each layer with the members of apunn_layer."""
         with self._handle as owner:
-            layers = listed(api.runner_layer, self._address or owner)
+            layers = listed(api.runner_layer, self._inner or owner)
             return [structs.record(layer) for layer in layers]
 
     def pin(self, layer: str, backend: str) -> None:
         """Holds a layer to a backend, or with "auto" releases it."""
         name, value = structs.c_text(layer), structs.enum_value("backend", backend)
         with self._handle as owner:
-            check(api.runner_pin(self._address or owner, name, value))
+            check(api.runner_pin(self._inner or owner, name, value))
 
     def profile(self, on: bool = True) -> None:
         """While on, runs time each layer."""
         with self._handle as owner:
-            api.runner_profile(self._address or owner, on)
+            api.runner_profile(self._inner or owner, on)
 
     def spans(self) -> list[SimpleNamespace]:
         """What each processor did when, in the latest profiled run."""
         with self._handle as owner:
-            spans = listed(api.runner_span, self._address or owner)
+            spans = listed(api.runner_span, self._inner or owner)
             return [structs.record(span) for span in spans]
 
     def counters(self) -> SimpleNamespace:
         """The members of apunn_counters."""
         counters = structs.sized(structs.Counters)
         with self._handle as owner:
-            check(api.runner_counters(self._address or owner, counters))
+            check(api.runner_counters(self._inner or owner, counters))
         return structs.record(counters)
 
     def cancel(self) -> None:
         """Makes a run that another thread is in raise Error soon."""
         owner = self._handle
-        api.runner_cancel(self._address or owner)
+        api.runner_cancel(self._inner or owner)
 
 
-def plan_inside(owner: Pointer, address: int) -> Plan:
+def plan_inside(owner: Pointer, runner: Any) -> Plan:
     plan = Plan()
-    plan._pointer, plan._address = owner, address
+    plan._pointer, plan._inner = owner, runner
     return plan
 
 
@@ -213,7 +213,7 @@ class Runner(Plan):
         with contextlib.ExitStack() as taken:
             for pointer in sorted(set(pointers), key=id):
                 taken.enter_context(pointer)
-            check(api.runner_run_all((ctypes.c_void_p * len(addresses))(*addresses), len(pointers)))
+            check(api.runner_run_all((RUNNER * len(addresses))(*addresses), len(pointers)))
 
     def _own(self) -> RunnerPointer:
         if not isinstance(self, Runner):
