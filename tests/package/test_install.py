@@ -51,12 +51,16 @@ def installed(tmp_path_factory):
     (work / "stage/usr/share/apunn/models/mine.onnx").touch()
     make("uninstall", *packaged)
 
+    make("install-strip", f"DESTDIR={work / 'stripped'}", "PREFIX=/usr")
+    moved = (work / "stripped/usr").rename(work / "moved here")
+
     prefix = work / "a prefix & more"
     make("install", f"PREFIX={prefix}", "LDCONFIG=true")
     shutil.rmtree(sources)
 
     return SimpleNamespace(
         prefix=prefix,
+        moved=moved,
         library_files=library_files,
         package_config=package_config,
         all_files=all_files,
@@ -87,12 +91,15 @@ def test_a_package_build_honours_destdir_prefix_and_libdir(installed):
         "usr/include/apunn.h",
         "usr/include/apunn_vision.h",
         "usr/lib64/pkgconfig/apunn.pc",
+        "usr/lib64/cmake/apunn/apunnConfig.cmake",
+        "usr/lib64/cmake/apunn/apunnConfigVersion.cmake",
         *(f"usr/lib64/libapunn.{name}" for name in names),
     }
     assert installed.all_files > {
         "usr/bin/apunn",
         "usr/bin/apunn-fetch",
         "usr/share/man/man1/apunn.1",
+        "usr/share/bash-completion/completions/apunn",
     }
     assert {"libdir=/usr/lib64", f"Version: {version}"} < set(installed.package_config.split("\n"))
 
@@ -174,3 +181,45 @@ def test_the_kiosk_builds_and_runs(installed, model_under_prefix, tmp_path, lang
 
     result = run(kiosk, 64, 48, input=black * 3, env=installed.env)
     assert (result.stdout, result.stderr) == ("", "")
+
+
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.13)
+project(faces C)
+find_package(apunn {wanted} REQUIRED {components})
+add_executable(faces "{source}")
+target_link_libraries(faces PRIVATE apunn::apunn)
+"""
+
+
+def configure_with_cmake(installed, folder, components="", wanted="0.1", status=0):
+    """The package was made for /usr, and is now in another folder."""
+    require("cmake")
+    source = ROOT / "tests/package/faces.c"
+    text = CMAKE_PROJECT.format(wanted=wanted, components=components, source=source)
+    (folder / "CMakeLists.txt").write_text(text)
+    return run(
+        "cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={installed.moved}", cwd=folder, status=status
+    )
+
+
+@pytest.mark.parametrize("components", ["", "COMPONENTS static"])
+def test_cmake_builds_against_a_moved_prefix(installed, network_file, tmp_path, components):
+    configure_with_cmake(installed, tmp_path, components)
+    run("cmake", "--build", tmp_path / "out", env=ALONE)
+
+    program = tmp_path / "out/faces"
+    assert any("apunn" in name for name in dynamic_entries(program, "NEEDED")) != bool(components)
+    check_seeded_faces([program], network_file("yunet"))
+
+
+def test_cmake_refuses_a_later_version_or_an_unknown_component(installed, tmp_path):
+    assert '"99"' in configure_with_cmake(installed, tmp_path, wanted="99", status=1).stderr
+    message = configure_with_cmake(installed, tmp_path, "COMPONENTS python", status=1).stderr
+    assert "has no python apunn library" in " ".join(message.split())
+
+
+@pytest.mark.parametrize("name", ["bin/apunn", "lib/libapunn.so"])
+def test_install_strip_leaves_no_symbol_table(installed, name):
+    assert ".symtab" in run("readelf", "--sections", installed.prefix / name).stdout
+    assert ".symtab" not in run("readelf", "--sections", installed.moved / name).stdout

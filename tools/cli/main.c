@@ -83,6 +83,11 @@ static int dispatch(int argc, char **argv)
         return EXIT_SUCCESS;
     }
 
+    if (strcmp(argv[1], "--complete") == 0) {
+        print_completions(commands, COUNT(commands), argv + 2, argc - 2);
+        return EXIT_SUCCESS;
+    }
+
     bool help = !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
     if (help && argc == 2) {
         print_overview(commands, COUNT(commands));

@@ -112,6 +112,10 @@ int usage_error(const struct subcommand *command);
 void print_overview(const struct subcommand *commands, size_t count);
 void print_help(const struct subcommand *command);
 
+/* For the shells' scripts. `words` are the arguments, up to the one that is being typed. */
+void print_completions(const struct subcommand *commands, size_t command_count, char **words,
+                       int count);
+
 int command_detect(const struct options *options);
 int command_track(const struct options *options);
 int command_classify(const struct options *options);
