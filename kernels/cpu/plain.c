@@ -43,6 +43,15 @@ APN_INLINE vec gelu_by_tanh(vec x)
     return vec_gated(x, vec_mul(x, slope));
 }
 
+/* Counted from the zero point. A NaN becomes the lowest. */
+APN_INLINE vec steps_of(vec x, float scale, float zero_point)
+{
+    vec steps = vec_div(x, vec_splat(scale));
+    vec lowest = vec_splat(-zero_point);
+    steps = vec_if_less(lowest, steps, steps, lowest);
+    return vec_round(vec_min(steps, vec_splat(UINT8_MAX - zero_point)));
+}
+
 /* The functions that layers have too, and the others. */
 static const apn_activation_kind activations[] = {[APN_MAP_CLAMP] = APN_ACTIVATION_CLAMP,
                                                   [APN_MAP_HARD_SIGMOID] =
@@ -65,6 +74,9 @@ static const apn_activation_kind activations[] = {[APN_MAP_CLAMP] = APN_ACTIVATI
     X(APN_MAP_EXP_UNLESS_ZERO, vec_if_equal(x, vec_zero(), x, vec_exp(x)))                         \
     X(APN_MAP_SWISH, vec_gated(x, vec_mul(x, vec_splat(alpha))))                                   \
     X(APN_MAP_ERF, error_function(x))                                                              \
+    X(APN_MAP_TO_STEPS, vec_add(steps_of(x, alpha, beta), vec_splat(beta)))                        \
+    X(APN_MAP_FROM_STEPS, vec_mul(vec_sub(x, vec_splat(beta)), vec_splat(alpha)))                  \
+    X(APN_MAP_THROUGH_STEPS, vec_mul(steps_of(x, alpha, beta), vec_splat(alpha)))                  \
     X(APN_MAP_GELU_TANH, gelu_by_tanh(x))
 
 /* `count` is a multiple of LANES. */

@@ -33,7 +33,12 @@ typedef enum apn_map_kind {
     APN_MAP_MISH,
     APN_MAP_ERF,
     APN_MAP_GELU,
-    APN_MAP_GELU_TANH
+    APN_MAP_GELU_TANH,
+
+    /* Quantising to unsigned bytes, held in floats; alpha is the scale and beta the zero point. */
+    APN_MAP_TO_STEPS,
+    APN_MAP_FROM_STEPS,
+    APN_MAP_THROUGH_STEPS
 } apn_map_kind;
 
 /* MIN and MAX pass a NaN on. */

@@ -1,4 +1,4 @@
-/* Lowers activations, quantisation, softmax and LRN. An activation starts as a layer of its own,
+/* Lowers activations, softmax and LRN. An activation starts as a layer of its own,
  * to be fused. */
 #include "graph/lowering/lowering.h"
 
@@ -64,25 +64,6 @@ bool apn_lower_prelu(apn_lowering *lowering, const apn_node *node, int is_leaky)
                                  : apn_per_channel(lowering, node->inputs[1], &form, view.channels,
                                                    legacy ? legacy->axis : APN_ABSENT);
     return activation.slopes && add_activation(lowering, node, node->inputs[0], activation);
-}
-
-bool apn_lower_dequantize(apn_lowering *lowering, const apn_node *node, int variant)
-{
-    (void)variant;
-    const apn_node *quantize = apn_edit_producer(lowering->edit, node->inputs[0]);
-    apn_layer there = {.kind = APN_LAYER_CONVERT};
-    apn_image_view view;
-    apn_axis_form form;
-    if (!apn_quantize_pair(lowering->edit, quantize, node, &there.format) ||
-        !apn_find_form(lowering, quantize->inputs[0], &view, &form)) {
-        return false;
-    }
-
-    /* Adding a layer may move the graph's nodes. */
-    const apn_node source = *quantize;
-    apn_layer back = {.kind = APN_LAYER_CONVERT, .input_formats = {there.format}};
-    view.image = apn_add_unary_layer(lowering, &source, &there, source.inputs[0], &view);
-    return apn_lower_pointwise(lowering, node, &back, source.inputs[0], &view, &form);
 }
 
 bool apn_lower_softmax(apn_lowering *lowering, const apn_node *node, int variant)

@@ -91,6 +91,10 @@ void apn_make_image(apn_lowering *lowering, int value, apn_image_view *view)
     apn_read_plain(lowering, value);
     const char *name = lowering->edit->graph->values[value].name;
     view->image = apn_edit_add_layer(lowering->edit, name, &layer, &value, APN_ABSENT);
+    if (lowering->exact_formats[value].element == APN_UINT8) {
+        view->image = apn_add_bytes(lowering->edit, name, lowering->exact_formats[value],
+                                    view->channels, view->image);
+    }
     if (lowering->facts[value].view.rank == 0 && !apn_edit_constant(lowering->edit, value)) {
         lowering->facts[value].view = *view;
     }
@@ -127,6 +131,10 @@ static void add_transpose(apn_edit *edit, const char *name, const apn_axis_form 
 
 void apn_read_plain(apn_lowering *lowering, int value)
 {
+    const apn_node *producer = apn_edit_producer(lowering->edit, value);
+    if (producer && apn_gives_byte_weights(lowering->edit, producer)) {
+        apn_fold_node(lowering->edit, producer, NULL);
+    }
     if (value == APN_ABSENT || !lowering->facts[value].needs_convert) {
         return;
     }

@@ -6,33 +6,72 @@ enum { MAX_WIDTH = 1 << 28, MAX_WINDOW = 1 << 24, TILE = 32 };
 
 static const apn_window one_pixel = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
 
-/* Takes a constant's floats over. `original` receives a copy of them, for the caller to free. */
-static float *take_to_reorder(apn_lowering *lowering, int value, float **original)
+/* A product's weights, if they are constant: floats, or the bytes that those would be made of. */
+static const apn_tensor *find_weights(const apn_lowering *lowering, const apn_node *node)
 {
-    size_t count = apn_tensor_count(apn_edit_constant(lowering->edit, value));
-    float *weights = apn_take_floats(lowering, value);
-    *original = weights ? apn_alloc_raw(count, sizeof(float)) : NULL;
+    const apn_tensor *bytes = apn_weight_bytes(lowering->edit, node);
+    return bytes ? bytes : apn_edit_floats(lowering->edit, node->inputs[1]);
+}
+
+static size_t weight_size(const apn_lowering *lowering, const apn_node *node)
+{
+    return apunn_type_size(find_weights(lowering, node)->type);
+}
+
+static void *take_weights(apn_lowering *lowering, const apn_node *node)
+{
+    if (weight_size(lowering, node) == 1) {
+        return apn_take_weight_bytes(lowering->edit, node);
+    }
+    return apn_take_floats(lowering, node->inputs[1]);
+}
+
+static void multiply(float *floats, size_t count, float factor)
+{
+    for (size_t index = 0; floats && factor != 1 && index < count; index++) {
+        floats[index] *= factor;
+    }
+}
+
+/* Gives a layer the weights that were taken, times a factor. */
+static void set_weights(apn_lowering *lowering, const apn_node *node, void *weights, float factor,
+                        apn_layer *layer)
+{
+    if (weight_size(lowering, node) == 1) {
+        apn_set_byte_weights(lowering->edit, node, weights, factor, layer);
+    } else {
+        multiply(weights, apn_tensor_count(find_weights(lowering, node)), factor);
+        layer->weights = weights;
+    }
+}
+
+/* Takes the weights over. `original` receives a copy of them, for the caller to free. */
+static char *take_to_reorder(apn_lowering *lowering, const apn_node *node, char **original)
+{
+    size_t bytes = apn_tensor_count(find_weights(lowering, node)) * weight_size(lowering, node);
+    char *weights = take_weights(lowering, node);
+    *original = weights ? apn_alloc_raw(bytes, 1) : NULL;
     if (!*original) {
         apn_edit_try(lowering->edit, APUNN_ERROR_MEMORY);
         return NULL;
     }
-    memcpy(*original, weights, count * sizeof(float));
+    memcpy(*original, weights, bytes);
     return weights;
 }
 
 /* ONNX has a ConvTranspose's weights as [inputs][outputs / groups][taps]. */
-static float *take_transposed_filters(apn_lowering *lowering, int value, const apn_layer *layer)
+static void *take_transposed_filters(apn_lowering *lowering, const apn_node *node,
+                                     const apn_layer *layer)
 {
-    float *original = NULL;
-    float *weights = take_to_reorder(lowering, value, &original);
-    size_t taps = apn_taps(layer);
+    char *original = NULL;
+    char *weights = take_to_reorder(lowering, node, &original);
+    size_t bytes = apn_taps(layer) * weight_size(lowering, node);
     size_t inputs = (size_t)(layer->input_channels[0] / layer->groups);
     size_t outputs = (size_t)(layer->channels / layer->groups);
     for (size_t output = 0; weights && output < (size_t)layer->channels; output++) {
         for (size_t input = 0; input < inputs; input++) {
             size_t source = (output / outputs * inputs + input) * outputs + output % outputs;
-            memcpy(weights + (output * inputs + input) * taps, original + source * taps,
-                   taps * sizeof(float));
+            memcpy(weights + (output * inputs + input) * bytes, original + source * bytes, bytes);
         }
     }
     apn_free(original);
@@ -98,7 +137,7 @@ static bool declares_one_pixel(const apn_lowering *lowering, const apn_node *nod
 
 bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
 {
-    const apn_tensor *weights = apn_edit_floats(lowering->edit, node->inputs[1]);
+    const apn_tensor *weights = find_weights(lowering, node);
     apn_layer layer = {.kind = (apn_layer_kind)variant};
     if (!weights || !describe(node->params, weights, &layer)) {
         return false;
@@ -118,16 +157,15 @@ bool apn_lower_conv(apn_lowering *lowering, const apn_node *node, int variant)
     layer.one_image = declares_one_pixel(lowering, node, layer.channels);
     layer.window = layer.whole_input ? one_pixel : layer.window;
     layer.bias = biases ? apn_take_floats(lowering, bias) : NULL;
-    layer.weights = variant == APN_LAYER_CONV
-                        ? apn_take_floats(lowering, node->inputs[1])
-                        : take_transposed_filters(lowering, node->inputs[1], &layer);
+    void *taken = variant == APN_LAYER_CONV ? take_weights(lowering, node)
+                                            : take_transposed_filters(lowering, node, &layer);
+    set_weights(lowering, node, taken, 1, &layer);
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &view);
     return apn_write_image(lowering, node, image, layer.channels, roles, &form);
 }
 
 /* A matrix of weights, and how the layer's input meets it. */
 typedef struct dense {
-    int weights;
     int depth, outputs;
     bool output_major; /* stored as [outputs][depth], as a layer wants it */
     apn_image_view view;
@@ -135,14 +173,14 @@ typedef struct dense {
     int sizes[APN_ROLES]; /* of the window, for the height and width */
 } dense;
 
-static bool read_matrix(const apn_lowering *lowering, int value, bool transposed, dense *product)
+static bool read_matrix(const apn_lowering *lowering, const apn_node *node, bool transposed,
+                        dense *product)
 {
-    const apn_tensor *matrix = apn_edit_floats(lowering->edit, value);
+    const apn_tensor *matrix = find_weights(lowering, node);
     if (!matrix || matrix->rank != 2 || APN_MAX(matrix->dims[0], matrix->dims[1]) > MAX_WIDTH) {
         return false;
     }
-    *product = (dense){.weights = value,
-                       .depth = (int)matrix->dims[transposed],
+    *product = (dense){.depth = (int)matrix->dims[transposed],
                        .outputs = (int)matrix->dims[!transposed],
                        .output_major = transposed,
                        .sizes = {1, 1, 1, 1}};
@@ -203,7 +241,8 @@ static bool find_places(const dense *product, int *places)
     return in_order;
 }
 
-static void reorder(const dense *product, const int *places, const float *original, float *weights)
+static void reorder(const dense *product, const int *places, size_t size, const void *original,
+                    void *weights)
 {
     size_t depth = (size_t)product->depth;
     size_t outputs = (size_t)product->outputs;
@@ -215,34 +254,39 @@ static void reorder(const dense *product, const int *places, const float *origin
         size_t end = APN_MIN(first + TILE, depth);
         for (size_t output = 0; output < outputs; output++) {
             for (size_t element = first; element < end; element++) {
-                weights[output * depth + (size_t)places[element]] =
-                    original[output * output_step + element * element_step];
+                size_t to = output * depth + (size_t)places[element];
+                size_t from = output * output_step + element * element_step;
+                if (size == 1) {
+                    ((int8_t *)weights)[to] = ((const int8_t *)original)[from];
+                } else {
+                    ((float *)weights)[to] = ((const float *)original)[from];
+                }
             }
         }
     }
 }
 
-static float *take_matrix(apn_lowering *lowering, const dense *product)
+static void *take_matrix(apn_lowering *lowering, const apn_node *node, const dense *product)
 {
     int *places = apn_edit_scratch(lowering->edit, (size_t)product->depth, sizeof *places);
     if (!places) {
         return NULL;
     }
     if (find_places(product, places) && product->output_major) {
-        return apn_take_floats(lowering, product->weights);
+        return take_weights(lowering, node);
     }
 
-    float *original = NULL;
-    float *weights = take_to_reorder(lowering, product->weights, &original);
+    char *original = NULL;
+    char *weights = take_to_reorder(lowering, node, &original);
     if (weights) {
-        reorder(product, places, original, weights);
+        reorder(product, places, weight_size(lowering, node), original, weights);
     }
     apn_free(original);
     return weights;
 }
 
-static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *product,
-                      const float *weights, const float *bias)
+static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *product, float factor,
+                      const float *bias)
 {
     unsigned roles = apn_view_all_roles(&product->view);
     roles &= product->form.rank == 2 ? ~APN_SPACE : ~0U;
@@ -252,19 +296,12 @@ static bool add_dense(apn_lowering *lowering, const apn_node *node, dense *produ
                        .groups = 1,
                        .whole_input = !(roles & APN_SPACE),
                        .one_image = declares_one_pixel(lowering, node, product->outputs),
-                       .weights = weights,
                        .bias = bias};
     layer.window.size[APN_Y] = product->sizes[APN_ROLE_HEIGHT];
     layer.window.size[APN_X] = product->sizes[APN_ROLE_WIDTH];
+    set_weights(lowering, node, take_matrix(lowering, node, product), factor, &layer);
     int image = apn_add_unary_layer(lowering, node, &layer, node->inputs[0], &product->view);
     return apn_write_image(lowering, node, image, layer.channels, roles, &product->form);
-}
-
-static void multiply(float *floats, size_t count, float factor)
-{
-    for (size_t index = 0; floats && factor != 1 && index < count; index++) {
-        floats[index] *= factor;
-    }
 }
 
 bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
@@ -276,7 +313,7 @@ bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
     /* From opset 29 on, the left operand may have any rank. */
     bool is_matrix = node->opset < 29 || lowering->rehearsal[node->inputs[0]].rank == 2;
     if (!is_matrix || params->transpose_a ||
-        !read_matrix(lowering, node->inputs[1], params->transpose_b, &product) ||
+        !read_matrix(lowering, node, params->transpose_b, &product) ||
         !find_input(lowering, node->inputs[0], 2, &product)) {
         return false;
     }
@@ -291,10 +328,8 @@ bool apn_lower_gemm(apn_lowering *lowering, const apn_node *node, int variant)
         }
     }
 
-    float *weights = take_matrix(lowering, &product);
-    multiply(weights, (size_t)product.outputs * (size_t)product.depth, params->alpha);
     multiply(bias, (size_t)product.outputs, params->beta);
-    return add_dense(lowering, node, &product, weights, bias);
+    return add_dense(lowering, node, &product, params->alpha, bias);
 }
 
 bool apn_lower_matmul(apn_lowering *lowering, const apn_node *node, int variant)
@@ -305,7 +340,7 @@ bool apn_lower_matmul(apn_lowering *lowering, const apn_node *node, int variant)
     rank = rank > 0 ? rank : lowering->rehearsal[input].rank;
 
     dense product;
-    return rank >= 2 && rank <= 4 && read_matrix(lowering, node->inputs[1], false, &product) &&
+    return rank >= 2 && rank <= 4 && read_matrix(lowering, node, false, &product) &&
            find_input(lowering, input, rank, &product) &&
-           add_dense(lowering, node, &product, take_matrix(lowering, &product), NULL);
+           add_dense(lowering, node, &product, 1, NULL);
 }

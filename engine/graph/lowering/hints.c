@@ -7,6 +7,7 @@ static apn_hint demand_of_window(const apn_edit *edit, const apn_node *node)
     const apn_window_params *params = node->params;
     apn_hint hint = {.axis = params->dimensions ? -1 - params->dimensions : 0};
     const apn_tensor *weights = apn_edit_floats(edit, apn_node_input(node, 1));
+    weights = weights ? weights : apn_weight_bytes(edit, node);
     if (weights && weights->rank > 2) {
         bool transposed = apn_node_is(node, "ConvTranspose");
         int64_t channels = transposed ? weights->dims[0] : weights->dims[1] * params->groups;
@@ -63,7 +64,7 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
         "Neg",
         "Pow",
         "Cast",
-        "QuantizeLinear",
+        "FakeQuantize",
         "DequantizeLinear",
         "BatchNormalization",
         "InstanceNormalization",

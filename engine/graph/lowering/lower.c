@@ -27,7 +27,7 @@ static const struct {
     {"Softplus", apn_lower_activation, APN_ACTIVATION_SOFTPLUS},
     {"Mish", apn_lower_activation, APN_ACTIVATION_MISH},
     {"Gelu", apn_lower_activation, APN_ACTIVATION_GELU},
-    {"DequantizeLinear", apn_lower_dequantize, 0},
+    {"FakeQuantize", apn_lower_fake_quantize, 0},
     {"Softmax", apn_lower_softmax, 0},
     {"LRN", apn_lower_lrn, 0},
 
@@ -84,6 +84,9 @@ static bool has_one_result(const apn_edit *edit, const apn_node *node)
 
 static bool lower_node(apn_lowering *lowering, const apn_node *node)
 {
+    if (apn_gives_byte_weights(lowering->edit, node)) {
+        return false;
+    }
     if (node->phase == APN_PHASE_BIND) {
         if (apn_node_is(node, "Shape")) {
             return apn_lower_shape(lowering, node);
@@ -111,7 +114,8 @@ void apn_lower(apn_edit *edit)
     apn_lowering lowering = {.edit = edit};
     lowering.facts = apn_edit_scratch(edit, room, sizeof *lowering.facts);
     lowering.rehearsal = apn_edit_scratch(edit, room, sizeof *lowering.rehearsal);
-    if (!lowering.facts || !lowering.rehearsal) {
+    lowering.exact_formats = apn_edit_scratch(edit, room, sizeof *lowering.exact_formats);
+    if (!lowering.facts || !lowering.rehearsal || !lowering.exact_formats) {
         return;
     }
 
@@ -124,6 +128,8 @@ void apn_lower(apn_edit *edit)
     int count = graph->node_count;
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
         const apn_node node = graph->nodes[index];
+        apn_note_exact_formats(edit, &node, lowering.exact_formats);
+        apn_trace_function(&lowering, &node);
         if (!lower_node(&lowering, &node)) {
             apn_keep_plain(&lowering, &node);
         }

@@ -24,7 +24,8 @@ typedef struct apn_facts {
     apn_hint hint;
     int source;         /* the model's own node that writes the value, or APN_ABSENT */
     bool needs_convert; /* it exists only as its view so far */
-    const apn_tensor *fixed_dimensions; /* of a shape, with 0 for those that vary; or NULL */
+    const apn_tensor *fixed_dimensions;       /* of a shape, with 0 for those that vary; or NULL */
+    const struct apn_byte_function *function; /* of other bytes, that gives it; or NULL */
     uint64_t open_inputs; /* the model's inputs of open size that it comes from, as bits */
 } apn_facts;
 
@@ -32,6 +33,7 @@ typedef struct apn_facts {
 typedef struct apn_lowering {
     apn_edit *edit;
     apn_facts *facts;
+    apn_number_format *exact_formats; /* see apn_note_exact_formats */
 
     /* Each value at one size: the declared one, or else one that is made up. So it may choose a
      * rule whose choice binding checks, but no number may be taken from it for good. The rank is
@@ -106,6 +108,15 @@ bool apn_lower_shape(apn_lowering *lowering, const apn_node *node);
 /* Makes a constant of a Gather or Slice that takes only fixed elements of a shape. */
 bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node);
 
+/* ---- Bytes (tables.c) ------------------------------------------------------------------------ */
+
+/* Notes whether a node's output is a function of bytes. */
+void apn_trace_function(apn_lowering *lowering, const apn_node *node);
+
+/* Appends the conversions of an image to bytes and back. */
+int apn_add_bytes(apn_edit *edit, const char *name, apn_number_format format, int channels,
+                  int image);
+
 /* ---- Helpers of the rules -------------------------------------------------------------------- */
 
 /* One float for each channel, from a constant that broadcasts along all other axes. Its first axis
@@ -145,8 +156,8 @@ apn_rule apn_lower_conv, apn_lower_gemm, apn_lower_matmul;
 apn_rule apn_lower_pool, apn_lower_global_pool, apn_lower_reduce, apn_lower_resize,
     apn_lower_expand, apn_lower_pad, apn_lower_computed_pad, apn_lower_crop;
 
-/* activations.c and gates.c */
-apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_dequantize,
+/* activations.c, gates.c and tables.c */
+apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_fake_quantize,
     apn_lower_softmax, apn_lower_lrn, apn_lower_gate;
 
 /* arithmetic.c */

@@ -215,6 +215,9 @@ typedef struct apn_quantize_params {
     apunn_type output_type; /* of a QuantizeLinear without a zero point */
 } apn_quantize_params;
 
+/* No file's operator: floats rounded to the bytes of an apn_number_format, which is its params. */
+extern const apn_op apn_fake_quantize_op;
+
 /* DepthToSpace and SpaceToDepth. */
 typedef struct apn_block_params {
     int size;

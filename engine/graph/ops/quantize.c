@@ -1,4 +1,5 @@
-/* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. */
+/* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear, and the FakeQuantize that passes
+ * make. */
 #include "graph/ops/family.h"
 
 static apunn_status parse_quantize(apn_graph *graph, apn_node *node)
@@ -99,6 +100,68 @@ static apunn_status apply_factor(const apn_call *call, int operation, const apn_
     return APUNN_OK;
 }
 
+/* One pass over a tensor that has one scale and one zero point. */
+typedef struct uniform_job {
+    const apn_plain_kernels *floats;
+    const apn_tensor *input, *output;
+    float scale, zero_point;
+} uniform_job;
+
+enum { PIECE = 1024, ELEMENT_COST = 2 };
+
+static uniform_job uniform(const apn_call *call, const apn_tensor *scale, const apn_tensor *zero)
+{
+    return (uniform_job){apn_floats(call), apn_input(call, 0), apn_output(call, 0),
+                         (float)apn_tensor_real(scale, 0),
+                         zero ? (float)apn_tensor_real(zero, 0) : 0};
+}
+
+static bool is_uniform(const apn_tensor *scale, const apn_tensor *zero)
+{
+    return apn_tensor_count(scale) == 1 && (!zero || apn_tensor_count(zero) == 1);
+}
+
+static void dequantize_range(const void *argument, size_t begin, size_t end)
+{
+    const uniform_job *job = argument;
+    for (size_t first = begin; first < end; first += PIECE) {
+        size_t count = APN_MIN(end - first, PIECE);
+        float *piece = (float *)job->output->data + first;
+        apn_read_floats(job->input, first, count, piece);
+        job->floats->map(APN_MAP_FROM_STEPS, job->scale, job->zero_point, piece, piece, count);
+    }
+}
+
+static void quantize_range(const void *argument, size_t begin, size_t end)
+{
+    const uniform_job *job = argument;
+    float lowest = (float)apn_type_lowest(job->output->type);
+    float piece[PIECE];
+    for (size_t first = begin; first < end; first += PIECE) {
+        size_t count = APN_MIN(end - first, PIECE);
+        job->floats->map(APN_MAP_TO_STEPS, job->scale, job->zero_point - lowest, piece,
+                         (const float *)job->input->data + first, count);
+        if (lowest != 0) {
+            job->floats->map(APN_MAP_AFFINE, 1, lowest, piece, piece, count);
+        }
+        apn_write_floats(job->output, first, count, piece);
+    }
+}
+
+static void fake_quantize_range(const void *argument, size_t begin, size_t end)
+{
+    const uniform_job *job = argument;
+    job->floats->map(APN_MAP_THROUGH_STEPS, job->scale, job->zero_point,
+                     (float *)job->output->data + begin, (const float *)job->input->data + begin,
+                     end - begin);
+}
+
+static apunn_status run_uniform(const apn_call *call, apn_range_task task, uniform_job job)
+{
+    apn_parallel(call, apn_tensor_count(job.output), ELEMENT_COST, task, &job);
+    return APUNN_OK;
+}
+
 static apunn_status infer_dequantize(const apn_call *call)
 {
     return infer_as(call, apn_input(call, 0)->type, APUNN_TYPE_FLOAT32);
@@ -106,6 +169,11 @@ static apunn_status infer_dequantize(const apn_call *call)
 
 static apunn_status run_dequantize(const apn_call *call)
 {
+    if (is_uniform(apn_input(call, 1), apn_input(call, 2))) {
+        return run_uniform(call, dequantize_range,
+                           uniform(call, apn_input(call, 1), apn_input(call, 2)));
+    }
+
     const apn_tensor *output = apn_output(call, 0);
     apn_read_floats(apn_input(call, 0), 0, apn_tensor_count(output), output->data);
     APN_TRY(apply_factor(call, APN_COMBINE_SUBTRACT, output, output, apn_input(call, 2)));
@@ -115,6 +183,11 @@ static apunn_status run_dequantize(const apn_call *call)
 static apunn_status quantize(const apn_call *call, const apn_tensor *scale, const apn_tensor *zero)
 {
     const apn_tensor *output = apn_output(call, 0);
+    if (is_uniform(scale, zero) && apn_width(output) == 1 &&
+        apn_input(call, 0)->type == APUNN_TYPE_FLOAT32) {
+        return run_uniform(call, quantize_range, uniform(call, scale, zero));
+    }
+
     size_t count = apn_tensor_count(output);
     apn_tensor work;
     APN_TRY(apn_as_floats(call, output, false, &work));
@@ -169,6 +242,25 @@ static apunn_status run_dynamic(const apn_call *call)
     return quantize(call, &(apn_tensor){.type = APUNN_TYPE_FLOAT32, .data = &factors[0]},
                     &(apn_tensor){.type = APUNN_TYPE_FLOAT32, .data = &factors[1]});
 }
+
+static apunn_status infer_fake_quantize(const apn_call *call)
+{
+    apn_set_output(call, 0, APUNN_TYPE_FLOAT32, apn_input(call, 0));
+    return APUNN_OK;
+}
+
+static apunn_status run_fake_quantize(const apn_call *call)
+{
+    const apn_number_format *format = call->node->params;
+    apn_tensor input;
+    APN_TRY(apn_as_floats(call, apn_input(call, 0), true, &input));
+    return run_uniform(call, fake_quantize_range,
+                       (uniform_job){apn_floats(call), &input, apn_output(call, 0), format->scale,
+                                     (float)format->zero_point});
+}
+
+const apn_op apn_fake_quantize_op = {"FakeQuantize",   1, 1, 1, 0, 0, 0, NULL, infer_fake_quantize,
+                                     run_fake_quantize};
 
 const apn_op apn_quantize_ops[] = {
     {"QuantizeLinear", 2, 3, 1, 0, 0, 0, parse_quantize, infer_quantize, run_quantize},

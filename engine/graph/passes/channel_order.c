@@ -41,7 +41,8 @@ static bool takes_any_order(const sorting *state, int value, int depth)
     int count = 0;
     for (int at = state->first_reader[value]; at != 0; at = state->next_reader[at], count++) {
         const apn_node *reader = &state->edit->graph->nodes[at];
-        int deeper = depth + (reader->layer->format.element == APN_FLOAT32);
+        bool writes_bytes = reader->layer->format.element == APN_UINT8;
+        int deeper = depth + !(reader->layer->kind == APN_LAYER_CONVERT && writes_bytes);
         if (!mixes_channels(reader->layer) &&
             !(depth < MAX_DEPTH && keeps_channels_apart(reader->layer) &&
               takes_any_order(state, reader->outputs[0], deeper))) {
@@ -52,24 +53,20 @@ static bool takes_any_order(const sorting *state, int value, int depth)
 }
 
 /* In each of `blocks` runs of `count` rows, row i becomes the row at order[i].position. */
-static void permute(apn_edit *edit, const float *floats, int blocks, size_t row_length,
-                    const placed_source *order, int count)
+static void permute(apn_edit *edit, apn_channel_array rows, int blocks, const placed_source *order,
+                    int count)
 {
-    size_t length = (size_t)count * row_length;
-    float *old = floats ? apn_alloc_raw(length, sizeof *old) : NULL;
+    char *old = rows.data ? apn_alloc_raw((size_t)count, rows.bytes) : NULL;
     if (!old) {
-        apn_edit_try(edit, floats ? APUNN_ERROR_MEMORY : APUNN_OK);
+        apn_edit_try(edit, rows.data ? APUNN_ERROR_MEMORY : APUNN_OK);
         return;
     }
 
-    float *target = apn_writable(floats);
+    char *target = rows.data;
     for (int block = 0; block < blocks; block++) {
-        memcpy(old, target, length * sizeof *old);
-        for (int row = 0; row < count; row++) {
-            const float *source = old + (size_t)order[row].position * row_length;
-            for (size_t index = 0; index < row_length; index++) {
-                *target++ = source[index];
-            }
+        memcpy(old, target, (size_t)count * rows.bytes);
+        for (int row = 0; row < count; row++, target += rows.bytes) {
+            memcpy(target, old + (size_t)order[row].position * rows.bytes, rows.bytes);
         }
     }
     apn_free(old);
@@ -81,15 +78,19 @@ static void reorder_readers(const sorting *state, int value, const placed_source
     for (int at = state->first_reader[value]; at != 0; at = state->next_reader[at]) {
         const apn_node *reader = &edit->graph->nodes[at];
         const apn_layer *layer = reader->layer;
+        apn_channel_array arrays[APN_CHANNEL_ARRAYS];
+        apn_channel_arrays(layer, arrays);
         if (mixes_channels(layer)) {
-            permute(edit, layer->weights, layer->channels, apn_taps(layer), order, count);
+            for (int index = 0; index < APN_WEIGHT_ARRAYS; index++) {
+                arrays[index].bytes /= (size_t)count;
+                permute(edit, arrays[index], layer->channels, order, count);
+            }
             continue;
         }
 
-        size_t length = layer->kind == APN_LAYER_CONV ? apn_taps(layer) : 1;
-        permute(edit, layer->weights, 1, length, order, count);
-        permute(edit, layer->bias, 1, 1, order, count);
-        permute(edit, layer->activation.slopes, 1, 1, order, count);
+        for (int index = 0; index < APN_CHANNEL_ARRAYS; index++) {
+            permute(edit, arrays[index], 1, order, count);
+        }
         reorder_readers(state, reader->outputs[0], order, count);
     }
 }

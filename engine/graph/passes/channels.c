@@ -5,11 +5,13 @@ typedef struct input_list {
     int count;
     int values[APN_LAYER_INPUTS];
     int channels[APN_LAYER_INPUTS];
+    apn_number_format formats[APN_LAYER_INPUTS];
 } input_list;
 
 /* The place of a value in the list, which gains it if need be. APN_ABSENT if the list is full. */
-static int find_input(input_list *list, int value, int channels)
+static int find_input(input_list *list, const apn_node *owner, int input)
 {
+    int value = owner->inputs[input];
     for (int index = 0; index < list->count; index++) {
         if (list->values[index] == value) {
             return index;
@@ -20,8 +22,17 @@ static int find_input(input_list *list, int value, int channels)
     }
 
     list->values[list->count] = value;
-    list->channels[list->count] = channels;
+    list->channels[list->count] = owner->layer->input_channels[input];
+    list->formats[list->count] = owner->layer->input_formats[input];
     return list->count++;
+}
+
+/* Bytes can be rounded to other bytes once on their way, but not twice. */
+static bool may_skip(const apn_layer *earlier, int channel, const apn_layer *later)
+{
+    int input = earlier->sources[channel].input;
+    return input == APN_ABSENT || apn_same_format(earlier->format, later->format) ||
+           apn_same_format(earlier->format, earlier->input_formats[input]);
 }
 
 /* Makes each source look through the CHANNELS layer that wrote it. False if that takes too many
@@ -36,14 +47,13 @@ static bool look_through(const apn_edit *edit, const apn_node *node, apn_channel
             source.input == APN_ABSENT
                 ? NULL
                 : apn_edit_layer(edit, node->inputs[source.input], APN_LAYER_CHANNELS);
-        if (earlier) {
+        if (earlier && may_skip(earlier->layer, source.channel, node->layer)) {
             owner = earlier;
             source = earlier->layer->sources[source.channel];
         }
 
         if (source.input != APN_ABSENT) {
-            source.input = find_input(list, owner->inputs[source.input],
-                                      owner->layer->input_channels[source.input]);
+            source.input = find_input(list, owner, source.input);
             if (source.input == APN_ABSENT) {
                 return false;
             }
@@ -55,7 +65,8 @@ static bool look_through(const apn_edit *edit, const apn_node *node, apn_channel
 
 static bool copies_first_input(const apn_layer *layer)
 {
-    bool same = layer->input_count == 1 && layer->channels == layer->input_channels[0];
+    bool same = layer->input_count == 1 && layer->channels == layer->input_channels[0] &&
+                apn_same_format(layer->format, layer->input_formats[0]);
     for (int channel = 0; same && channel < layer->channels; channel++) {
         same = layer->sources[channel].input == 0 && layer->sources[channel].channel == channel;
     }
@@ -71,6 +82,7 @@ static void compose(apn_edit *edit, apn_node *node)
         memcpy((void *)layer->sources, sources, (size_t)layer->channels * sizeof *sources);
         memcpy(node->inputs, list.values, sizeof list.values);
         memcpy(layer->input_channels, list.channels, sizeof list.channels);
+        memcpy(layer->input_formats, list.formats, sizeof list.formats);
         node->input_count = list.count;
         layer->input_count = list.count;
     }
@@ -108,18 +120,18 @@ static bool selects_once(apn_edit *edit, const apn_layer *layer)
 }
 
 /* Row i becomes the row that source i names. */
-static void select_rows(apn_edit *edit, const float *rows, size_t length, const apn_layer *channels)
+static void select_rows(apn_edit *edit, apn_channel_array rows, const apn_layer *channels)
 {
-    size_t bytes = length * sizeof(float);
-    float *old = rows ? apn_edit_scratch(edit, (size_t)channels->input_channels[0], bytes) : NULL;
+    size_t count = (size_t)channels->input_channels[0];
+    char *old = rows.data ? apn_edit_scratch(edit, count, rows.bytes) : NULL;
     if (!old) {
         return;
     }
 
-    memcpy(old, rows, (size_t)channels->input_channels[0] * bytes);
+    memcpy(old, rows.data, count * rows.bytes);
     for (int row = 0; row < channels->channels; row++) {
-        memcpy(apn_writable(rows) + (size_t)row * length,
-               old + (size_t)channels->sources[row].channel * length, bytes);
+        memcpy(rows.data + (size_t)row * rows.bytes,
+               old + (size_t)channels->sources[row].channel * rows.bytes, rows.bytes);
     }
 }
 
@@ -134,9 +146,11 @@ void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels)
     }
 
     apn_layer *layer = conv->layer;
-    select_rows(edit, layer->weights, apn_filter_size(layer), channels->layer);
-    select_rows(edit, layer->bias, 1, channels->layer);
-    select_rows(edit, layer->activation.slopes, 1, channels->layer);
+    apn_channel_array arrays[APN_CHANNEL_ARRAYS];
+    apn_channel_arrays(layer, arrays);
+    for (int index = 0; index < APN_CHANNEL_ARRAYS; index++) {
+        select_rows(edit, arrays[index], channels->layer);
+    }
     layer->channels = channels->layer->channels;
     apn_edit_bypass(edit, channels, input);
 }

@@ -121,6 +121,8 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand
 void apn_fold_constants(apn_edit *edit)
 {
     for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
-        apn_fold_node(edit, &edit->graph->nodes[index], NULL);
+        if (!apn_gives_byte_weights(edit, &edit->graph->nodes[index])) {
+            apn_fold_node(edit, &edit->graph->nodes[index], NULL);
+        }
     }
 }

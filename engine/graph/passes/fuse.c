@@ -51,6 +51,9 @@ static bool pool_takes_zeros(const apn_edit *edit, const apn_layer *pool, const 
 
     /* Every window holds a real pixel, and none of those is below zero. */
     const apn_layer *earlier = apn_layer_behind(edit, pad->inputs[0]);
+    if (earlier && earlier->input_formats[0].element == APN_UINT8) {
+        return earlier->input_formats[0].zero_point == 0;
+    }
     apn_activation activation = earlier ? earlier->activation : (apn_activation){0};
     return activation.kind == APN_ACTIVATION_CLAMP && activation.alpha >= 0 && activation.beta >= 0;
 }
@@ -148,7 +151,7 @@ static void fuse_layer(apn_edit *edit, apn_node *node)
         apn_fold_channels_into_producer(edit, node);
         break;
     case APN_LAYER_CONVERT:
-        apn_simplify_conversion(edit, node);
+        apn_drop_covered_clamp(edit, node);
         break;
     default:
         break;

@@ -11,7 +11,9 @@ static void (*const passes[])(apn_edit *) = {
     apn_fold_constants,
     apn_bypass_expands,
     apn_hoist_elementwise,
+    apn_undo_dynamic_quantization,
     apn_dequantize_early,
+    apn_drop_requantization,
 
     /* Turn them into layers, except where a shape is known too late. */
     apn_assign_phases,
@@ -23,9 +25,20 @@ static void (*const passes[])(apn_edit *) = {
     apn_sort_channels,
     apn_compose_channels,
 
-    /* Fuse. Heads merge only once their activations have left them, and then leave slices. */
+    /* Fuse. */
     apn_fuse,
     apn_order_pools,
+
+    /* From here on layers may read and write bytes. Fewer conversions part the channels' moves. */
+    apn_write_bytes,
+    apn_read_bytes,
+    apn_redirect_shape_readers,
+    apn_compose_channels,
+    apn_sort_channels,
+    apn_compose_channels,
+    apn_fuse_bytes,
+
+    /* Heads merge only once their activations have left them, and then leave slices. */
     apn_fuse_outputs,
     apn_merge_siblings,
     apn_fuse_outputs,

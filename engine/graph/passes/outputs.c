@@ -7,7 +7,8 @@ enum { NARROW = 4 };
 static void absorb_slice(const apn_edit *edit, apn_node *node)
 {
     const apn_node *slice = apn_edit_layer(edit, node->inputs[0], APN_LAYER_CHANNELS);
-    if (!slice || slice->layer->input_count != 1) {
+    if (!slice || slice->layer->input_count != 1 ||
+        !apn_same_format(slice->layer->format, slice->layer->input_formats[0])) {
         return;
     }
 
@@ -30,6 +31,8 @@ static void absorb_activation(const apn_edit *edit, apn_node *node)
     apn_node *producer = apn_edit_producer(edit, node->inputs[0]);
     apn_activation *activation = &producer->layer->activation;
     if (node->layer->activation.kind != APN_ACTIVATION_NONE ||
+        node->layer->format.element != APN_FLOAT32 ||
+        producer->layer->format.element != APN_FLOAT32 ||
         edit->uses[node->inputs[0]].readers != 1 || activation->kind == APN_ACTIVATION_NONE ||
         activation->kind == APN_ACTIVATION_PRELU) {
         return;
@@ -41,6 +44,7 @@ static void absorb_activation(const apn_edit *edit, apn_node *node)
             return;
         }
         node->layer->activation = *activation;
+        node->layer->input_formats[0] = producer->layer->input_formats[0];
         node->inputs[0] = producer->inputs[0];
     } else if (producer->layer->channels <= NARROW && activation->kind != APN_ACTIVATION_CLAMP) {
         node->layer->activation = *activation;

@@ -9,7 +9,9 @@ void apn_bypass_identities(apn_edit *edit);
 void apn_fold_constants(apn_edit *edit);
 void apn_bypass_expands(apn_edit *edit);
 void apn_hoist_elementwise(apn_edit *edit);
+void apn_undo_dynamic_quantization(apn_edit *edit);
 void apn_dequantize_early(apn_edit *edit);
+void apn_drop_requantization(apn_edit *edit);
 void apn_assign_phases(apn_edit *edit);
 void apn_lower(apn_edit *edit);
 
@@ -18,6 +20,9 @@ void apn_compose_channels(apn_edit *edit);
 void apn_sort_channels(apn_edit *edit);
 void apn_fuse(apn_edit *edit);
 void apn_order_pools(apn_edit *edit);
+void apn_write_bytes(apn_edit *edit);
+void apn_read_bytes(apn_edit *edit);
+void apn_fuse_bytes(apn_edit *edit);
 void apn_fuse_outputs(apn_edit *edit);
 void apn_merge_siblings(apn_edit *edit);
 void apn_redirect_shape_readers(apn_edit *edit);
@@ -27,16 +32,61 @@ void apn_schedule(apn_edit *edit);
  * `stand_in`, unless NULL, takes the place of the first input. */
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in);
 
-/* The number format of a QuantizeLinear to 8 bits with one constant scale and zero point. False
- * unless `dequantize` is a DequantizeLinear that undoes it. */
-bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
-                       apn_number_format *format);
+/* ---- Bytes (quantized.c and byte_weights.c) -------------------------------------------------- */
+
+/* One constant scale and zero point, for a plain tensor of uint8 or int8. */
+typedef struct apn_grid {
+    apn_number_format format;
+    apunn_type type;
+} apn_grid;
+
+/* False unless the node, which may be NULL, is a QuantizeLinear or a DequantizeLinear with one. */
+bool apn_quantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid);
+bool apn_dequantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid);
+
+/* `formats` has, by value, the bytes that hold its floats exactly. Fills in a node's outputs. */
+void apn_note_exact_formats(const apn_edit *edit, const apn_node *node, apn_number_format *formats);
+
+static inline apn_layer apn_conversion(apn_number_format from, apn_number_format to, int channels)
+{
+    return (apn_layer){.kind = APN_LAYER_CONVERT,
+                       .op = to.element == APN_UINT8 ? "QuantizeLinear" : "DequantizeLinear",
+                       .input_count = 1,
+                       .input_channels = {channels},
+                       .channels = channels,
+                       .input_formats = {from},
+                       .format = to};
+}
+
+/* The constant that a product's weights are dequantised from, if a layer can keep it; or NULL. */
+const apn_tensor *apn_weight_bytes(const apn_edit *edit, const apn_node *node);
+
+/* Whether a node is such a DequantizeLinear, and so is not to be folded. */
+bool apn_gives_byte_weights(const apn_edit *edit, const apn_node *node);
+
+/* Those bytes, signed, for a layer to own. Once in its order, they are set with their scales. */
+int8_t *apn_take_weight_bytes(apn_edit *edit, const apn_node *node);
+void apn_set_byte_weights(apn_edit *edit, const apn_node *node, const int8_t *values, float factor,
+                          apn_layer *layer);
+
+/* Makes floats of any byte weights. False after a failure. */
+bool apn_widen_weights(apn_edit *edit, apn_layer *layer);
+
+/* All that a layer has for each output channel, with the weights first. `data` may be NULL. */
+enum { APN_WEIGHT_ARRAYS = 2, APN_CHANNEL_ARRAYS = 6 };
+typedef struct apn_channel_array {
+    char *data;
+    size_t bytes; /* of one channel */
+} apn_channel_array;
+void apn_channel_arrays(const apn_layer *layer, apn_channel_array arrays[APN_CHANNEL_ARRAYS]);
+
+/* ---- Fusing ---------------------------------------------------------------------------------- */
 
 /* Steps of apn_fuse. */
 void apn_fold_channels_into_producer(apn_edit *edit, apn_node *channels);
 void apn_fold_scale_into_producer(apn_edit *edit, apn_node *scale);
 void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv);
-void apn_simplify_conversion(apn_edit *edit, apn_node *conversion);
+void apn_drop_covered_clamp(apn_edit *edit, apn_node *quantize);
 
 /* Whether the weights that write a value may be rewritten once more, which this counts. Without a
  * bound, a long row of small layers after large weights would take quadratic time. */
@@ -53,7 +103,7 @@ static inline bool apn_activation_equals(const apn_activation *first, const apn_
 
 static inline bool apn_is_bare_activation(const apn_layer *layer)
 {
-    return layer->kind == APN_LAYER_SCALE && !layer->weights && !layer->bias;
+    return layer->kind == APN_LAYER_SCALE && !layer->weights && !layer->bias && !layer->table;
 }
 
 /* Lowering leaves this as the params of a BINARY layer whose inputs are of one size. */

@@ -1,169 +1,335 @@
-/* Quantised models. Each QuantizeLinear gets a DequantizeLinear straight after it, so that pooling
- * and resizing of integers become those of floats. Lowering makes such a pair an image of bytes
- * between two CONVERT layers, and fusing drops the work that this makes needless. */
+/* Quantised models, before lowering. Whichever way a file spells them, all operators come to work
+ * on floats, with a FakeQuantize wherever the file has bytes. */
+#include "base/numbers.h"
 #include "graph/passes/passes.h"
 
 #include <math.h>
 
-typedef struct grid {
-    float scale;
-    apunn_type type; /* APUNN_TYPE_NONE: left to the other node of the pair */
-    int zero_point;
-} grid;
-
-/* An integer value, and the same as floats. */
-typedef struct twin {
-    bool exists;
-    int value;
-    int quantize; /* the node that chose the grid */
-} twin;
-
-static bool read_grid(const apn_edit *edit, const apn_node *node, grid *result)
+/* `type` holds where the node has no zero point. */
+static bool read_grid(const apn_edit *edit, const apn_node *node, apunn_type type, apn_grid *grid)
 {
-    *result = (grid){0};
-    if (!apn_edit_scalar(edit, node->inputs[1], &result->scale) || !(result->scale > 0)) {
+    float scale = 0;
+    int zero_value = apn_node_input(node, 2);
+    const apn_tensor *zero = apn_edit_constant(edit, zero_value);
+    if (!apn_edit_scalar(edit, node->inputs[1], &scale) || !(scale > 0) || !isnormal(scale) ||
+        (zero_value != APN_ABSENT && (!zero || apn_tensor_count(zero) != 1))) {
         return false;
-    }
-    if (apn_node_input(node, 2) == APN_ABSENT) {
-        return true;
     }
 
-    const apn_tensor *zero = apn_edit_constant(edit, node->inputs[2]);
-    if (!zero || apn_tensor_count(zero) != 1) {
+    type = zero ? zero->type : type;
+    if (type != APUNN_TYPE_UINT8 && type != APUNN_TYPE_INT8) {
         return false;
     }
-    result->type = zero->type;
-    result->zero_point = (int)apn_tensor_integer(zero, 0);
+
+    int zero_point = zero ? (int)apn_tensor_integer(zero, 0) : 0;
+    bool is_signed = type == APUNN_TYPE_INT8;
+    *grid = (apn_grid){{APN_UINT8, scale, is_signed ? zero_point - INT8_MIN : zero_point}, type};
     return true;
 }
 
-static bool read_byte_grid(const apn_edit *edit, const apn_node *node, grid *result)
+bool apn_quantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid)
 {
-    if (!node || !apn_node_is(node, "QuantizeLinear") || !read_grid(edit, node, result)) {
-        return false;
-    }
-    if (result->type == APUNN_TYPE_NONE) {
-        result->type = ((const apn_quantize_params *)node->params)->output_type;
-    }
-    return result->type == APUNN_TYPE_UINT8 || result->type == APUNN_TYPE_INT8;
+    return node && apn_node_is(node, "QuantizeLinear") &&
+           read_grid(edit, node, ((const apn_quantize_params *)node->params)->output_type, grid);
 }
 
-bool apn_quantize_pair(const apn_edit *edit, const apn_node *quantize, const apn_node *dequantize,
-                       apn_number_format *format)
+bool apn_dequantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid)
 {
-    grid there;
-    grid back;
-    if (!apn_node_is(dequantize, "DequantizeLinear") || !read_byte_grid(edit, quantize, &there) ||
-        !read_grid(edit, dequantize, &back) || there.scale != back.scale ||
-        there.zero_point != back.zero_point) {
+    if (!node || !apn_node_is(node, "DequantizeLinear")) {
         return false;
     }
 
-    int lowest = there.type == APUNN_TYPE_INT8 ? INT8_MIN : 0;
-    *format = (apn_number_format){APN_UINT8, there.scale, there.zero_point - lowest};
-    return true;
+    int input = node->inputs[0];
+    bool is_declared = !apn_edit_producer(edit, input);
+    apunn_type type = is_declared ? edit->graph->values[input].tensor.type : APUNN_TYPE_NONE;
+    return read_grid(edit, node, type, grid) && (!is_declared || grid->type == type);
 }
 
-/* Whether each element of the output is one of the first input, chosen the same way for floats. */
-static bool only_selects(const apn_node *node)
+/* How many of its first inputs a node chooses its outputs' elements from, the same way for integers
+ * and floats. A Pad also needs to fill with `zero`. */
+static int selected_inputs(const apn_edit *edit, const apn_node *node, double zero)
 {
-    static const char *const names[] = {"MaxPool",   "Reshape", "Transpose", "Flatten", "Squeeze",
-                                        "Unsqueeze", "Slice",   "Gather",    NULL};
-    if (node->output_count != 1 || node->input_count > APN_LAYER_INPUTS) {
-        return false;
+    static const char *const names[] = {
+        "Reshape",      "Transpose",    "Flatten", "Squeeze", "Unsqueeze",
+        "Identity",     "Slice",        "Split",   "Gather",  "GlobalMaxPool",
+        "DepthToSpace", "SpaceToDepth", "Expand",  NULL};
+    if (apn_node_is(node, "Concat")) {
+        return node->input_count;
+    }
+    if (apn_node_is(node, "MaxPool")) {
+        return node->output_count == 1;
     }
     if (apn_node_is(node, "Resize")) {
         const apn_resize_params *params = node->params;
         return params->mode == APN_RESIZE_NEAREST &&
                params->coordinates != APN_COORDINATES_TF_CROP_AND_RESIZE;
     }
+    if (apn_node_is(node, "Pad")) {
+        const apn_pad_params *params = node->params;
+        const apn_tensor *fill = apn_edit_constant(edit, apn_node_input(node, 2));
+        if (params->wrap || params->mode != APN_PAD_CONSTANT) {
+            return 1;
+        }
+        return fill ? apn_tensor_count(fill) == 1 && apn_tensor_real(fill, 0) == zero
+                    : apn_node_input(node, 2) == APN_ABSENT && zero == 0;
+    }
     return apn_node_among(node, names);
 }
 
-/* Appends a node like `model` that reads `input` first, and returns its output. */
-static int add_variant(apn_edit *edit, apn_node model, int input)
-{
-    int inputs[APN_LAYER_INPUTS] = {input};
-    for (int index = 1; index < model.input_count; index++) {
-        inputs[index] = model.inputs[index];
-    }
+/* ---- From integers to floats ----------------------------------------------------------------- */
 
-    int output = apn_edit_add_value(edit, edit->graph->values[model.outputs[0]].name);
-    model.inputs = inputs;
-    model.outputs = &output;
-    apn_edit_add_node(edit, &model);
-    return output;
+/* Of a value that holds bytes: the same as floats. */
+typedef struct twin {
+    apn_grid grid; /* its type is APUNN_TYPE_NONE if there is no twin */
+    int value;
+    int quantize; /* the node that chose the grid */
+} twin;
+
+static bool same_grid(const apn_grid *one, const apn_grid *other)
+{
+    return one->type == other->type && apn_same_format(one->format, other->format);
 }
 
-static void visit(apn_edit *edit, twin *twins, int index)
+/* Appends a node like `model`, whose outputs are the twins of the model's. Its first `count`
+ * inputs are replaced by their own twins. */
+static void add_twin(apn_edit *edit, twin *twins, apn_node model, int count, twin like)
+{
+    int *links =
+        apn_edit_scratch(edit, (size_t)model.input_count + (size_t)model.output_count, sizeof(int));
+    if (!links) {
+        return;
+    }
+
+    for (int index = 0; index < model.input_count; index++) {
+        links[index] = index < count ? twins[model.inputs[index]].value : model.inputs[index];
+    }
+    if (apn_node_is(&model, "Pad") && model.input_count > 2) {
+        links[2] = APN_ABSENT;
+    }
+    for (int index = 0; index < model.output_count; index++) {
+        int output = model.outputs[index];
+        like.value = apn_edit_add_value(edit, edit->graph->values[output].name);
+        links[model.input_count + index] = like.value;
+        twins[output] = like;
+    }
+
+    model.inputs = links;
+    model.outputs = links + model.input_count;
+    apn_edit_add_node(edit, &model);
+}
+
+static void add_fake_quantize(apn_edit *edit, twin *twins, int index, apn_grid grid)
 {
     apn_node node = edit->graph->nodes[index];
-    grid unused;
-    if (read_byte_grid(edit, &node, &unused)) {
-        node.op = apn_op_find("DequantizeLinear");
-        twins[node.outputs[0]] = (twin){true, add_variant(edit, node, node.outputs[0]), index};
+    apn_number_format *format = apn_edit_alloc(edit, 1, sizeof *format);
+    if (format) {
+        *format = grid.format;
+        node.op = &apn_fake_quantize_op;
+        node.params = format;
+        node.input_count = 1;
+        add_twin(edit, twins, node, 0, (twin){.grid = grid, .quantize = index});
+    }
+}
+
+static bool has_every_output(const apn_node *node)
+{
+    for (int index = 0; index < node->output_count; index++) {
+        if (node->outputs[index] == APN_ABSENT) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void follow_bytes(apn_edit *edit, twin *twins, apn_node *node, twin source)
+{
+    apn_grid grid;
+    if (apn_node_is(node, "DequantizeLinear")) {
+        if (read_grid(edit, node, source.grid.type, &grid) && same_grid(&grid, &source.grid)) {
+            apn_edit_bypass(edit, node, source.value);
+        }
+        return;
+    }
+    if (apn_node_is(node, "Cast")) {
+        bool is_idle = ((const apn_cast_params *)node->params)->type == source.grid.type;
+        twins[node->outputs[0]] = is_idle ? source : (twin){0};
         return;
     }
 
-    int input = apn_node_input(&node, 0);
-    if (input == APN_ABSENT || !twins[input].exists) {
-        return;
+    int lowest = source.grid.type == APUNN_TYPE_INT8 ? INT8_MIN : 0;
+    int count = selected_inputs(edit, node, source.grid.format.zero_point + lowest);
+    for (int index = 1; index < count; index++) {
+        int input = node->inputs[index];
+        if (input == APN_ABSENT || !same_grid(&twins[input].grid, &source.grid)) {
+            return;
+        }
     }
+    if (count > 0) {
+        add_twin(edit, twins, *node, count, source);
+    }
+}
 
-    twin source = twins[input];
-    apn_number_format format;
-    if (only_selects(&node)) {
-        twins[node.outputs[0]] =
-            (twin){true, add_variant(edit, node, source.value), source.quantize};
-    } else if (apn_quantize_pair(edit, &edit->graph->nodes[source.quantize], &node, &format)) {
-        apn_edit_bypass(edit, &edit->graph->nodes[index], source.value);
+/* An output of bytes is made from its twin, at the last moment. */
+static void quantize_output(apn_edit *edit, int output, twin source)
+{
+    apn_node node = edit->graph->nodes[source.quantize];
+    int inputs[] = {source.value, node.inputs[1], apn_node_input(&node, 2)};
+    node.inputs = inputs;
+    node.outputs = &output;
+
+    /* Its old writer may live on for other readers, and must then write elsewhere. */
+    int unread = apn_edit_add_value(edit, node.name);
+    apn_node *writer = apn_edit_producer(edit, output);
+    for (int index = 0; unread != APN_ABSENT && index < writer->output_count; index++) {
+        writer->outputs[index] = writer->outputs[index] == output ? unread : writer->outputs[index];
     }
+    apn_edit_add_node(edit, &node);
 }
 
 void apn_dequantize_early(apn_edit *edit)
 {
-    int count = edit->graph->node_count;
-    twin *twins = apn_edit_scratch(edit, (size_t)edit->graph->value_count + 1, sizeof *twins);
-    for (int index = 0; twins && index < count && edit->status == APUNN_OK; index++) {
-        visit(edit, twins, index);
+    apn_graph *graph = edit->graph;
+    int count = graph->node_count;
+    twin *twins = apn_edit_scratch(edit, (size_t)graph->value_count + 1, sizeof *twins);
+    for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
+        apn_node *node = &graph->nodes[index];
+        int input = apn_node_input(node, 0);
+        apn_grid grid;
+        if (input == APN_ABSENT || !has_every_output(node)) {
+            continue;
+        }
+
+        if (apn_quantize_grid(edit, node, &grid)) {
+            add_fake_quantize(edit, twins, index, grid);
+        } else if (twins[input].grid.type != APUNN_TYPE_NONE) {
+            follow_bytes(edit, twins, node, twins[input]);
+        }
+    }
+
+    for (int index = 0; index < graph->output_count && edit->status == APUNN_OK; index++) {
+        int output = graph->outputs[index];
+        if (twins[output].grid.type != APUNN_TYPE_NONE) {
+            quantize_output(edit, output, twins[output]);
+        }
     }
 }
 
-/* Quantising saturates, which makes a wider clamp before it needless. */
-static void drop_clamp(apn_edit *edit, apn_node *quantize)
+/* ---- Floats that bytes hold exactly ---------------------------------------------------------- */
+
+void apn_note_exact_formats(const apn_edit *edit, const apn_node *node, apn_number_format *formats)
 {
-    apn_node *producer = apn_edit_producer(edit, quantize->inputs[0]);
-    apn_activation *clamp = &producer->layer->activation;
-    apn_number_format bytes = quantize->layer->format;
-    if (edit->uses[quantize->inputs[0]].readers != 1 || clamp->kind != APN_ACTIVATION_CLAMP ||
-        !(rintf(clamp->alpha / bytes.scale) <= (float)-bytes.zero_point &&
-          rintf(clamp->beta / bytes.scale) >= (float)(UINT8_MAX - bytes.zero_point))) {
+    apn_grid grid = {0};
+    int input = apn_node_input(node, 0);
+    if (node->op == &apn_fake_quantize_op) {
+        grid.format = *(const apn_number_format *)node->params;
+    } else if (input != APN_ABSENT && formats[input].element == APN_UINT8) {
+        int count = selected_inputs(edit, node, 0);
+        bool agree = count > 0;
+        for (int index = 1; agree && index < count; index++) {
+            int other = node->inputs[index];
+            agree = other != APN_ABSENT && apn_same_format(formats[other], formats[input]);
+        }
+        grid.format = agree ? formats[input] : grid.format;
+    } else if (!apn_dequantize_grid(edit, node, &grid)) {
         return;
     }
 
-    *clamp = (apn_activation){0};
-    if (apn_is_bare_activation(producer->layer)) {
-        apn_edit_bypass(edit, producer, producer->inputs[0]);
-        apn_edit_follow(edit, quantize);
+    for (int index = 0; index < node->output_count; index++) {
+        if (node->outputs[index] != APN_ABSENT) {
+            formats[node->outputs[index]] = grid.format;
+        }
     }
 }
 
-/* Numbers that came out of a format go through it again unchanged. */
-static void drop_repetition(apn_edit *edit, apn_node *dequantize)
+void apn_drop_requantization(apn_edit *edit)
 {
-    const apn_node *quantize = apn_edit_layer(edit, dequantize->inputs[0], APN_LAYER_CONVERT);
-    const apn_layer *earlier = quantize ? apn_layer_behind(edit, quantize->inputs[0]) : NULL;
-    if (earlier && earlier->kind == APN_LAYER_CONVERT &&
-        apn_same_format(earlier->input_formats[0], quantize->layer->format)) {
-        apn_edit_bypass(edit, dequantize, quantize->inputs[0]);
+    apn_graph *graph = edit->graph;
+    size_t room = (size_t)graph->value_count + 1;
+    apn_number_format *formats = apn_edit_scratch(edit, room, sizeof *formats);
+    const apn_node **latest = apn_edit_scratch(edit, room, sizeof(const apn_node *));
+    for (int index = 0; formats && latest && index < graph->node_count; index++) {
+        apn_node *node = &graph->nodes[index];
+        apn_edit_follow(edit, node);
+        apn_note_exact_formats(edit, node, formats);
+        if (node->op != &apn_fake_quantize_op) {
+            continue;
+        }
+
+        /* Some exporters give each reader of a tensor its own copy of the quantisation. */
+        int input = node->inputs[0];
+        int earlier = latest[input] ? latest[input]->outputs[0] : input;
+        if (apn_same_format(formats[input], formats[node->outputs[0]])) {
+            apn_edit_bypass(edit, node, input);
+        } else if (apn_same_format(formats[earlier], formats[node->outputs[0]])) {
+            apn_edit_bypass(edit, node, earlier);
+        } else {
+            latest[input] = node;
+        }
     }
 }
 
-void apn_simplify_conversion(apn_edit *edit, apn_node *conversion)
+/* ---- Dynamic quantisation -------------------------------------------------------------------- */
+
+/* The node that writes a value, if it is of this operator. */
+static apn_node *written_by(const apn_edit *edit, int value, const char *name)
 {
-    if (conversion->layer->format.element == APN_UINT8) {
-        drop_clamp(edit, conversion);
-    } else {
-        drop_repetition(edit, conversion);
+    apn_node *node = apn_edit_producer(edit, value);
+    return node && apn_node_is(node, name) ? node : NULL;
+}
+
+/* The ConvInteger or MatMulInteger, as rewrite.c spells them, whose sums a value has as floats. */
+static apn_node *integer_product(const apn_edit *edit, int value)
+{
+    static const char *const products[] = {"Conv", "MatMul", NULL};
+    static const apunn_type types[] = {APUNN_TYPE_FLOAT32, APUNN_TYPE_INT32};
+    for (size_t step = 0; step < APN_COUNT(types); step++) {
+        const apn_node *cast = written_by(edit, value, "Cast");
+        if (!cast || ((const apn_cast_params *)cast->params)->type != types[step] ||
+            edit->uses[value].readers != 1) {
+            return NULL;
+        }
+        value = cast->inputs[0];
+    }
+
+    apn_node *product = apn_edit_producer(edit, value);
+    bool is_alone = product && edit->uses[value].readers == 1 &&
+                    apn_node_input(product, 2) == APN_ABSENT && apn_node_among(product, products);
+    return is_alone ? product : NULL;
+}
+
+static void undo_dynamic(const apn_edit *edit, apn_node *scaling, int side)
+{
+    apn_node *product = integer_product(edit, scaling->inputs[side]);
+    const apn_node *scales = written_by(edit, scaling->inputs[!side], "Mul");
+    const apn_node *steps =
+        product ? written_by(edit, product->inputs[0], "DequantizeLinear") : NULL;
+    const apn_node *dynamic =
+        steps ? written_by(edit, steps->inputs[0], "DynamicQuantizeLinear") : NULL;
+    float unit = 0;
+    if (!scales || scales->params || !dynamic || dynamic->output_count != 3 ||
+        !has_every_output(dynamic) || apn_node_input(steps, 2) != dynamic->outputs[2] ||
+        !apn_edit_scalar(edit, steps->inputs[1], &unit) || unit != 1) {
+        return;
+    }
+
+    for (int own = 0; own < 2; own++) {
+        if (scales->inputs[own] == dynamic->outputs[1]) {
+            product->inputs[0] = dynamic->inputs[0];
+            scaling->inputs[side] = product->outputs[0];
+            scaling->inputs[!side] = scales->inputs[!own];
+            return;
+        }
+    }
+}
+
+/* Finding a tensor's range takes all of it, which would end every chain after one layer. So the
+ * product reads the floats that its bytes were to approximate. */
+void apn_undo_dynamic_quantization(apn_edit *edit)
+{
+    for (int index = 0; index < edit->graph->node_count; index++) {
+        apn_node *node = &edit->graph->nodes[index];
+        for (int side = 0; side < 2 && !node->params && apn_node_is(node, "Mul"); side++) {
+            undo_dynamic(edit, node, side);
+        }
     }
 }

@@ -48,8 +48,10 @@ static bool bypass_if_idle(apn_edit *edit, apn_node *node)
 /* The layer's own arrays become those of both; the scale's are taken where it has none. */
 static void apply_to_outputs(apn_layer *layer, size_t length, const apn_layer *scale)
 {
-    float *weights = apn_writable(layer->weights);
+    bool has_bytes = layer->byte_weights.values != NULL;
+    float *weights = apn_writable(has_bytes ? layer->byte_weights.scales : layer->weights);
     float *bias = apn_writable(layer->bias);
+    length = has_bytes ? 1 : length;
     for (int channel = 0; channel < layer->channels; channel++) {
         float factor = scale->weights ? scale->weights[channel] : 1;
         for (size_t index = 0; weights && scale->weights && index < length; index++) {
@@ -60,7 +62,7 @@ static void apply_to_outputs(apn_layer *layer, size_t length, const apn_layer *s
         }
     }
 
-    layer->weights = weights ? weights : scale->weights;
+    layer->weights = weights ? layer->weights : scale->weights;
     layer->bias = bias ? bias : scale->bias;
 }
 
@@ -168,7 +170,8 @@ void apn_fold_scale_into_reader(apn_edit *edit, apn_node *conv)
 
     const apn_layer *scale = node->layer;
     if (scale->activation.kind != APN_ACTIVATION_NONE || (scale->bias && may_pad(layer)) ||
-        !all_finite(scale->weights, scale->channels) || !bias_may_move(scale, NULL)) {
+        !all_finite(scale->weights, scale->channels) || !bias_may_move(scale, NULL) ||
+        !apn_widen_weights(edit, layer)) {
         return;
     }
 

@@ -13,7 +13,7 @@ typedef struct sibling_set {
 static bool is_lone_conv(const apn_node *node)
 {
     return node && node->layer && node->layer->kind == APN_LAYER_CONV &&
-           node->layer->input_count == 1;
+           node->layer->input_count == 1 && !node->layer->table;
 }
 
 static bool is_narrow(const apn_node *node)
@@ -35,14 +35,32 @@ static bool are_alike(const apn_layer *first, const apn_layer *second)
         }
     }
     return one->padding == other->padding && first->whole_input == second->whole_input &&
+           apn_same_format(first->format, second->format) && !first->weights == !second->weights &&
            apn_activation_equals(&first->activation, &second->activation);
 }
 
-static void copy_floats(const float *target, size_t offset, const float *source, size_t count)
+static void copy_channels(const apn_layer *merged, size_t offset, const apn_layer *member)
 {
-    if (target && source) {
-        memcpy(apn_writable(target) + offset, source, count * sizeof(float));
+    apn_channel_array to[APN_CHANNEL_ARRAYS];
+    apn_channel_array from[APN_CHANNEL_ARRAYS];
+    apn_channel_arrays(merged, to);
+    apn_channel_arrays(member, from);
+    for (int index = 0; index < APN_CHANNEL_ARRAYS; index++) {
+        if (to[index].data && from[index].data) {
+            memcpy(to[index].data + offset * to[index].bytes, from[index].data,
+                   (size_t)member->channels * from[index].bytes);
+        }
     }
+}
+
+static bool any_has_zero_points(const apn_edit *edit, const sibling_set *group)
+{
+    for (int index = 0; index < group->count; index++) {
+        if (edit->graph->nodes[group->members[index]].layer->byte_weights.zero_points) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Appends the convolution that does the work of all members, and returns its output. */
@@ -53,7 +71,14 @@ static int merge(apn_edit *edit, const sibling_set *group, int input, bool depth
     size_t length = apn_filter_size(&merged);
     size_t channels = (size_t)group->channels;
     merged.channels = group->channels;
-    merged.weights = apn_edit_alloc(edit, channels, length * sizeof(float));
+    if (merged.weights) {
+        merged.weights = apn_edit_alloc(edit, channels, length * sizeof(float));
+    } else {
+        merged.byte_weights = (apn_byte_weights){
+            apn_edit_alloc(edit, channels, length), apn_edit_alloc(edit, channels, sizeof(float)),
+            any_has_zero_points(edit, group) ? apn_edit_alloc(edit, channels, sizeof(int32_t))
+                                             : NULL};
+    }
     merged.bias = apn_edit_alloc(edit, channels, sizeof(float));
     if (merged.activation.slopes) {
         merged.activation.slopes = apn_edit_alloc(edit, channels, sizeof(float));
@@ -66,11 +91,8 @@ static int merge(apn_edit *edit, const sibling_set *group, int input, bool depth
     size_t offset = 0;
     for (int index = 0; index < group->count; index++) {
         const apn_layer *member = edit->graph->nodes[group->members[index]].layer;
-        size_t count = (size_t)member->channels;
-        copy_floats(merged.weights, offset * length, member->weights, count * length);
-        copy_floats(merged.bias, offset, member->bias, count);
-        copy_floats(merged.activation.slopes, offset, member->activation.slopes, count);
-        offset += count;
+        copy_channels(&merged, offset, member);
+        offset += (size_t)member->channels;
     }
     return apn_edit_add_layer(edit, first->name, &merged, &input, APN_ABSENT);
 }
@@ -115,6 +137,8 @@ static void slice(apn_edit *edit, const sibling_set *group, int merged)
                                      .input_count = 1,
                                      .input_channels = {group->channels},
                                      .channels = member->layer->channels,
+                                     .input_formats = {member->layer->format},
+                                     .format = member->layer->format,
                                      .sources = sources};
         member->name = edit->graph->values[member->outputs[0]].name;
         member->inputs[0] = merged;
