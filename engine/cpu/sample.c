@@ -18,11 +18,10 @@ static void choose_sample(const apn_cpu_layer *prepared, const apn_geometry *geo
 
 /* The sampler makes floats, which pass through the level-1 cache a piece of a row at a time. */
 static void sample_narrow_row(const apn_kernels *kernels, const apn_sampler *sampler, apn_area row,
-                              char *to, const apn_band *band)
+                              apn_number_format format, char *to, const apn_band *band)
 {
     enum { PIECE = 512, FLOATS = 4 };
     _Alignas(APN_ALIGNMENT) float piece[PIECE * FLOATS];
-    apn_number_format format = band->output.format;
     apn_narrow_kernel *narrow = apn_narrowing(kernels, format.element);
 
     for (apn_area area = row; area.left < row.right; area.left = area.right) {
@@ -37,6 +36,8 @@ static void run_sample(const apn_cpu_layer *prepared, const apn_geometry *geomet
                        const apn_band *band)
 {
     int left = band->plain_column;
+    apn_number_format format = geometry->frames->as_bytes;
+    format = format.element == APN_UINT8 ? format : band->output.format;
 
     APN_EACH_ROW (band, image, y) {
         const apn_sampler *sampler = geometry->frames->samplers[band->images.begin + image];
@@ -44,8 +45,8 @@ static void run_sample(const apn_cpu_layer *prepared, const apn_geometry *geomet
         if (band->output.format.element == APN_FLOAT32) {
             apn_sampler_rows(sampler, row, apn_float_rows(&band->output, image, y), band->scratch);
         } else {
-            sample_narrow_row(prepared->kernels, sampler, row, apn_any_row(&band->output, image, y),
-                              band);
+            sample_narrow_row(prepared->kernels, sampler, row, format,
+                              apn_any_row(&band->output, image, y), band);
         }
     }
 }

@@ -36,6 +36,9 @@ typedef struct apn_frames {
     double pixels;           /* that sampling them all reads */
     size_t scratch_bytes;    /* enough for any of them */
     apn_number_format exact; /* the narrowest format that holds every sample exactly */
+
+    /* For a model that takes bytes: the format in which a sample is its byte. Else float32. */
+    apn_number_format as_bytes;
 } apn_frames;
 
 #endif

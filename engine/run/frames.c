@@ -162,7 +162,12 @@ static apunn_status sample_whole(apn_inputs *inputs, apn_feeding *input, size_t 
 /* Sums up the frames of all slots. */
 static apunn_status survey(const apn_feeding *input, apn_frames *frames)
 {
+    apunn_type type = input->declared->type;
     *frames = (apn_frames){.samplers = input->frames.samplers};
+    if (type == APUNN_TYPE_UINT8 || type == APUNN_TYPE_INT8) {
+        frames->as_bytes = (apn_number_format){APN_UINT8, 1, type == APUNN_TYPE_INT8 ? 128 : 0};
+    }
+
     for (int slot = 0; slot < input->slots; slot++) {
         const apn_sampler *sampler = frames->samplers[slot];
         if (!sampler) {

@@ -190,7 +190,7 @@ def add_quantized(name, zero_point):
             net.Conv(x, np.rint(net.draw(9, 6, 1, 1, deviation=3))), 3.0, zero_point
         )
 
-    add(f"conv_quantize_{name}", "Conv QuantizeLinear DequantizeLinear", build)
+    add(f"conv_quantize_{name}", "Conv", build)
 
 
 add_quantized("uint8", np.uint8(100))

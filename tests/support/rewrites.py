@@ -412,7 +412,7 @@ def merged_siblings_keep_their_slopes(net):
     return [net.prelu(net.conv(x, 5, bias=False)), net.prelu(net.conv(x, 3))]
 
 
-@case("QuantizeLinear DequantizeLinear MaxPool Resize Conv")
+@case("MaxPool Resize Conv")
 def integers_are_pooled_as_floats(net):
     grid = 0.05, np.uint8(120)
     x = net.pool("Max", net.QuantizeLinear(net.image(5), *grid), 2, 2)
@@ -420,23 +420,23 @@ def integers_are_pooled_as_floats(net):
     return net.conv(x, 6)
 
 
-@case("QuantizeLinear DequantizeLinear Conv")
+@case("Conv")
 def a_clamp_that_the_range_covers_goes(net):
     return net.conv(net.round_trip(net.Clip(net.image(5), 0.0, 6.0), 6 / 255, np.int8(-128)), 6)
 
 
-@case("Relu QuantizeLinear DequantizeLinear Conv")
+@case("Relu Conv")
 def a_clamp_inside_the_range_stays(net):
     return net.conv(net.round_trip(net.Relu(net.image(5)), 0.02, np.uint8(3)), 6)
 
 
-@case("QuantizeLinear DequantizeLinear Conv")
+@case("Conv")
 def signed_and_unsigned_bytes_share_a_format(net):
     x = net.round_trip(net.image(5), 0.02, np.int8(-8))
     return net.conv(net.round_trip(x, 0.02, np.uint8(120)), 6)
 
 
-@case("QuantizeLinear DequantizeLinear " * 2 + "Conv")
+@case("Table Conv")
 def another_zero_point_is_another_format(net):
     x = net.round_trip(net.image(5), 0.02, np.uint8(120))
     return net.conv(net.round_trip(x, 0.02, np.uint8(20)), 6)

@@ -59,16 +59,16 @@ void apn_drop_covered_clamp(apn_edit *edit, apn_node *quantize)
 }
 
 /* A QuantizeLinear that has stayed plain, as one that writes a model's output does. */
-static void write_plain_bytes(apn_edit *edit, apn_node *quantize, apn_grid grid)
+static void write_plain_bytes(apn_edit *edit, apn_node *quantize, apn_plain_bytes stored)
 {
     const apn_node *producer = apn_edit_producer(edit, quantize->inputs[0]);
     if (producer && producer->op == &apn_fake_quantize_op &&
-        apn_same_format(*(const apn_number_format *)producer->params, grid.format)) {
+        apn_same_format(*(const apn_number_format *)producer->params, stored.format)) {
         quantize->inputs[0] = producer->inputs[0];
     } else if (producer && producer->layer && quantize->outputs[0] != APN_ABSENT) {
         apn_layer layer = *producer->layer;
-        layer.format = grid.format;
-        layer.plain.is_signed = grid.type == APUNN_TYPE_INT8;
+        layer.format = stored.format;
+        layer.plain.is_signed = stored.type == APUNN_TYPE_INT8;
         apn_edit_add_layer(edit, quantize->name, &layer, producer->inputs, quantize->outputs[0]);
     }
 }
@@ -78,10 +78,10 @@ void apn_write_bytes(apn_edit *edit)
     int count = edit->graph->node_count;
     for (int index = 0; index < count; index++) {
         apn_node *node = &edit->graph->nodes[index];
-        apn_grid grid;
+        apn_plain_bytes stored;
         apn_edit_follow(edit, node);
-        if (apn_quantize_grid(edit, node, &grid)) {
-            write_plain_bytes(edit, node, grid);
+        if (apn_quantizes_to(edit, node, &stored)) {
+            write_plain_bytes(edit, node, stored);
         } else if (quantizes(node->layer) && edit->uses[node->inputs[0]].readers == 1 &&
                    takes_bytes(apn_edit_producer(edit, node->inputs[0])->layer)) {
             hand_format_back(edit, node);
@@ -95,11 +95,11 @@ static void read_plain_bytes(const apn_edit *edit, apn_node *node)
 {
     apn_layer *layer = node->layer;
     const apn_node *producer = apn_edit_producer(edit, node->inputs[0]);
-    apn_grid grid;
-    if (apn_dequantize_grid(edit, producer, &grid)) {
+    apn_plain_bytes stored;
+    if (apn_dequantizes_from(edit, producer, &stored)) {
         node->inputs[0] = producer->inputs[0];
-        layer->input_formats[0] = grid.format;
-        layer->plain.is_signed = grid.type == APUNN_TYPE_INT8;
+        layer->input_formats[0] = stored.format;
+        layer->plain.is_signed = stored.type == APUNN_TYPE_INT8;
     } else if (producer && producer->op == &apn_fake_quantize_op &&
                apn_same_format(*(const apn_number_format *)producer->params, layer->format)) {
         node->inputs[0] = producer->inputs[0];

@@ -35,14 +35,14 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand
 /* ---- Bytes (quantized.c and byte_weights.c) -------------------------------------------------- */
 
 /* One constant scale and zero point, for a plain tensor of uint8 or int8. */
-typedef struct apn_grid {
+typedef struct apn_plain_bytes {
     apn_number_format format;
     apunn_type type;
-} apn_grid;
+} apn_plain_bytes;
 
 /* False unless the node, which may be NULL, is a QuantizeLinear or a DequantizeLinear with one. */
-bool apn_quantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid);
-bool apn_dequantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid);
+bool apn_quantizes_to(const apn_edit *edit, const apn_node *node, apn_plain_bytes *stored);
+bool apn_dequantizes_from(const apn_edit *edit, const apn_node *node, apn_plain_bytes *stored);
 
 /* `formats` has, by value, the bytes that hold its floats exactly. Fills in a node's outputs. */
 void apn_note_exact_formats(const apn_edit *edit, const apn_node *node, apn_number_format *formats);

@@ -6,7 +6,8 @@
 #include <math.h>
 
 /* `type` holds where the node has no zero point. */
-static bool read_grid(const apn_edit *edit, const apn_node *node, apunn_type type, apn_grid *grid)
+static bool read_operands(const apn_edit *edit, const apn_node *node, apunn_type type,
+                          apn_plain_bytes *stored)
 {
     float scale = 0;
     int zero_value = apn_node_input(node, 2);
@@ -23,17 +24,19 @@ static bool read_grid(const apn_edit *edit, const apn_node *node, apunn_type typ
 
     int zero_point = zero ? (int)apn_tensor_integer(zero, 0) : 0;
     bool is_signed = type == APUNN_TYPE_INT8;
-    *grid = (apn_grid){{APN_UINT8, scale, is_signed ? zero_point - INT8_MIN : zero_point}, type};
+    *stored =
+        (apn_plain_bytes){{APN_UINT8, scale, is_signed ? zero_point - INT8_MIN : zero_point}, type};
     return true;
 }
 
-bool apn_quantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid)
+bool apn_quantizes_to(const apn_edit *edit, const apn_node *node, apn_plain_bytes *stored)
 {
     return node && apn_node_is(node, "QuantizeLinear") &&
-           read_grid(edit, node, ((const apn_quantize_params *)node->params)->output_type, grid);
+           read_operands(edit, node, ((const apn_quantize_params *)node->params)->output_type,
+                         stored);
 }
 
-bool apn_dequantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *grid)
+bool apn_dequantizes_from(const apn_edit *edit, const apn_node *node, apn_plain_bytes *stored)
 {
     if (!node || !apn_node_is(node, "DequantizeLinear")) {
         return false;
@@ -42,7 +45,7 @@ bool apn_dequantize_grid(const apn_edit *edit, const apn_node *node, apn_grid *g
     int input = node->inputs[0];
     bool is_declared = !apn_edit_producer(edit, input);
     apunn_type type = is_declared ? edit->graph->values[input].tensor.type : APUNN_TYPE_NONE;
-    return read_grid(edit, node, type, grid) && (!is_declared || grid->type == type);
+    return read_operands(edit, node, type, stored) && (!is_declared || stored->type == type);
 }
 
 /* How many of its first inputs a node chooses its outputs' elements from, the same way for integers
@@ -80,12 +83,12 @@ static int selected_inputs(const apn_edit *edit, const apn_node *node, double ze
 
 /* Of a value that holds bytes: the same as floats. */
 typedef struct twin {
-    apn_grid grid; /* its type is APUNN_TYPE_NONE if there is no twin */
+    apn_plain_bytes stored; /* its type is APUNN_TYPE_NONE if there is no twin */
     int value;
-    int quantize; /* the node that chose the grid */
+    int quantize; /* the node that made the bytes */
 } twin;
 
-static bool same_grid(const apn_grid *one, const apn_grid *other)
+static bool same_bytes(const apn_plain_bytes *one, const apn_plain_bytes *other)
 {
     return one->type == other->type && apn_same_format(one->format, other->format);
 }
@@ -118,16 +121,16 @@ static void add_twin(apn_edit *edit, twin *twins, apn_node model, int count, twi
     apn_edit_add_node(edit, &model);
 }
 
-static void add_fake_quantize(apn_edit *edit, twin *twins, int index, apn_grid grid)
+static void add_fake_quantize(apn_edit *edit, twin *twins, int index, apn_plain_bytes stored)
 {
     apn_node node = edit->graph->nodes[index];
     apn_number_format *format = apn_edit_alloc(edit, 1, sizeof *format);
     if (format) {
-        *format = grid.format;
+        *format = stored.format;
         node.op = &apn_fake_quantize_op;
         node.params = format;
         node.input_count = 1;
-        add_twin(edit, twins, node, 0, (twin){.grid = grid, .quantize = index});
+        add_twin(edit, twins, node, 0, (twin){.stored = stored, .quantize = index});
     }
 }
 
@@ -143,24 +146,25 @@ static bool has_every_output(const apn_node *node)
 
 static void follow_bytes(apn_edit *edit, twin *twins, apn_node *node, twin source)
 {
-    apn_grid grid;
+    apn_plain_bytes stored;
     if (apn_node_is(node, "DequantizeLinear")) {
-        if (read_grid(edit, node, source.grid.type, &grid) && same_grid(&grid, &source.grid)) {
+        if (read_operands(edit, node, source.stored.type, &stored) &&
+            same_bytes(&stored, &source.stored)) {
             apn_edit_bypass(edit, node, source.value);
         }
         return;
     }
     if (apn_node_is(node, "Cast")) {
-        bool is_idle = ((const apn_cast_params *)node->params)->type == source.grid.type;
+        bool is_idle = ((const apn_cast_params *)node->params)->type == source.stored.type;
         twins[node->outputs[0]] = is_idle ? source : (twin){0};
         return;
     }
 
-    int lowest = source.grid.type == APUNN_TYPE_INT8 ? INT8_MIN : 0;
-    int count = selected_inputs(edit, node, source.grid.format.zero_point + lowest);
+    int lowest = source.stored.type == APUNN_TYPE_INT8 ? INT8_MIN : 0;
+    int count = selected_inputs(edit, node, source.stored.format.zero_point + lowest);
     for (int index = 1; index < count; index++) {
         int input = node->inputs[index];
-        if (input == APN_ABSENT || !same_grid(&twins[input].grid, &source.grid)) {
+        if (input == APN_ABSENT || !same_bytes(&twins[input].stored, &source.stored)) {
             return;
         }
     }
@@ -194,21 +198,21 @@ void apn_dequantize_early(apn_edit *edit)
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
         apn_node *node = &graph->nodes[index];
         int input = apn_node_input(node, 0);
-        apn_grid grid;
+        apn_plain_bytes stored;
         if (input == APN_ABSENT || !has_every_output(node)) {
             continue;
         }
 
-        if (apn_quantize_grid(edit, node, &grid)) {
-            add_fake_quantize(edit, twins, index, grid);
-        } else if (twins[input].grid.type != APUNN_TYPE_NONE) {
+        if (apn_quantizes_to(edit, node, &stored)) {
+            add_fake_quantize(edit, twins, index, stored);
+        } else if (twins[input].stored.type != APUNN_TYPE_NONE) {
             follow_bytes(edit, twins, node, twins[input]);
         }
     }
 
     for (int index = 0; index < graph->output_count && edit->status == APUNN_OK; index++) {
         int output = graph->outputs[index];
-        if (twins[output].grid.type != APUNN_TYPE_NONE) {
+        if (twins[output].stored.type != APUNN_TYPE_NONE) {
             quantize_output(edit, output, twins[output]);
         }
     }
@@ -218,10 +222,10 @@ void apn_dequantize_early(apn_edit *edit)
 
 void apn_note_exact_formats(const apn_edit *edit, const apn_node *node, apn_number_format *formats)
 {
-    apn_grid grid = {0};
+    apn_plain_bytes stored = {0};
     int input = apn_node_input(node, 0);
     if (node->op == &apn_fake_quantize_op) {
-        grid.format = *(const apn_number_format *)node->params;
+        stored.format = *(const apn_number_format *)node->params;
     } else if (input != APN_ABSENT && formats[input].element == APN_UINT8) {
         int count = selected_inputs(edit, node, 0);
         bool agree = count > 0;
@@ -229,14 +233,14 @@ void apn_note_exact_formats(const apn_edit *edit, const apn_node *node, apn_numb
             int other = node->inputs[index];
             agree = other != APN_ABSENT && apn_same_format(formats[other], formats[input]);
         }
-        grid.format = agree ? formats[input] : grid.format;
-    } else if (!apn_dequantize_grid(edit, node, &grid)) {
+        stored.format = agree ? formats[input] : stored.format;
+    } else if (!apn_dequantizes_from(edit, node, &stored)) {
         return;
     }
 
     for (int index = 0; index < node->output_count; index++) {
         if (node->outputs[index] != APN_ABSENT) {
-            formats[node->outputs[index]] = grid.format;
+            formats[node->outputs[index]] = stored.format;
         }
     }
 }
