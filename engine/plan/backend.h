@@ -72,7 +72,7 @@ typedef struct apn_backend {
     /* Pure and constant-time. `prepared` is what the backend made of the sequence when the model
      * was opened. For the GPU it may be NULL, to plan for a device that is not here. The answer is
      * false if no one kernel computes this sequence at this size. The CPU has one for every lone
-     * layer, and joins only pairs that work pixel by pixel on one input. */
+     * layer, and is offered no others: rings already keep its chains in the cache. */
     bool (*choose)(const void *prepared, const apn_sequence *sequence, apn_choice *choice);
 } apn_backend;
 

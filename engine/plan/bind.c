@@ -29,7 +29,6 @@ static apunn_status bind_layer(const apn_call *call, apn_plan *plan, int positio
     link->prepared = frames ? processors->cpu_sampling : processors->cpu_layers[position];
     link->row_bytes = (size_t)link->geometry.output.width * apn_link_pixel_bytes(link);
     link->has_gpu = false;
-    link->cpu_pair.kernel = NULL;
     if (link->geometry.output.images == 0) {
         link->cpu = (apn_choice){.kernel = "none", .row_step = 1};
         return APUNN_OK;
@@ -39,11 +38,6 @@ static apunn_status bind_layer(const apn_call *call, apn_plan *plan, int positio
     processors->cpu->choose(link->prepared, &alone, &link->cpu);
     link->cpu.element = narrowest_element(link->layer, APN_FLOAT32);
     link->cpu.row_step = APN_MAX(link->cpu.row_step, 1);
-
-    if (position > 0 && link[-1].longest_sequence > 1) {
-        const apn_sequence pair = apn_plan_sequence(plan, position - 1, position);
-        processors->cpu->choose(link->prepared, &pair, &link->cpu_pair);
-    }
     return APUNN_OK;
 }
 

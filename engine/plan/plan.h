@@ -22,8 +22,6 @@ typedef struct apn_link {
     apn_geometry geometry;
     const void *prepared; /* for the CPU */
     apn_choice cpu;
-    apn_choice
-        cpu_pair; /* for the link before and this one in one call; no kernel: there is none */
     bool has_gpu;
     size_t row_bytes; /* of the output, in the layer's own format */
 
@@ -184,17 +182,6 @@ static inline int apn_link_parts(const apn_link *link)
 {
     const apn_extent *output = &link->geometry.output;
     return output->images > 1 ? output->images : output->height;
-}
-
-/* Whether the CPU computes the link before this one in the same call, in a placed plan. */
-static inline bool apn_link_is_paired(const apn_link *link)
-{
-    return link->cpu_pair.kernel && link[-1].step == link->step;
-}
-
-static inline const apn_choice *apn_link_cpu_choice(const apn_link *link)
-{
-    return apn_link_is_paired(link) ? &link->cpu_pair : &link->cpu;
 }
 
 /* Whether the GPU's part of a placed plan has a launch that starts at this link. */

@@ -91,12 +91,6 @@ static uint64_t lay_out_rings(apn_link *links, const apn_step *step, uint64_t st
     int place_of[APN_LONGEST_CHAIN];
     for (int position = step->first, place = APN_ABSENT; position < step->last; position++) {
         apn_link *link = &links[position];
-        if (apn_link_is_paired(link + 1)) {
-            link->ring_rows = 0;
-            place_of[position - step->first] = APN_ABSENT;
-            continue;
-        }
-
         link->ring_rows = ring_depth(links, position);
         if (link->ring_pitch % ALIASING_PITCH == 0) {
             link->ring_pitch += ANTI_ALIASING_BYTES;

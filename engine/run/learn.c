@@ -126,7 +126,7 @@ static void correct_figures(apn_learner *learner, const apn_plan *plan, const ap
         apunn_backend backend = plan->steps[link->step].backend;
         bool together = backend == APUNN_BACKEND_BOTH;
         if (link->layer && backend != APUNN_BACKEND_GPU) {
-            add_evidence(&cpu, apn_link_cpu_choice(link), apn_trace_cpu_sum(trace, position),
+            add_evidence(&cpu, &link->cpu, apn_trace_cpu_sum(trace, position),
                          together ? figures->cpu.slowdown : 1);
         }
         if (!apn_link_starts_launch(plan, position) || trace->gpu[position].us <= 0) {

@@ -159,8 +159,7 @@ const apunn_layer *apunn_runner_layer(apunn_runner *runner, size_t index)
     *layer = (apunn_layer){
         .name = link->node->name,
         .op = link->layer ? link->layer->op : link->node->op->name,
-        .kernel = with_gpu ? apn_link_launch(plan, link)->choice.kernel
-                           : apn_link_cpu_choice(link)->kernel,
+        .kernel = with_gpu ? apn_link_launch(plan, link)->choice.kernel : link->cpu.kernel,
         .backend = with_gpu ? step->backend : APUNN_BACKEND_CPU,
         .chain = link->step,
         .rank = value == APN_ABSENT ? 0 : APN_MAX(plan->tensors[value].rank, 0),

@@ -97,12 +97,6 @@ static void tally(const unit *u, int position, const apn_band *band, double star
                   (band->channels.end - band->channels.begin) / whole->channels;
 }
 
-/* The links whose outputs a link's call reads. */
-static const int *sources_of(const apn_link *link)
-{
-    return apn_link_is_paired(link) ? link[-1].source : link->source;
-}
-
 static void compute(const unit *u, int position, apn_span rows, const apn_span *needed)
 {
     const apn_link *link = &u->plan->links[position];
@@ -132,7 +126,7 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
          input++) {
         int column =
             narrowed ? apn_layer_columns(link->layer, &link->geometry, input, columns).begin : 0;
-        band.input[input] = window_on(u, sources_of(link)[input], needed[input], column, &table);
+        band.input[input] = window_on(u, link->source[input], needed[input], column, &table);
     }
     if (link->layer->kind == APN_LAYER_TO_PLAIN) {
         band.plain = u->plan->tensors[link->node->outputs[0]].data;
@@ -141,8 +135,7 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
     }
     assert((char *)table <= u->workspace + u->step->workspace_bytes);
 
-    apn_cpu_run(link->prepared, narrowed ? &strip : &link->geometry, apn_link_cpu_choice(link),
-                &band);
+    apn_cpu_run(link->prepared, narrowed ? &strip : &link->geometry, &link->cpu, &band);
     if (timed) {
         tally(u, position, &band, start_us);
     }
@@ -160,7 +153,7 @@ static void pull(unit *u, int position, int end)
         apn_span needed[APN_LAYER_INPUTS] = {{0}};
         for (int input = 0; input < link->layer->input_count; input++) {
             needed[input] = apn_layer_rows(link->layer, &link->geometry, input, rows);
-            int source = sources_of(link)[input];
+            int source = link->source[input];
             if (source >= u->step->first && needed[input].begin < needed[input].end) {
                 pull(u, source, needed[input].end);
             }

@@ -152,7 +152,7 @@ def test_an_activation_of_extreme_values_matches():
 
 @pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("zero_point", [np.uint8(0), np.uint8(100), np.int8(-7)])
-def test_a_trip_through_bytes_in_one_pass_rounds_as_onnx_does(tier, zero_point):
+def test_a_trip_through_bytes_rounds_as_onnx_does(tier, zero_point):
     """Halves of the scale are ties, and the values reach past both ends of the range."""
     values = np.append(np.arange(-600, 600) * 0.25, [np.inf, -np.inf, np.nan, 0.3]).astype("f")
     net = Net()
@@ -163,5 +163,4 @@ def test_a_trip_through_bytes_in_one_pass_rounds_as_onnx_does(tier, zero_point):
     steps = np.clip(np.rint(np.nan_to_num(values * 2, nan=-np.inf)), lowest, lowest + 255)
     with cpu_runner(model, tier) as runner:
         (result,) = runner.run(values.reshape(1, 1, 4, 301))
-        assert "through bytes" in [layer.kernel for layer in runner.layers()]
     np.testing.assert_array_equal(result.ravel(), steps / 2)
