@@ -65,11 +65,6 @@ static void write_plain_bytes(apn_edit *edit, apn_node *quantize, apn_plain_byte
     if (producer && producer->op == &apn_fake_quantize_op &&
         apn_same_format(*(const apn_number_format *)producer->params, stored.format)) {
         quantize->inputs[0] = producer->inputs[0];
-    } else if (producer && producer->layer && quantize->outputs[0] != APN_ABSENT) {
-        apn_layer layer = *producer->layer;
-        layer.format = stored.format;
-        layer.plain.is_signed = stored.type == APUNN_TYPE_INT8;
-        apn_edit_add_layer(edit, quantize->name, &layer, producer->inputs, quantize->outputs[0]);
     }
 }
 
@@ -95,13 +90,8 @@ static void read_plain_bytes(const apn_edit *edit, apn_node *node)
 {
     apn_layer *layer = node->layer;
     const apn_node *producer = apn_edit_producer(edit, node->inputs[0]);
-    apn_plain_bytes stored;
-    if (apn_dequantizes_from(edit, producer, &stored)) {
-        node->inputs[0] = producer->inputs[0];
-        layer->input_formats[0] = stored.format;
-        layer->plain.is_signed = stored.type == APUNN_TYPE_INT8;
-    } else if (producer && producer->op == &apn_fake_quantize_op &&
-               apn_same_format(*(const apn_number_format *)producer->params, layer->format)) {
+    if (producer && producer->op == &apn_fake_quantize_op &&
+        apn_same_format(*(const apn_number_format *)producer->params, layer->format)) {
         node->inputs[0] = producer->inputs[0];
     }
 }
