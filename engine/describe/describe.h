@@ -13,9 +13,9 @@
 apunn_status apn_describe_input(apn_graph *graph, int index, const apunn_tensor *declared,
                                 const apunn_normalization **found);
 
-/* Fills `scores`, and the scale and zero point of `declared`, for each of the graph's outputs. */
-apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared,
-                                  apunn_scores *scores);
+/* Fills `scores` for each output, and the scales and zero points of the inputs and outputs. */
+apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *inputs,
+                                  apunn_tensor *declared, apunn_scores *scores);
 
 /* Each of the `names` has a space on either side. */
 static inline bool apn_is_operator_among(const apn_node *node, const char *names)

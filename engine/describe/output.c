@@ -230,7 +230,7 @@ static const struct {
     value_facts (*deduce)(deduction from);
 } deductions[] = {
     {" Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Slice Split Gather "
-     "GatherElements GatherND ReduceMax ReduceMin MaxPool GlobalMaxPool ",
+     "GatherElements GatherND ReduceMax ReduceMin MaxPool GlobalMaxPool TopK ",
      moved},
     {" Cast CastLike ", converted},
     {" ReduceMean AveragePool GlobalAveragePool ", averaged},
@@ -332,8 +332,24 @@ static void deduce(const apn_graph *graph, const apn_node *node, value_facts *kn
     }
 }
 
-apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared,
-                                  apunn_scores *scores)
+/* An input is quantised as the first node that dequantises it says. */
+static void describe_inputs(const apn_graph *graph, apunn_tensor *inputs, value_facts *known)
+{
+    for (int index = graph->node_count; index-- > 0;) {
+        const apn_node *node = &graph->nodes[index];
+        if (apn_node_is(node, "DequantizeLinear") &&
+            graph->values[node->inputs[0]].phase != APN_PHASE_LOAD) {
+            known[node->inputs[0]] = quantized((deduction){graph, known, node});
+        }
+    }
+    for (int i = 0; i < graph->input_count; i++) {
+        inputs[i].scale = known[graph->inputs[i]].scale;
+        inputs[i].zero_point = known[graph->inputs[i]].zero_point;
+    }
+}
+
+apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *inputs,
+                                  apunn_tensor *declared, apunn_scores *scores)
 {
     value_facts *known = apn_alloc_raw((size_t)graph->value_count, sizeof *known);
     if (!known) {
@@ -344,6 +360,7 @@ apunn_status apn_describe_outputs(const apn_graph *graph, apunn_tensor *declared
         known[value] = of_constant(small_constant(graph, value, SMALL_CONSTANT));
         known[value].is_raw = graph->values[value].phase != APN_PHASE_LOAD;
     }
+    describe_inputs(graph, inputs, known);
     for (int index = 0; index < graph->node_count; index++) {
         deduce(graph, &graph->nodes[index], known);
     }

@@ -37,6 +37,19 @@ int apn_build_scalar(apn_builder *build, float number)
     return apn_build_constant(build, &(apn_tensor){.type = APUNN_TYPE_FLOAT32, .data = kept});
 }
 
+static int64_t *copy_list(apn_builder *build, const int64_t *numbers, int count)
+{
+    int64_t *kept = apn_build_memory(build, (size_t)count + 1, sizeof *kept);
+    return kept ? memcpy(kept, numbers, (size_t)count * sizeof *kept) : NULL;
+}
+
+int apn_build_list(apn_builder *build, const int64_t *numbers, int count)
+{
+    apn_tensor list = {.type = APUNN_TYPE_INT64, .rank = 1, .dims = {count}};
+    list.data = copy_list(build, numbers, count);
+    return apn_build_constant(build, &list);
+}
+
 static apunn_status add_node(apn_graph *graph, const char *name, const apn_op *op,
                              const int *inputs, int count, int *output)
 {
@@ -51,16 +64,39 @@ static apunn_status add_node(apn_graph *graph, const char *name, const apn_op *o
     return apn_node_check_links(node);
 }
 
-int apn_build_node(apn_builder *build, const char *op, const int *inputs, int count)
+int apn_build_entry(apn_builder *build, const apn_op *op, const int *inputs, int count)
 {
     size_t room = strnlen(build->name, 200) + 16;
     char *name = apn_build_memory(build, room, 1);
     int output = APN_ABSENT;
     if (name) {
         snprintf(name, room, "%.200s/%d", build->name, build->count++);
-        build->status = add_node(build->graph, name, apn_op_find(op), inputs, count, &output);
+        build->status = add_node(build->graph, name, op, inputs, count, &output);
     }
     return build->status ? APN_ABSENT : output;
+}
+
+int apn_build_node(apn_builder *build, const char *op, const int *inputs, int count)
+{
+    return apn_build_entry(build, apn_op_find(op), inputs, count);
+}
+
+const int *apn_build_outputs(apn_builder *build, int count)
+{
+    int *outputs = apn_build_memory(build, (size_t)count, sizeof *outputs);
+    apn_node *node = apn_build_latest(build);
+    if (!node) {
+        return NULL;
+    }
+
+    assert(count >= 1 && count <= node->op->max_outputs);
+    outputs[0] = node->outputs[0];
+    for (int i = 1; i < count && !build->status; i++) {
+        build->status = apn_graph_add_value(build->graph, node->name, &outputs[i]);
+    }
+    node->outputs = outputs;
+    node->output_count = count;
+    return build->status ? NULL : outputs;
 }
 
 apn_node *apn_build_latest(const apn_builder *build)
@@ -86,13 +122,20 @@ void apn_build_attribute(apn_builder *build, apn_attribute attribute)
     node->attribute_count++;
 }
 
+void apn_build_ints(apn_builder *build, const char *name, const int64_t *numbers, int count)
+{
+    const int64_t *kept = copy_list(build, numbers, count);
+    apn_build_attribute(build, (apn_attribute){name, (size_t)count, .ints = kept});
+}
+
 void apn_build_int(apn_builder *build, const char *name, int64_t number)
 {
-    int64_t *kept = apn_build_memory(build, 1, sizeof number);
-    if (kept) {
-        *kept = number;
-        apn_build_attribute(build, (apn_attribute){name, 1, .ints = kept});
-    }
+    apn_build_ints(build, name, &number, 1);
+}
+
+void apn_build_text(apn_builder *build, const char *name, const char *text)
+{
+    apn_build_attribute(build, (apn_attribute){name, .text = text});
 }
 
 void apn_build_float(apn_builder *build, const char *name, float number)

@@ -27,9 +27,16 @@ void *apn_build_memory(apn_builder *build, size_t count, size_t size);
  * weights in place, so no two constants may share any. */
 int apn_build_constant(apn_builder *build, const apn_tensor *tensor);
 int apn_build_scalar(apn_builder *build, float number);
+int apn_build_list(apn_builder *build, const int64_t *numbers, int count); /* of a copy */
 
 /* Adds a node of an operator in the table, in its newest form, and gives its one output. */
 int apn_build_node(apn_builder *build, const char *op, const int *inputs, int count);
+
+/* The same from an entry, which need not be in the table. */
+int apn_build_entry(apn_builder *build, const apn_op *op, const int *inputs, int count);
+
+/* Gives the latest node so many outputs, of which the first is the one that it has. */
+const int *apn_build_outputs(apn_builder *build, int count);
 
 /* The node that was added last. It moves when another is. */
 apn_node *apn_build_latest(const apn_builder *build);
@@ -39,6 +46,10 @@ apn_node *apn_build_latest(const apn_builder *build);
 void apn_build_attribute(apn_builder *build, apn_attribute attribute);
 void apn_build_int(apn_builder *build, const char *name, int64_t number);
 void apn_build_float(apn_builder *build, const char *name, float number);
+void apn_build_text(apn_builder *build, const char *name, const char *text);
+
+/* The same with a copy of the list. */
+void apn_build_ints(apn_builder *build, const char *name, const int64_t *numbers, int count);
 
 /* Makes the latest node write a value that the importer has added, such as a tensor of its file. */
 void apn_build_result(apn_builder *build, int value);

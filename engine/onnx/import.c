@@ -1,5 +1,4 @@
 /* Reading a model: its opset, initializers, inputs and outputs, and the order of the steps. */
-#include "base/file.h"
 #include "onnx/importer.h"
 
 enum {
@@ -201,9 +200,6 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_op
     if (size == 0) {
         return apn_fail(APUNN_ERROR_FORMAT, "not an ONNX model: it is empty");
     }
-    if (size > APN_MAX_MODEL_BYTES) {
-        return apn_fail(APUNN_ERROR_LIMIT, "the model is larger than 2 GiB");
-    }
 
     apn_importer importer = {
         .graph = graph, .options = options, .bytes = size, .file_size = size, .opset = 1};
@@ -225,11 +221,4 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_op
         graph->file = NULL;
     }
     return status;
-}
-
-apunn_status apn_onnx_import_file(const apn_import_options *options, apn_graph *graph)
-{
-    size_t size;
-    APN_TRY(apn_file_read(options->path, APN_MAX_MODEL_BYTES - 1, &graph->file, &size));
-    return apn_onnx_import(graph->file, size, options, graph);
 }

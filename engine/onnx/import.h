@@ -16,12 +16,9 @@ typedef struct apn_import_options {
  * `bytes`. Every node has been parsed, and Constant nodes have become constants. Float16 is
  * computed as float32, with casts at the graph's borders; the QLinear operators and FusedConv are
  * spelled out in standard ones. Messages give the cause,
- * without the path. */
+ * without the path. If the bytes are the graph's own `file`, large weights stay there, as touching
+ * fresh memory is most of what loading costs. */
 apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_options *options,
                              apn_graph *graph);
-
-/* The same from a file. Its large weights stay where they were read to, as touching fresh memory
- * is most of what loading costs. */
-apunn_status apn_onnx_import_file(const apn_import_options *options, apn_graph *graph);
 
 #endif

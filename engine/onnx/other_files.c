@@ -27,7 +27,6 @@ static const file_kind kinds[] = {
      "fetch it with \"git lfs pull\""},
     {0, "/annex/objects/", NULL, "a git-annex pointer to one", "fetch it with \"git annex get\""},
     {4, "ORTM", NULL, "a model in onnxruntime's own .ort format", from_source},
-    {4, "TFL3", NULL, "a TFLite model", "convert it with \"python -m tf2onnx.convert --tflite\""},
     {4, "ET12", NULL, "an ExecuTorch program", from_source},
     {0, "PK\3\4", "/data.pkl", "a PyTorch file", from_torch},
     {0, "PK\3\4", "model.weights.h5", "a Keras model", from_keras},

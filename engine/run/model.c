@@ -1,7 +1,9 @@
 /* Models: loading one, and what it declares. */
+#include "base/file.h"
 #include "describe/describe.h"
 #include "onnx/import.h"
 #include "run/context.h"
+#include "tflite/import.h"
 
 #include <string.h>
 
@@ -43,7 +45,7 @@ static apunn_status describe(apunn_model *model)
     for (int i = 0; i < graph->input_count; i++) {
         APN_TRY(apn_describe_input(graph, i, &model->inputs[i], &model->normalizations[i]));
     }
-    return apn_describe_outputs(graph, model->outputs, model->scores);
+    return apn_describe_outputs(graph, model->inputs, model->outputs, model->scores);
 }
 
 /* The declarations are taken before the passes, which may put another value in an output's place.
@@ -68,6 +70,33 @@ static apunn_status finish_loading(apunn_model *model, const char *name)
 }
 
 /* Without bytes, `name` is a path. */
+static apunn_status import(const char *name, const apunn_model_options *options, apn_graph *graph)
+{
+    const void *bytes = options->bytes;
+    size_t size = options->byte_count;
+    const apn_import_options onnx = {bytes ? NULL : name, options->overrides,
+                                     options->override_count};
+    if (!bytes) {
+        APN_TRY(apn_file_read(name, APN_MAX_MODEL_BYTES - 1, &graph->file, &size));
+        bytes = graph->file;
+    }
+    if (size > APN_MAX_MODEL_BYTES) {
+        return apn_fail(APUNN_ERROR_LIMIT, "the model is larger than 2 GiB");
+    }
+    if (!apn_is_tflite(bytes, size)) {
+        return apn_onnx_import(bytes, size, &onnx, graph);
+    }
+
+    if (options->override_count > 0) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the model has no optional input named \"%.200s\"",
+                        options->overrides[0]);
+    }
+    apunn_status status = apn_tflite_import(bytes, size, graph);
+    apn_free(graph->file);
+    graph->file = NULL;
+    return status;
+}
+
 static apunn_status load(const char *name, const apunn_model_options *options, apunn_model **model)
 {
     APN_GUARD_FLOAT_MODE;
@@ -77,12 +106,7 @@ static apunn_status load(const char *name, const apunn_model_options *options, a
     }
     loaded->references = 1;
 
-    const void *bytes = options->bytes;
-    const apn_import_options import = {bytes ? NULL : name, options->overrides,
-                                       options->override_count};
-    apunn_status status = bytes
-                              ? apn_onnx_import(bytes, options->byte_count, &import, &loaded->graph)
-                              : apn_onnx_import_file(&import, &loaded->graph);
+    apunn_status status = import(name, options, &loaded->graph);
     if (status == APUNN_OK) {
         status = finish_loading(loaded, name);
     }

@@ -112,6 +112,7 @@ typedef struct apn_resize_params {
     apn_rounding rounding;
     apn_aspect aspect;
     bool antialias, exclude_outside;
+    bool by_step; /* not ONNX's: nearest positions are multiples of a step that is a float32 */
     float cubic_coefficient, extrapolation;
     int axis_count; /* 0: `scales` or `sizes` cover every axis */
     const int64_t *axes;

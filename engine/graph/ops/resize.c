@@ -47,6 +47,7 @@ static apunn_status parse_resize(apn_graph *graph, apn_node *node)
     apn_resize_params params = {
         .antialias = apn_attribute_int(node, "antialias", 0) != 0,
         .exclude_outside = apn_attribute_int(node, "exclude_outside", 0) != 0,
+        .by_step = apn_attribute_int(node, "by_step", 0) != 0,
         .cubic_coefficient = apn_attribute_float(node, "cubic_coeff_a", -0.75f),
         .extrapolation = apn_attribute_float(node, "extrapolation_value", 0),
     };
@@ -232,8 +233,23 @@ static size_t within(const resampling *job, double position)
     return (size_t)(position > 0 ? APN_MIN(position, (double)(job->input - 1)) : 0);
 }
 
+/* TensorFlow's arithmetic, whose last bit falls on other sides than onnxruntime's. */
+static size_t nearest_by_step(const resampling *job, size_t index)
+{
+    apn_coordinates coordinates = job->params->coordinates;
+    int aligns = coordinates == APN_COORDINATES_ALIGN_CORNERS;
+    float step = (float)(job->input - aligns) / (float)APN_MAX(job->axis.output - aligns, 1);
+    float centre = coordinates == APN_COORDINATES_TF_HALF_PIXEL_FOR_NN ? 0.5F : 0;
+    float position = ((float)index + centre) * step;
+    return within(job, aligns ? roundf(position) : position);
+}
+
 static inline size_t nearest_pixel(const resampling *job, size_t index)
 {
+    if (job->params->by_step) {
+        return nearest_by_step(job, index);
+    }
+
     apn_rounding rounding = job->params->rounding;
     double position = source_position(job, index);
     if (rounding == APN_ROUND_PREFER_CEIL || rounding == APN_ROUND_PREFER_FLOOR) {

@@ -394,7 +394,6 @@ OTHER_FILES = [
     (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch", "torch.onnx.export"),
     (pickle.dumps({}, 4), "pickle", "torch.onnx.export"),
     (b"\x14\0\0\0ORTM" + bytes(24), ".ort", "ONNX file that it was made from"),
-    (b"\x1c\0\0\0TFL3" + bytes(24), "TFLite", "tf2onnx"),
     (len(HEADER).to_bytes(8, "little") + HEADER + bytes(4), "safetensors", "export"),
     (zipped("config.json", "model.weights.h5"), "Keras", "model.export"),
     (b"\x89HDF\r\n\x1a\n" + bytes(24), "Keras", "model.export"),
