@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from struct import Struct, calcsize
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,8 +22,18 @@ Pixels = NDArray[np.uint8]
 Matrix = NDArray[np.float64]
 
 FRAME_SIZE = ctypes.sizeof(structs.Frame)
+FRAME_START = f"N3iP{2 * ctypes.sizeof(ctypes.c_void_p)}xn"  # as far as the first stride
+pack_frame = Struct(f"{FRAME_START}{FRAME_SIZE - calcsize(FRAME_START)}x").pack
+
 PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "grey": 1, "yuyv": 2, "uyvy": 2}
 FORMAT_BY_PIXEL = {(): "grey", (1,): "grey", (3,): "rgb", (4,): "rgba"}
+
+
+def address_of(view: memoryview) -> int:
+    """Of contiguous memory. numpy's own way is written in Python, and takes twice as long."""
+    if view.readonly or not view.nbytes:
+        return int(np.asarray(view).ctypes.data)
+    return ctypes.addressof(ctypes.c_char.from_buffer(view))
 
 
 def matrix(transform: structs.Transform) -> Matrix:
@@ -99,7 +110,7 @@ class Frame:
 
     def __init__(
         self,
-        pixels: ArrayLike | Sequence[ArrayLike],
+        pixels: Any,
         format: str | None = None,
         width: int | None = None,
         height: int | None = None,
@@ -107,8 +118,8 @@ class Frame:
     ) -> None:
         # bgr[..., ::-1] is read where it lies.
         is_array = isinstance(pixels, np.ndarray) and pixels.shape[2:] == (3,)
-        if is_array and pixels.strides[2] == -1 and format in (None, "rgb", "bgr"):  # type: ignore[union-attr]
-            pixels, format = pixels[..., ::-1], "rgb" if format == "bgr" else "bgr"  # type: ignore[index,call-overload]
+        if is_array and pixels.strides[2] == -1 and format in (None, "rgb", "bgr"):
+            pixels, format = pixels[..., ::-1], "rgb" if format == "bgr" else "bgr"
 
         given = pixels if isinstance(pixels, list | tuple) else [pixels]
         planes = [as_rows(plane) for plane in given]
@@ -147,7 +158,13 @@ class Frame:
         return pixels, matrix(to_frame)
 
 
-Image = Frame | ArrayLike
+class Photo(Protocol):
+    """A Pillow image."""
+
+    def getbands(self) -> tuple[str, ...]: ...
+
+
+Image = Frame | Photo | ArrayLike
 
 
 def frame_struct(planes: list[Pixels], format: str, width: int, height: int) -> structs.Frame:
@@ -195,11 +212,17 @@ def lend(image: Image) -> tuple[structs.Frame, object]:
         return image._struct, image._planes
 
     # The usual case, at a fraction of the cost.
-    if type(image) is np.ndarray and image.dtype == np.uint8 and image.strides[1:] == (3, 1):
-        height, width, channels = image.shape
-        stride = image.strides[0]
-        if channels == 3 and 0 < 3 * width <= stride < 2**31 and height < 2**31:
-            rows = image.view()
-            return structs.Frame(FRAME_SIZE, 1, width, height, (rows.ctypes.data,), (stride,)), rows
+    if type(image) is np.ndarray:
+        view = image.data
+        shape = view.shape or ()
+        if (
+            view.format == "B"
+            and shape[2:] == (3,)
+            and view.c_contiguous
+            and 0 < view.nbytes < 2**31
+        ):
+            height, width, _ = shape
+            members = FRAME_SIZE, 1, width, height, address_of(view), 3 * width
+            return structs.Frame.from_buffer_copy(pack_frame(*members)), view
 
     return lend(Frame(image))

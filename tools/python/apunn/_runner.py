@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _structs as structs
 from ._context import Context, context_pointer, figure_array
-from ._frames import Image, Matrix, feed_struct, lend, matrix
+from ._frames import Image, Matrix, address_of, feed_struct, lend, matrix
 from ._handle import Handle, Pointer, listed
 from ._library import RUNNER, api, check
 from ._model import DTYPES, Declaration, Source, as_model
@@ -27,10 +28,15 @@ Array = NDArray[Any]
 Inputs = ArrayLike | Mapping[str, ArrayLike]
 
 
+@functools.lru_cache(maxsize=64)
+def shape_array(shape: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * len(shape))(*shape)
+
+
 def copied(address: int | None, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     array = np.empty(shape, dtype)
     if address and array.size:
-        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        ctypes.memmove(address_of(array.data), address, array.nbytes)
     return array
 
 
@@ -105,14 +111,14 @@ class RunnerPointer(Pointer):
     def set_input(self, index: int, values: ArrayLike) -> None:
         name, dtype, *_ = self.declared[index]
         array = np.asarray(values)
-        if dtype is None or not np.can_cast(array.dtype, dtype, "same_kind"):
-            raise TypeError(f"input {name} takes {dtype}, not {array.dtype}")
+        if dtype is None or array.dtype != dtype or not array.flags.c_contiguous:
+            if dtype is None or not np.can_cast(array.dtype, dtype, "same_kind"):
+                raise TypeError(f"input {name} takes {dtype}, not {array.dtype}")
+            array = array.astype(dtype, "C")
 
-        flags = array.flags
-        in_place = array.dtype == dtype and flags.c_contiguous and flags.aligned
-        array = array.view() if in_place else array.astype(dtype, "C")
-        shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-        self.lend((index, 0), array, api.runner_set_input, shape, array.ndim, array.ctypes.data)
+        view = array.data
+        shape = shape_array(array.shape)
+        self.lend((index, 0), view, api.runner_set_input, shape, len(shape), address_of(view))
 
     def set_inputs(self, inputs: Sequence[Inputs]) -> None:
         for index, given in enumerate(inputs):
