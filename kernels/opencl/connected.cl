@@ -24,8 +24,9 @@ INLINE vector sum_share(bool bytes, const apn_arguments *a, global const float *
     for (int run = 0; run < runs; run++) {
         int c = (int)get_local_id(0);
 
+        /* Two at a time shorten a CPU's chain of sums, but leave Intel's GPUs only eight lanes. */
 #pragma unroll 1
-        for (; !bytes && c + LOCAL < length; c += 2 * LOCAL) {
+        for (; SERIAL && c + LOCAL < length; c += 2 * LOCAL) {
             sum += mad(load_one(a->input, input, c), load_weights(bytes, filter, c, zero_points),
                        load_one(a->input, input, c + LOCAL) *
                            load_weights(bytes, filter, c + LOCAL, zero_points));

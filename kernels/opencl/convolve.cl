@@ -41,8 +41,11 @@ INLINE void accumulate_window(int element, const apn_arguments *a, vector *sums,
                               int channel, global const float *input, WEIGHTS vector *filter,
                               global const float *zeros)
 {
-    int reach_y = (a->window.size.y - 1) * a->window.dilation.y;
-    int reach_x = (a->window.size.x - 1) * a->window.dilation.x;
+    /* A loop that reads its step from the arguments can make Intel's compiler crash. */
+    int step_y = a->window.dilation.y;
+    int step_x = a->window.dilation.x;
+    int reach_y = (a->window.size.y - 1) * step_y;
+    int reach_x = (a->window.size.x - 1) * step_x;
     int first_channel = first_input(a, channel);
 
     /* A CPU skips the checks for a tile that meets no padding. A wavefront nearly always does. */
@@ -64,9 +67,9 @@ INLINE void accumulate_window(int element, const apn_arguments *a, vector *sums,
     }
 
 #pragma unroll 1
-    for (int y = 0; y <= reach_y; y += a->window.dilation.y) {
+    for (int y = 0; y <= reach_y; y += step_y) {
 #pragma unroll 1
-        for (int x = 0; x <= reach_x; x += a->window.dilation.x) {
+        for (int x = 0; x <= reach_x; x += step_x) {
             int shift = offset_of(a->input, 0, y, x);
 
             if (!unpadded) {

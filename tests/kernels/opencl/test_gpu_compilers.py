@@ -9,7 +9,7 @@ from tools.dev.rigs.programs import listed_programs
 FUSED = {"pointwise_depthwise", "depthwise_pointwise"}
 DENSE = {"convolve", "pointwise", "transposed", *FUSED}
 
-precisions = pytest.mark.parametrize("narrow", [False, True], ids=["full", "half"])
+precisions = pytest.mark.parametrize("narrow", [False, True], ids=["floats", "narrow"])
 
 
 def compiler(name):
@@ -53,8 +53,21 @@ def test_the_default_tiles_have_enough_waves_on_kalindi(narrow):
 
 
 @pytest.mark.slow
+@precisions
 @pytest.mark.parametrize("name", ["gen9", "gen12"])
-def test_the_tiles_for_intel_are_wide_and_do_not_spill(name):
-    chosen = compiler(name).chosen()
+def test_the_tiles_for_intel_are_wide_and_do_not_spill(name, narrow):
+    chosen = compiler(name).chosen(narrow)
     assert {program.kernel for program in chosen} > DENSE - FUSED
     assert not offenders(chosen, lambda _, usage: usage.width < 16 or usage.spills)
+
+
+@pytest.mark.slow
+def test_intels_compiler_survives_the_smallest_convolutions():
+    """It tries 32 lanes on them, and has crashed while estimating their loops' lengths."""
+    small = [
+        program
+        for program in listed_programs("lockstep")
+        if program.kernel == "convolve" and program.tile <= 8 and program.defines["PIXELS"] == 1
+        if program.defines["NARROW"] and program.defines["CONSTANT"]
+    ]
+    assert small and len(compiler("gen9").usages(small)) == len(small)

@@ -65,6 +65,27 @@ def test_every_kernel_with_halves_and_bytes(rig, style, every):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("rig", "style"), [("pocl", "serial"), ("strict", "lockstep+narrow")])
+def test_the_layers_of_quantized_models(rig, style):
+    checked = check(rig, f"{style}+bytes")
+    assert kernels(checked) == kernels(listed(style.split("+")[0])) - {"lrn", "softmax"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rig", ["oclgrind", "llvmpipe"])
+def test_some_of_them_on_other_drivers(rig):
+    families = ["dense", "binary", "channels", "depthwise+pointwise"]
+    checked = check(rig, "lockstep+bytes", every=9, families=families)
+    assert kernels(checked) >= {"connected", "elementwise", "channels", "depthwise_pointwise"}
+
+
+@pytest.mark.slow
+def test_clblast_leaves_bytes_to_the_own_kernels():
+    checked = check("pocl", "clblast+bytes", families=["pointwise", "dense"])
+    assert "clblast" not in kernels(checked) and "connected" in kernels(checked)
+
+
+@pytest.mark.slow
 def test_weights_outside_constant_memory():
     families = ["dense", "general", "transposed", "pointwise+depthwise", "depthwise+pointwise"]
     checked = check("strict", "lockstep+global", every=2, families=families)

@@ -55,7 +55,7 @@ def main() -> None:
             f"Programs for {compiler.title}", f"Not compiled: this {reason}." if reason else ""
         )
         if not reason:
-            usages = compiler.chosen()
+            usages = compiler.chosen() | compiler.chosen(narrow=True)
             usage_table(usages)
             missed += misses(compiler, usages)
 

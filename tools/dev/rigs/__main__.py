@@ -101,7 +101,9 @@ def main() -> None:
     command.add_argument(
         "--default", action="store_true", help="instead, all that an untuned engine takes"
     )
-    command.add_argument("--narrow", action="store_true", help="with --default: at half precision")
+    command.add_argument(
+        "--narrow", action="store_true", help="with --default: for halves and bytes"
+    )
     command.add_argument("--program", action="append", help="'KERNEL OPTIONS', listed or not")
     command.add_argument("--log", action="store_true", help="also print the compiler's words")
     command.set_defaults(action=compile_programs)
