@@ -1,112 +1,7 @@
-/* Layers that move channels: to and from the plain layout, and among images. */
-#include "cpu/method.h"
+/* The layer that moves channels among images: concat, split and shuffle. */
+#include "cpu/bytes.h"
 
 #include <string.h>
-
-static void copy_pixels(const apn_kernels *kernels, float *to, ptrdiff_t to_stride,
-                        const float *from, ptrdiff_t from_stride, int count, int channels)
-{
-    if (to_stride == channels && from_stride == channels) {
-        memcpy(to, from, (size_t)count * channels * sizeof(float));
-        return;
-    }
-
-    const apn_operand sources[2] = {{.data = from, .stride = from_stride}, {.data = from}};
-    kernels->move(to, to_stride, count, channels, APN_MOVE_COPY, sources);
-}
-
-/* With one pixel to an image, both orders are the same. */
-static bool is_channels_last(const apn_layer *layer, const apn_extent *extent)
-{
-    return layer->plain.channels_last || (extent->height == 1 && extent->width == 1);
-}
-
-/* Where a row starts in the plain tensor; in NCHW, within the first channel's plane. */
-static float *plain_row(const apn_layer *layer, const apn_extent *extent, const apn_band *band,
-                        int image, int y)
-{
-    size_t row = (size_t)extent->width * (is_channels_last(layer, extent) ? layer->channels : 1);
-    size_t floats = (size_t)extent->height * extent->width * layer->channels;
-    return band->plain + (band->images.begin + image) * floats + y * row;
-}
-
-static void choose_plain(const apn_cpu_layer *prepared, const apn_geometry *geometry,
-                         apn_choice *choice)
-{
-    const apn_layer *layer = prepared->layer;
-    bool activates = layer->activation.kind != APN_ACTIVATION_NONE;
-
-    /* These move four floats at a time, whatever the tier. */
-    choice->kernel = layer->kind == APN_LAYER_FROM_PLAIN ? "from plain" : "to plain";
-    choice->operations = apn_extent_pixels(&geometry->output) * APN_PIXEL_STRIDE(layer->channels) *
-                         (APN_MAX(prepared->kernels->lanes, 4) * 0.75 + (activates ? 3 : 0));
-}
-
-static void run_from_plain(const apn_cpu_layer *prepared, const apn_geometry *geometry,
-                           const apn_band *band)
-{
-    const apn_layer *layer = prepared->layer;
-    const apn_extent *extent = &geometry->input[0];
-    int width = geometry->output.width;
-    int channels = layer->channels;
-
-    APN_EACH_ROW (band, image, y) {
-        float *to = apn_row(&band->output, image, y);
-        const float *from = plain_row(layer, extent, band, image, y);
-        if (is_channels_last(layer, extent)) {
-            copy_pixels(prepared->kernels, to, APN_PIXEL_STRIDE(channels),
-                        from + (ptrdiff_t)band->plain_column * channels, channels, width, channels);
-        } else {
-            prepared->kernels->from_planes(to, from + band->plain_column,
-                                           (ptrdiff_t)extent->height * extent->width, width,
-                                           channels);
-        }
-    }
-}
-
-const apn_method apn_method_from_plain = {NULL, choose_plain, run_from_plain};
-
-/* The band's rows of one image are one run in each plane. */
-static void activate_plain(const apn_cpu_layer *prepared, const apn_extent *extent,
-                           const apn_band *band, int image)
-{
-    const apn_layer *layer = prepared->layer;
-    int planes = is_channels_last(layer, extent) ? 1 : layer->channels;
-    ptrdiff_t length =
-        (ptrdiff_t)apn_span_length(band->rows) * extent->width * (layer->channels / planes);
-
-    for (ptrdiff_t plane = 0; plane < planes; plane++) {
-        float *run = plain_row(layer, extent, band, image, band->rows.begin) +
-                     plane * extent->height * extent->width;
-        prepared->kernels->activate(run, run, length, &layer->activation);
-    }
-}
-
-static void run_to_plain(const apn_cpu_layer *prepared, const apn_geometry *geometry,
-                         const apn_band *band)
-{
-    const apn_layer *layer = prepared->layer;
-    const apn_extent *extent = &geometry->input[0];
-    ptrdiff_t stride = APN_PIXEL_STRIDE(extent->channels);
-    int channels = layer->channels;
-
-    APN_EACH_ROW (band, image, y) {
-        float *to = plain_row(layer, extent, band, image, y);
-        const float *from = apn_row(&band->input[0], image, y) + layer->plain.first_channel;
-        if (is_channels_last(layer, extent) && channels > 1) {
-            copy_pixels(prepared->kernels, to, channels, from, stride, extent->width, channels);
-        } else {
-            prepared->kernels->to_planes(to, (ptrdiff_t)extent->height * extent->width, from,
-                                         stride, extent->width, channels);
-        }
-
-        if (y == band->rows.end - 1 && layer->activation.kind != APN_ACTIVATION_NONE) {
-            activate_plain(prepared, extent, band, image);
-        }
-    }
-}
-
-const apn_method apn_method_to_plain = {NULL, choose_plain, run_to_plain};
 
 /* Consecutive output channels that one kernel call fills. */
 typedef struct apn_move {
@@ -204,3 +99,84 @@ static void run_channels(const apn_cpu_layer *prepared, const apn_geometry *geom
 }
 
 const apn_method apn_method_channels = {prepare_channels, choose_channels, run_channels};
+
+/* A lone input is rescaled after it is moved, since some of it may be left behind. Each of several
+ * is rescaled before, into a row of the scratch. */
+static size_t rescaled_bytes(const apn_layer *layer, const apn_geometry *geometry, int input)
+{
+    bool rescales =
+        layer->input_count > 1 && !apn_same_format(layer->input_formats[input], layer->format);
+    size_t bytes = (size_t)apn_row_elements(&geometry->input[input]);
+    return rescales ? APN_ROUND_UP(bytes, APN_ALIGNMENT) : 0;
+}
+
+bool apn_byte_channels_suits(const apn_layer *layer)
+{
+    return layer->kind == APN_LAYER_CHANNELS && apn_stays_in_bytes(layer);
+}
+
+static void choose_byte_channels(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                                 apn_choice *choice)
+{
+    choose_channels(prepared, geometry, choice);
+    choice->kernel = "byte channels";
+    choice->operations /= 2;
+    for (int i = 0; i < prepared->layer->input_count; i++) {
+        choice->scratch_bytes += rescaled_bytes(prepared->layer, geometry, i);
+    }
+}
+
+static void move_bytes(const apn_cpu_layer *prepared, uint8_t *to, const uint8_t *const *inputs,
+                       int width, int zero_point)
+{
+    const apn_layer *layer = prepared->layer;
+    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+
+    for (const apn_move *move = prepared->moves; move < prepared->moves + prepared->move_count;
+         move++) {
+        if (move->kind == APN_MOVE_ZERO) {
+            for (ptrdiff_t x = 0; x < width; x++) {
+                memset(to + x * stride + move->first, zero_point, (size_t)move->count);
+            }
+            continue;
+        }
+
+        apn_byte_source from[2];
+        for (int side = 0; side < 2; side++) {
+            apn_channel_source source = move->from[side];
+            from[side] = (apn_byte_source){inputs[source.input] + source.channel,
+                                           APN_PIXEL_STRIDE(layer->input_channels[source.input])};
+        }
+        prepared->kernels->bytes->move(to + move->first, stride, width, move->count, move->kind,
+                                       from);
+    }
+}
+
+static void run_byte_channels(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                              const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    apn_number_format moved = layer->input_count > 1 ? layer->format : layer->input_formats[0];
+
+    APN_EACH_ROW (band, image, y) {
+        const uint8_t *inputs[APN_LAYER_INPUTS];
+        uint8_t *spare = band->scratch;
+        for (int i = 0; i < layer->input_count; i++) {
+            inputs[i] = apn_byte_row(&band->input[i], image, y);
+            if (rescaled_bytes(layer, geometry, i)) {
+                apn_rescale(prepared, i, spare, inputs[i], apn_row_elements(&geometry->input[i]));
+                inputs[i] = spare;
+                spare += rescaled_bytes(layer, geometry, i);
+            }
+        }
+
+        uint8_t *to = apn_byte_row(&band->output, image, y);
+        move_bytes(prepared, to, inputs, geometry->output.width, moved.zero_point);
+        if (!apn_same_format(moved, layer->format)) {
+            apn_rescale(prepared, 0, to, to, apn_row_elements(&geometry->output));
+        }
+    }
+}
+
+const apn_method apn_method_byte_channels = {prepare_channels, choose_byte_channels,
+                                             run_byte_channels};

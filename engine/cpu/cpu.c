@@ -95,6 +95,27 @@ static bool computes_on_bytes(const apn_layer *layer)
  * their operations, which therefore count as the float kernels' do, at the same rate. */
 static void pick_byte_methods(apn_cpu_layer *prepared)
 {
+    static const struct {
+        bool (*suits)(const apn_layer *layer);
+        const apn_method *method;
+    } candidates[] = {
+        {apn_byte_depthwise_suits, &apn_method_byte_depthwise},
+        {apn_byte_pool_suits, &apn_method_byte_pool},
+        {apn_table_suits, &apn_method_table},
+        {apn_byte_scale_suits, &apn_method_byte_scale},
+        {apn_byte_binary_suits, &apn_method_byte_binary},
+        {apn_byte_channels_suits, &apn_method_byte_channels},
+        {apn_byte_plain_suits, &apn_method_byte_plain},
+        {apn_byte_pad_suits, &apn_method_pad},
+        {apn_byte_resize_suits, &apn_method_resize},
+    };
+    for (size_t i = 0; i < APN_COUNT(candidates); i++) {
+        if (candidates[i].suits(prepared->layer)) {
+            prepared->methods[0] = candidates[i].method;
+            return;
+        }
+    }
+
     bool winograd = prepared->methods[1] == &apn_method_winograd;
     bool product =
         prepared->methods[0] == &apn_method_direct || prepared->methods[0] == &apn_method_dense;
@@ -106,6 +127,18 @@ static void pick_byte_methods(apn_cpu_layer *prepared)
 
     prepared->methods[0] = &apn_method_widened;
     prepared->methods[1] = winograd ? &apn_method_widened_winograd : NULL;
+}
+
+/* Rounding keeps the order of numbers, so a clamp may as well come after it. */
+static apn_byte_range range_of(const apn_cpu_layer *prepared)
+{
+    const apn_layer *layer = prepared->layer;
+    uint8_t ends[4] = {0, UINT8_MAX};
+    if (layer->activation.kind == APN_ACTIVATION_CLAMP && layer->format.element == APN_UINT8) {
+        const float limits[4] = {layer->activation.alpha, layer->activation.beta};
+        prepared->kernels->to_bytes(ends, limits, 4, apn_rounding_format(layer));
+    }
+    return (apn_byte_range){ends[0], ends[1]};
 }
 
 static apunn_status prepare_finish(apn_cpu_layer *prepared)
@@ -144,6 +177,7 @@ static apunn_status prepare_methods(apn_cpu_layer *prepared)
     pick_float_methods(prepared);
     if (computes_on_bytes(prepared->layer)) {
         pick_byte_methods(prepared);
+        prepared->range = range_of(prepared);
     }
     APN_TRY(prepare_finish(prepared));
 
@@ -252,19 +286,12 @@ static void activate_band(const apn_cpu_layer *prepared, const apn_geometry *geo
                           const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
-    ptrdiff_t length = apn_span_length(apn_band_lanes(band, layer->channels));
-    int runs = geometry->output.width;
+    apn_stretches parts = apn_band_stretches(band, layer->channels, geometry->output.width);
 
-    if (length == stride) {
-        length *= runs;
-        runs = 1;
-    }
     APN_EACH_ROW (band, image, y) {
-        float *run = apn_row(&band->output, image, y) + band->channels.begin;
-        for (int i = 0; i < runs; i++) {
-            prepared->kernels->activate(run + i * stride, run + i * stride, length,
-                                        &layer->activation);
+        float *part = apn_row(&band->output, image, y) + parts.first;
+        for (int i = 0; i < parts.count; i++, part += parts.step) {
+            prepared->kernels->activate(part, part, parts.length, &layer->activation);
         }
     }
 }

@@ -17,11 +17,17 @@ typedef struct apn_rows {
     int count; /* rows for each image */
 } apn_rows;
 
-/* `image` counts from the band's first. An input that is broadcast over images is repeated. */
-static inline void *apn_any_row(const apn_rows *rows, int image, int y)
+/* The table from a row on. `image` counts from the band's first. An input that is broadcast over
+ * images is repeated. */
+static inline void *const *apn_any_rows(const apn_rows *rows, int image, int y)
 {
     assert(image >= 0 && y >= rows->first && y < rows->first + rows->count);
-    return rows->table[image * rows->count + (y - rows->first)];
+    return rows->table + image * rows->count + (y - rows->first);
+}
+
+static inline void *apn_any_row(const apn_rows *rows, int image, int y)
+{
+    return *apn_any_rows(rows, image, y);
 }
 
 static inline float *apn_row(const apn_rows *rows, int image, int y)
@@ -30,12 +36,11 @@ static inline float *apn_row(const apn_rows *rows, int image, int y)
     return apn_any_row(rows, image, y);
 }
 
-/* The table from that row on, for a kernel that takes several rows of floats. */
+/* For a kernel that takes several rows of floats. */
 static inline float *const *apn_float_rows(const apn_rows *rows, int image, int y)
 {
     assert(rows->format.element == APN_FLOAT32);
-    assert(image >= 0 && y >= rows->first && y < rows->first + rows->count);
-    return (float *const *)rows->table + image * rows->count + (y - rows->first);
+    return (float *const *)apn_any_rows(rows, image, y);
 }
 
 /* A unit of work: the same output rows and channels of some images. Each input's window holds what
@@ -44,7 +49,7 @@ typedef struct apn_band {
     apn_span images, rows, channels;
     apn_rows input[APN_LAYER_INPUTS];
     apn_rows output;
-    float *plain; /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
+    void *plain; /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
     int plain_column; /* FROM_PLAIN and SAMPLE: where a narrowed output starts in a whole row */
     void *scratch;    /* choice.scratch_bytes, aligned to APN_ALIGNMENT, with any contents */
 } apn_band;

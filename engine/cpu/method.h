@@ -21,6 +21,9 @@ extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd
     apn_method_round_trip, apn_method_sample, apn_method_byte_product, apn_method_widened,
     apn_method_widened_winograd;
 
+extern const apn_method apn_method_byte_depthwise, apn_method_byte_pool, apn_method_table,
+    apn_method_byte_scale, apn_method_byte_binary, apn_method_byte_channels, apn_method_byte_plain;
+
 enum { APN_MOST_METHODS = 2 };
 
 enum { APN_MOST_ALLOCATIONS = 12 };
@@ -52,6 +55,9 @@ struct apn_cpu_layer {
 
     const struct apn_byte_filter *byte_filter;
 
+    apn_byte_range range;   /* what the activation lets through, of the bytes that are rounded */
+    const uint8_t *entries; /* see apn_tabulate */
+    const struct apn_sheet_plan *sheet_plan;
     apn_cpu_layer *twin; /* the same layer in floats, for the widened methods */
 };
 
@@ -78,6 +84,17 @@ bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
 /* Sets the methods of a layer that apn_byte_product_suits. `winograd`: that suits its float twin.
  */
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd);
+
+/* The same for layers with bytes. */
+bool apn_byte_depthwise_suits(const apn_layer *layer);
+bool apn_byte_pool_suits(const apn_layer *layer);
+bool apn_table_suits(const apn_layer *layer);
+bool apn_byte_scale_suits(const apn_layer *layer);
+bool apn_byte_binary_suits(const apn_layer *layer);
+bool apn_byte_channels_suits(const apn_layer *layer);
+bool apn_byte_plain_suits(const apn_layer *layer);
+bool apn_byte_pad_suits(const apn_layer *layer);
+bool apn_byte_resize_suits(const apn_layer *layer);
 
 /* The kernel that stores floats as another element. */
 static inline apn_narrow_kernel *apn_narrowing(const apn_kernels *kernels, apn_element element)
@@ -110,9 +127,33 @@ static inline int apn_span_length(apn_span span)
     return span.end - span.begin;
 }
 
+/* The band's lanes in one row, as stretches of consecutive elements. */
+typedef struct apn_stretches {
+    ptrdiff_t first, length, step;
+    int count;
+} apn_stretches;
+
+static inline apn_stretches apn_band_stretches(const apn_band *band, int channels, int width)
+{
+    ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
+    ptrdiff_t length = apn_span_length(apn_band_lanes(band, channels));
+    return length == stride ? (apn_stretches){0, stride * width, 0, 1}
+                            : (apn_stretches){band->channels.begin, length, stride, width};
+}
+
+static inline ptrdiff_t apn_row_elements(const apn_extent *extent)
+{
+    return (ptrdiff_t)extent->width * APN_PIXEL_STRIDE(extent->channels);
+}
+
 static inline double apn_extent_pixels(const apn_extent *extent)
 {
     return (double)extent->images * extent->height * extent->width;
+}
+
+static inline double apn_extent_elements(const apn_extent *extent)
+{
+    return apn_extent_pixels(extent) * APN_PIXEL_STRIDE(extent->channels);
 }
 
 /* The output's elements, counting each lane of a part-filled vector. */

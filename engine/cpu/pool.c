@@ -1,5 +1,5 @@
 /* Pooling, over windows and over whole images. */
-#include "cpu/window.h"
+#include "cpu/bytes.h"
 
 static void choose_pool(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                         apn_choice *choice)
@@ -87,3 +87,67 @@ static void run_global(const apn_cpu_layer *prepared, const apn_geometry *geomet
 }
 
 const apn_method apn_method_global_pool = {NULL, choose_global, run_global};
+
+bool apn_byte_pool_suits(const apn_layer *layer)
+{
+    return (layer->kind == APN_LAYER_POOL || layer->kind == APN_LAYER_GLOBAL_POOL) &&
+           apn_stays_in_bytes(layer);
+}
+
+static void choose_bytes(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                         apn_choice *choice)
+{
+    if (prepared->layer->kind == APN_LAYER_POOL) {
+        choose_pool(prepared, geometry, choice);
+    } else {
+        choose_global(prepared, geometry, choice);
+    }
+    choice->kernel = "byte pool";
+    choice->operations /= 2;
+    choice->channel_step = APN_MOST_BYTES;
+}
+
+static apn_window_axis pooled_axis(const apn_layer *layer, const apn_geometry *geometry,
+                                   int direction, apn_window_axis *counted)
+{
+    if (layer->kind == APN_LAYER_GLOBAL_POOL) {
+        int size = direction == APN_Y ? geometry->input[0].height : geometry->input[0].width;
+        *counted = (apn_window_axis){size, 1, size, 0, 1, 1, {0, 1}};
+        return *counted;
+    }
+
+    apn_subgrid subgrid;
+    apn_subgrid_at(&subgrid, layer, geometry, direction, 0);
+    *counted = counted_axis(layer, geometry, direction, subgrid.axis);
+    return subgrid.axis;
+}
+
+static void run_bytes(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                      const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+    apn_window_axis counted;
+    apn_window_axis down = pooled_axis(layer, geometry, APN_Y, &counted);
+    apn_byte_pooling row = {.row_step = down.dilation,
+                            .stride = APN_PIXEL_STRIDE(layer->channels),
+                            .channels = apn_band_lanes(band, layer->channels),
+                            .pooling.kind = layer->pool.kind,
+                            .input_zero_point = layer->input_formats[0].zero_point,
+                            .zero_point = layer->format.zero_point,
+                            .factor = layer->input_formats[0].scale / layer->format.scale};
+    row.x = pooled_axis(layer, geometry, APN_X, &row.pooling.columns);
+
+    APN_EACH_ROW (band, image, y) {
+        apn_span taps = apn_axis_taps(&down, y);
+        row.rows = apn_span_length(taps);
+        if (row.rows) {
+            int first = down.origin + y * down.stride + taps.begin * down.dilation;
+            row.input = (uint8_t *const *)apn_any_rows(&band->input[0], image, first);
+        }
+        row.output = apn_byte_row(&band->output, image, y);
+        row.pooling.rows = apn_span_length(apn_axis_taps(&counted, y));
+        prepared->kernels->bytes->pool(&row);
+    }
+}
+
+const apn_method apn_method_byte_pool = {NULL, choose_bytes, run_bytes};

@@ -1,5 +1,5 @@
 /* Layers that move whole pixels: padding and resizing. */
-#include "cpu/method.h"
+#include "cpu/bytes.h"
 
 #include <string.h>
 
@@ -28,49 +28,68 @@ static int pad_source(apn_pad_mode mode, int index, int size)
     return place < size ? place : period - place;
 }
 
-/* Fills output pixels one by one; `from` is NULL in a row of the constant. */
-static void pad_pixels(const apn_layer *layer, const apn_geometry *geometry, float *to,
-                       const float *from, int begin, int end)
+/* Fills output pixels one by one; `from` is NULL in a row of the constant. Its bits fill a word,
+ * which is one float or four bytes. */
+static void pad_pixels(const apn_layer *layer, const apn_geometry *geometry, char *to,
+                       const char *from, uint32_t constant, apn_span pixels)
 {
-    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+    size_t bytes = apn_pixel_bytes(layer->format.element, layer->channels);
 
-    for (int x = begin; x < end; x++) {
+    for (int x = pixels.begin; x < pixels.end; x++) {
         int source =
             pad_source(layer->pad.mode, x - geometry->pad_before[APN_X], geometry->input[0].width);
         if (from && source >= 0) {
-            memcpy(to + x * stride, from + source * stride, stride * sizeof(float));
+            memcpy(to + x * bytes, from + source * bytes, bytes);
             continue;
         }
-        for (int c = 0; c < stride; c++) {
-            to[x * stride + c] = layer->pad.value;
+        for (size_t i = 0; i < bytes; i += sizeof constant) {
+            memcpy(to + x * bytes + i, &constant, sizeof constant);
         }
     }
+}
+
+static uint32_t constant_bits(const apn_cpu_layer *prepared)
+{
+    const apn_layer *layer = prepared->layer;
+    float value = layer->pad.value;
+    uint32_t bits;
+    if (layer->format.element == APN_UINT8) {
+        prepared->kernels->to_bytes(&bits, (float[]){value, value, value, value}, 4, layer->format);
+    } else {
+        memcpy(&bits, &value, sizeof bits);
+    }
+    return bits;
+}
+
+bool apn_byte_pad_suits(const apn_layer *layer)
+{
+    return layer->kind == APN_LAYER_PAD && apn_same_format(layer->input_formats[0], layer->format);
 }
 
 static void run_pad(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                     const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
-    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
+    size_t bytes = apn_pixel_bytes(layer->format.element, layer->channels);
+    uint32_t constant = constant_bits(prepared);
     int width = geometry->output.width;
     int left = geometry->pad_before[APN_X];
     int begin = APN_CLAMP(left, 0, width);
     int end = APN_CLAMP(left + geometry->input[0].width, begin, width);
 
     APN_EACH_ROW (band, image, y) {
-        float *to = apn_row(&band->output, image, y);
+        char *to = apn_any_row(&band->output, image, y);
         int source =
             pad_source(layer->pad.mode, y - geometry->pad_before[APN_Y], geometry->input[0].height);
-        const float *from = source < 0 ? NULL : apn_row(&band->input[0], image, source);
+        const char *from = source < 0 ? NULL : apn_any_row(&band->input[0], image, source);
 
         if (!from || begin == end) {
-            pad_pixels(layer, geometry, to, from, 0, width);
+            pad_pixels(layer, geometry, to, from, constant, (apn_span){0, width});
             continue;
         }
-        pad_pixels(layer, geometry, to, from, 0, begin);
-        memcpy(to + begin * stride, from + (begin - left) * stride,
-               (end - begin) * stride * sizeof(float));
-        pad_pixels(layer, geometry, to, from, end, width);
+        pad_pixels(layer, geometry, to, from, constant, (apn_span){0, begin});
+        memcpy(to + begin * bytes, from + (begin - left) * bytes, (end - begin) * bytes);
+        pad_pixels(layer, geometry, to, from, constant, (apn_span){end, width});
     }
 }
 
@@ -134,6 +153,23 @@ static inline apn_resize_column next_sample(sampler *at, int size, int stride)
     return sample;
 }
 
+/* A blend is made in floats anyway, so a linear resize is left to the widened method. */
+bool apn_byte_resize_suits(const apn_layer *layer)
+{
+    return layer->kind == APN_LAYER_RESIZE && !layer->linear && apn_stays_in_bytes(layer);
+}
+
+static void pick_bytes(const apn_cpu_layer *prepared, uint8_t *to, const uint8_t *from,
+                       const apn_resize_column *columns, const apn_extent *output)
+{
+    const apn_layer *layer = prepared->layer;
+    prepared->kernels->bytes->pick(to, from, columns, output->width,
+                                   APN_PIXEL_STRIDE(layer->channels));
+    if (!apn_same_format(layer->input_formats[0], layer->format)) {
+        apn_rescale(prepared, 0, to, to, apn_row_elements(output));
+    }
+}
+
 static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                        const apn_band *band)
 {
@@ -151,6 +187,12 @@ static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geomet
         sampler down = sampler_at(&geometry->sampling[APN_Y], band->rows.begin);
         for (int y = band->rows.begin; y < band->rows.end; y++) {
             apn_resize_column row = next_sample(&down, input->height, 1);
+            if (prepared->layer->format.element == APN_UINT8) {
+                pick_bytes(prepared, apn_byte_row(&band->output, image, y),
+                           apn_byte_row(&band->input[0], image, row.first), columns,
+                           &geometry->output);
+                continue;
+            }
             const float *first = apn_row(&band->input[0], image, row.first);
             const float *second =
                 prepared->layer->linear ? apn_row(&band->input[0], image, row.second) : NULL;

@@ -1,6 +1,6 @@
 /* Runs a layer that has bytes with the methods of its float twin. The rows that a piece of the band
  * reads are widened into rings in the scratch, and the twin's output is narrowed from there. */
-#include "cpu/method.h"
+#include "cpu/bytes.h"
 
 /* Where the rows of a piece lie in the scratch. Slot `input_count` is the output's. */
 typedef struct widened_layout {
@@ -66,6 +66,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 /* No fewer than apn_layer_rows gives for so many rows, wherever they are. */
 static int64_t most_rows(const apn_layer *layer, const apn_geometry *geometry, int input, int rows)
 {
+    const apn_sampling *down = &geometry->sampling[APN_Y];
     if (apn_has_window(layer, input)) {
         return (int64_t)(rows - 1) * layer->window.stride[APN_Y] +
                apn_window_length(&layer->window, APN_Y);
@@ -74,8 +75,8 @@ static int64_t most_rows(const apn_layer *layer, const apn_geometry *geometry, i
     case APN_LAYER_CONV_TRANSPOSE:
         return (rows + apn_window_length(&layer->window, APN_Y)) / layer->window.stride[APN_Y] + 1;
     case APN_LAYER_RESIZE:
-        assert(rows == 1);
-        return 2;
+        assert(layer->linear || rows == 1);
+        return layer->linear ? (rows - 1) * down->step / down->divisor + 3 : 1;
     case APN_LAYER_PAD:
         return (int64_t)rows + 1 + APN_MAX(geometry->pad_before[APN_Y], 0) +
                APN_MAX(geometry->pad_after[APN_Y], 0);
@@ -108,10 +109,14 @@ static void add_slot(widened_layout *layout, int slot, apn_number_format format,
 static void lay_out(widened_layout *layout, const apn_layer *layer, const apn_geometry *geometry,
                     const apn_choice *twin)
 {
+    enum {
+        RESIZED_ROWS = 4
+    }; /* that share a list of columns; a nearest one's rows have no bound */
     const apn_extent *output = &geometry->output;
-    int rows = layer->kind == APN_LAYER_RESIZE
-                   ? 1
-                   : (int)APN_DIVIDE_UP(2 * (int64_t)twin->call_pixels, output->height);
+    int rows = (int)APN_DIVIDE_UP(2 * (int64_t)twin->call_pixels, output->height);
+    if (layer->kind == APN_LAYER_RESIZE) {
+        rows = layer->linear ? RESIZED_ROWS : 1;
+    }
 
     layout->rows = APN_MIN(APN_ROUND_UP(rows, twin->row_step), output->height);
     layout->images = APN_CLAMP(rows / 2 / output->height, 1, output->images);
@@ -123,16 +128,11 @@ static void lay_out(widened_layout *layout, const apn_layer *layer, const apn_ge
     add_slot(layout, layer->input_count, layer->format, output, layout->rows);
 }
 
-static double elements_of(const apn_extent *extent)
-{
-    return apn_extent_pixels(extent) * APN_PIXEL_STRIDE(extent->channels);
-}
-
 static void choose_variant(const apn_cpu_layer *prepared, const apn_geometry *geometry, int variant,
                            apn_choice *choice)
 {
     /* Operations for each element; an elementwise family's take about four times as long. */
-    enum { WIDENING_COST = 6, NARROWING_COST = 10, LOOKUP_COST = 6 };
+    enum { WIDENING_COST = 6, NARROWING_COST = 6, LOOKUP_COST = 6 };
     const apn_layer *layer = prepared->layer;
     int own_variant = choice->variant;
 
@@ -145,13 +145,13 @@ static void choose_variant(const apn_cpu_layer *prepared, const apn_geometry *ge
         double again = apn_has_window(layer, i) ? (double)layout.slots[i].rows / layout.rows /
                                                       layer->window.stride[APN_Y]
                                                 : 1;
-        operations += layout.slots[i].pitch
-                          ? WIDENING_COST * APN_MAX(again, 1) * elements_of(&geometry->input[i])
-                          : 0;
+        operations += layout.slots[i].pitch ? WIDENING_COST * APN_MAX(again, 1) *
+                                                  apn_extent_elements(&geometry->input[i])
+                                            : 0;
     }
     if (layer->format.element != APN_FLOAT32) {
-        operations +=
-            (NARROWING_COST + (layer->table ? LOOKUP_COST : 0)) * elements_of(&geometry->output);
+        operations += (NARROWING_COST + (layer->table ? LOOKUP_COST : 0)) *
+                      apn_extent_elements(&geometry->output);
     }
 
     choice->operations += operations / (choice->family == APN_FAMILY_ELEMENTWISE ? 4 : 1);
@@ -188,7 +188,7 @@ static void widen_input(const apn_cpu_layer *prepared, const apn_extent *extent,
                         const apn_band *band, const apn_band *piece, int *widened)
 {
     const apn_rows *window = &piece->input[input];
-    ptrdiff_t count = (ptrdiff_t)extent->width * APN_PIXEL_STRIDE(extent->channels);
+    ptrdiff_t count = apn_row_elements(extent);
     int skipped = piece->images.begin - band->images.begin;
 
     for (int image = 0; image < apn_span_length(piece->images); image++) {
@@ -205,22 +205,17 @@ static void narrow_output(const apn_cpu_layer *prepared, int width, const apn_ba
                           const apn_band *piece)
 {
     const apn_layer *layer = prepared->layer;
-    const apn_byte_table *table = layer->table;
-    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
-    ptrdiff_t length = apn_span_length(apn_band_lanes(band, layer->channels));
+    apn_stretches parts = apn_band_stretches(band, layer->channels, width);
     int skipped = piece->images.begin - band->images.begin;
-    int runs = length == stride ? 1 : width;
-    length *= width / runs;
 
     APN_EACH_ROW (piece, image, y) {
-        const float *from = apn_row(&piece->output, image, y) + band->channels.begin;
-        uint8_t *to = apn_byte_row(&band->output, skipped + image, y) + band->channels.begin;
-        for (int i = 0; i < runs; i++, from += stride, to += stride) {
-            prepared->kernels->to_bytes(to, from, length, apn_rounding_format(layer));
-            if (table) {
-                prepared->kernels->look_up(to, to, length, table->entries);
-            }
+        const float *from = apn_row(&piece->output, image, y);
+        uint8_t *to = apn_byte_row(&band->output, skipped + image, y);
+        for (ptrdiff_t i = 0, at = parts.first; i < parts.count; i++, at += parts.step) {
+            prepared->kernels->bytes->quantize(to + at, from + at, parts.length,
+                                               apn_rounding_format(layer));
         }
+        apn_look_up_row(prepared, band, to, width);
     }
 }
 

@@ -6,16 +6,6 @@ static int length_of(const apn_extent *extent, int direction)
     return direction == APN_Y ? extent->height : extent->width;
 }
 
-/* How many of 0, step, 2 step, ... are below `limit`. The usual steps need no division. */
-static int steps_below(int64_t limit, int step)
-{
-    if (limit <= 0) {
-        return 0;
-    }
-    int last = (int)APN_MIN(limit, INT32_MAX) - 1;
-    return (step <= 2 ? last >> (step - 1) : last / step) + 1;
-}
-
 static int common_divisor(int a, int b)
 {
     while (b) {
@@ -33,7 +23,7 @@ static apn_subgrid transposed_subgrid(const apn_window_axis *forward, int index)
     int shared = common_divisor(stride, forward->dilation);
     int period = stride / shared;
     apn_subgrid subgrid = {.axis = {.size = forward->size,
-                                    .count = steps_below(forward->count - index, stride),
+                                    .count = apn_steps_below(forward->count - index, stride),
                                     .stride = 1,
                                     .dilation = forward->dilation / shared},
                            .first = index,
@@ -71,16 +61,16 @@ void apn_subgrid_at(apn_subgrid *subgrid, const apn_layer *layer, const apn_geom
     }
 
     int64_t last_tap = axis->origin + (int64_t)(axis->taps - 1) * axis->dilation;
-    int begin = steps_below(-axis->origin, axis->stride);
-    int end = steps_below(axis->size - last_tap, axis->stride);
+    int begin = apn_steps_below(-axis->origin, axis->stride);
+    int end = apn_steps_below(axis->size - last_tap, axis->stride);
     axis->inner.end = APN_MIN(end, axis->count);
     axis->inner.begin = APN_MIN(begin, axis->inner.end);
 }
 
 apn_span apn_subgrid_within(const apn_subgrid *subgrid, apn_span outputs)
 {
-    return (apn_span){steps_below(outputs.begin - subgrid->first, subgrid->step),
-                      steps_below(outputs.end - subgrid->first, subgrid->step)};
+    return (apn_span){apn_steps_below(outputs.begin - subgrid->first, subgrid->step),
+                      apn_steps_below(outputs.end - subgrid->first, subgrid->step)};
 }
 
 apn_span apn_window_row_at(apn_window_row *row, const apn_rows *input, int image,

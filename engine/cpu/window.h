@@ -4,6 +4,16 @@
 
 #include "cpu/method.h"
 
+/* How many of 0, step, 2 step, ... are below `limit`. The usual steps need no division. */
+static inline int apn_steps_below(int64_t limit, int step)
+{
+    if (limit <= 0) {
+        return 0;
+    }
+    int last = (int)APN_MIN(limit, INT32_MAX) - 1;
+    return (step <= 2 ? last >> (step - 1) : last / step) + 1;
+}
+
 /* Outputs that use the same taps of the filter. Only a transposed convolution has more than one
  * subgrid: one for each remainder of its stride. */
 typedef struct apn_subgrid {

@@ -22,7 +22,8 @@ void APN_TIER(apn_to_bytes)(void *to, const float *from, ptrdiff_t count, apn_nu
     }
     if (i < count) {
         uint8_t last[LANES];
-        vec_store_bytes(last, quantized(vec_load(from + i), scale, zero_point));
+        vec_store_bytes(last,
+                        quantized(vec_load_part(from + i, (int)(count - i)), scale, zero_point));
         memcpy(bytes + i, last, (size_t)(count - i));
     }
 }

@@ -218,11 +218,17 @@ static inline size_t apn_normalize_floats(int channels, const apn_lrn *lrn)
 /* ---- Number formats ---- */
 
 /* Between floats and `format`, for a `count` that is a multiple of four. Both round to nearest,
- * ties to even. A byte is x / scale rounded, plus the zero point, saturated; NaN becomes 0. */
+ * ties to even. A byte is x / scale rounded, plus the zero point, saturated; NaN becomes 0.
+ * Bytes may come in any count, and making them reads nothing past the floats. */
 typedef void apn_narrow_kernel(void *to, const float *from, ptrdiff_t count,
                                apn_number_format format);
 typedef void apn_widen_kernel(float *to, const void *from, ptrdiff_t count,
                               apn_number_format format);
+
+/* The bytes that a clamp lets through. */
+typedef struct apn_byte_range {
+    uint8_t low, high;
+} apn_byte_range;
 
 /* Replaces each of `count` bytes by one of 256 entries, in place or not. */
 typedef void apn_look_up_kernel(uint8_t *to, const uint8_t *from, ptrdiff_t count,
@@ -295,6 +301,8 @@ typedef struct apn_kernels {
     const struct apn_byte_products *byte_products; /* these are in byte_product.h */
     const struct apn_requantizers *requantizers;
     APN_KERNELS(APN_KERNEL_FIELD)
+    const struct apn_byte_kernels *bytes; /* see bytes.h */
+    const struct apn_byte_depthwise_kernel *byte_depthwise;
 } apn_kernels;
 #undef APN_KERNEL_FIELD
 

@@ -2,15 +2,22 @@
 #include "kernels/cpu/byte_product.h"
 #include "kernels/cpu/tier.h"
 
+#include "kernels/cpu/bytes.h"
+
 extern const apn_byte_products APN_TIER(apn_byte_products), APN_TIER(apn_byte_products_dot);
 extern const apn_requantizers APN_TIER(apn_requantizers);
 
 #define ENTRY(type, name) .name = APN_TIER(apn_##name),
 
+#define BYTE_ENTRY(type, name) .name = APN_TIER(apn_byte_##name),
+static const apn_byte_kernels byte_kernels = {APN_BYTE_KERNELS(BYTE_ENTRY)};
+
 void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
 {
     *kernels = (apn_kernels){.lanes = LANES,
                              .byte_lanes = BYTE_LANES,
+                             .bytes = &byte_kernels,
+                             .byte_depthwise = &APN_TIER(apn_byte_depthwise),
                              .vectors = PRODUCT_VECTORS,
                              .products = &APN_TIER(apn_products),
                              .byte_products = &APN_TIER(apn_byte_products),
@@ -26,6 +33,16 @@ void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
 #if TIER_DOT_FEATURE
     if (features & TIER_DOT_FEATURE) {
         kernels->byte_products = &APN_TIER(apn_byte_products_dot);
+    }
+#endif
+#if TIER_FEATURES & APN_FEATURE_VBMI
+    if (features & APN_FEATURE_VBMI) {
+        kernels->look_up = APN_TIER(apn_look_up_vbmi);
+    }
+#endif
+#if TIER_DOT_FEATURE
+    if (features & TIER_DOT_FEATURE) {
+        kernels->byte_depthwise = &APN_TIER(apn_byte_depthwise_dot);
     }
 #endif
     (void)features;

@@ -21,8 +21,8 @@ typedef struct layer_check {
     const double *expected;
     double largest;
     scattered inputs[APN_LAYER_INPUTS], output;
-    float *plain;
-    size_t plain_floats;
+    uint8_t *plain;
+    size_t plain_bytes; /* 0 unless it is the output */
 } layer_check;
 
 static char problem[200];
@@ -93,7 +93,7 @@ static bool is_close(const layer_check *run, double actual, double expected)
 static bool take_row(const layer_check *run, int row, apn_span channels)
 {
     const apn_extent *extent = &run->tested->geometry.output;
-    bool plain = run->plain && run->plain_floats;
+    bool plain = run->plain && run->plain_bytes;
     int stride = APN_PIXEL_STRIDE(extent->channels);
     int end = channels.end == extent->channels && !plain ? stride : channels.end;
     char *elements = plain ? (void *)run->plain : run->output.rows[row];
@@ -103,6 +103,9 @@ static bool take_row(const layer_check *run, int row, apn_span channels)
         for (int c = channels.begin; c < end; c++) {
             size_t dense = ((size_t)row * extent->width + x) * extent->channels + c;
             size_t index = plain ? plain_index(run->tested, dense) : (size_t)x * stride + c;
+            if (plain && run->tested->layer.plain.is_signed) {
+                run->plain[index] ^= 0x80;
+            }
             float actual = load_number(elements, index, run->output.format);
             if (c < channels.end && !is_close(run, actual, run->expected[dense])) {
                 snprintf(problem, sizeof problem, "row %d, column %d, channel %d is %.9g, not %.9g",
@@ -171,12 +174,18 @@ static void set_up(layer_check *run)
                                  output->images, tested->inputs[i]);
     }
 
-    if (kind == APN_LAYER_FROM_PLAIN || kind == APN_LAYER_TO_PLAIN) {
-        run->plain = case_memory(extent_count(output) * sizeof(float), 0);
-        run->plain_floats = kind == APN_LAYER_TO_PLAIN ? extent_count(output) : 0;
-    }
-    for (size_t i = 0; kind == APN_LAYER_FROM_PLAIN && i < extent_count(output); i++) {
-        run->plain[plain_index(tested, i)] = tested->inputs[0][i];
+    if (kind == APN_LAYER_TO_PLAIN) {
+        run->plain_bytes = extent_count(output) * apn_element_bytes(tested->layer.format.element);
+        run->plain = case_memory(run->plain_bytes, 0);
+    } else if (kind == APN_LAYER_FROM_PLAIN) {
+        apn_number_format format = tested->layer.input_formats[0];
+        run->plain = case_memory(extent_count(output) * apn_element_bytes(format.element), 0);
+        for (size_t i = 0; i < extent_count(output); i++) {
+            store_number(run->plain, plain_index(tested, i), format, tested->inputs[0][i]);
+        }
+        for (size_t i = 0; tested->layer.plain.is_signed && i < extent_count(output); i++) {
+            run->plain[i] ^= 0x80;
+        }
     }
 }
 
@@ -199,7 +208,7 @@ const char *check_method(const test_case *tested, const double *expected,
                         return problem;
                     }
                     if (!is_untouched(run.output.memory, run.output.bytes) ||
-                        !is_untouched(run.plain, run.plain_floats * sizeof(float))) {
+                        !is_untouched(run.plain, run.plain_bytes)) {
                         return "it wrote outside its band";
                     }
                 }

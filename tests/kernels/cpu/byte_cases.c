@@ -70,11 +70,12 @@ void put_in_bytes(test_case *made)
 {
     apn_layer *layer = &made->layer;
     bool extreme = one_in(3);
-    bool mixed = one_in(4);
+    bool plain = layer->kind == APN_LAYER_FROM_PLAIN || layer->kind == APN_LAYER_TO_PLAIN;
+    bool mixed = plain || one_in(4);
     bool alike = one_in(has_activation(layer->kind) ? 8 : 2);
     apn_number_format shared = any_bytes(1);
 
-    for (int i = 0; i < layer->input_count && layer->kind != APN_LAYER_FROM_PLAIN; i++) {
+    for (int i = 0; i < layer->input_count; i++) {
         if (!mixed || one_in(2)) {
             spread how = extreme ? PICK(SPREAD_AT_BOTH_ENDS, SPREAD_HIGHEST) : SPREAD_EVENLY;
             set_input(made, i, alike ? shared : any_bytes(1), how);
@@ -85,10 +86,16 @@ void put_in_bytes(test_case *made)
         set_weights(layer, extreme);
     }
 
-    if (layer->kind != APN_LAYER_TO_PLAIN && (!mixed || !reads_bytes || one_in(2))) {
+    if (!mixed || !reads_bytes || one_in(2)) {
         layer->format = alike ? shared : any_bytes(one_in(6) ? 0.01f : 2);
         if (has_activation(layer->kind) && one_in(4)) {
             set_table(layer);
         }
+    }
+
+    if (plain) {
+        bool reads = layer->kind == APN_LAYER_FROM_PLAIN;
+        layer->plain.is_signed =
+            (reads ? reads_bytes : layer->format.element == APN_UINT8) && one_in(2);
     }
 }

@@ -259,9 +259,31 @@ static void depthwise(test_case *made, int number)
     finish_convolution(made, channels * multiplier, channels);
 }
 
+/* What the kernel for bytes tells apart: chunks of channels, rows longer than a call takes, and
+ * filters that leave any number of rows over. */
+static void sheets(test_case *made, int number)
+{
+    int channels = PICK(1, 4, 8, 12, 16, 16, 24, 32, 40, 48, 56, 64, 72, 96, 144, 200);
+    int width =
+        number % 8 ? random_between(1, 20) : random_between(4100, 5000) / APN_MIN(channels, 64);
+    begin(made, APN_LAYER_CONV,
+          (apn_extent){1, random_between(1, number % 8 ? 7 : 3), width, channels}, 1);
+    for (int direction = APN_Y; direction <= APN_X && number % 3 == 0; direction++) {
+        set_window(made, direction, random_between(1, 9), random_between(1, 4), PICK(1, 1, 2, 5),
+                   9);
+    }
+    if (number % 3) {
+        set_square_window(made, PICK(3, 3, 3, 5, 7), PICK(1, 1, 2), PICK(1, 3));
+    }
+
+    finish_convolution(made, channels, channels);
+    made->layer.input_count = 1;
+    set_activation(made, PICK(APN_ACTIVATION_NONE, APN_ACTIVATION_CLAMP));
+}
+
 static void pooling(test_case *made, int number)
 {
-    apn_extent extent = any_extent(any_channels(49));
+    apn_extent extent = any_extent(any_channels(one_in(6) ? 130 : 49));
     extent.width += one_in(8) ? 120 : 0;
     begin(made, number % 4 ? APN_LAYER_POOL : APN_LAYER_GLOBAL_POOL, extent, 1);
     made->layer.pool.kind = one_in(2) ? APN_POOL_MAX : APN_POOL_AVERAGE;
@@ -502,7 +524,8 @@ const case_family case_families[] = {
     {"general", general, 0, 50, 40},
     {"transposed", transposed, 0, 30, 24},
     {"winograd", winograd, 4, 16, 12},
-    {"depthwise", depthwise, 0, 80, 80},
+    {"depthwise", depthwise, 0, 80, 40},
+    {"sheets", sheets, 0, 0, 48},
     {"pooling", pooling, 0, 60, 48},
     {"activation", activation, 5 * ACTIVATIONS, 0, 24},
     {"scale", scale, 0, 18, 18},

@@ -29,6 +29,8 @@ KERNELS = {
     *("lrn", "softmax", "from plain", "to plain", "plain loops"),
     *("byte pointwise", "byte dense", "byte matrix-vector", "byte stem", "byte direct"),
     "byte transposed",
+    *("byte depthwise", "byte pool", "table", "byte scale", "byte binary", "byte channels"),
+    *("bytes from plain", "bytes to plain"),
     *("to bytes", "from bytes", "to halves", "from halves"),
 }
 
