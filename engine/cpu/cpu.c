@@ -228,24 +228,15 @@ void apn_cpu_release(apn_cpu_layer *prepared)
     apn_free(prepared);
 }
 
-/* The variant for a conversion to bytes and back, beside those that number a layer's methods. */
-enum { ROUND_TRIP = APN_MOST_METHODS };
-
-static apn_choice usual_choice(const apn_cpu_layer *prepared, int variant)
-{
-    enum { CALL_PIXELS = 32 };
-    return (apn_choice){.variant = variant,
-                        .family = APN_FAMILY_ELEMENTWISE,
-                        .row_step = 1,
-                        .call_pixels = CALL_PIXELS,
-                        .weight_bytes = prepared->weight_bytes};
-}
-
 void apn_cpu_choose_method(const apn_cpu_layer *prepared, const apn_geometry *geometry, int variant,
                            apn_choice *choice)
 {
-    enum { ACTIVATION_OPERATIONS = 32 };
-    *choice = usual_choice(prepared, variant);
+    enum { CALL_PIXELS = 32, ACTIVATION_OPERATIONS = 32 };
+    *choice = (apn_choice){.variant = variant,
+                           .family = APN_FAMILY_ELEMENTWISE,
+                           .row_step = 1,
+                           .call_pixels = CALL_PIXELS,
+                           .weight_bytes = prepared->weight_bytes};
     prepared->methods[variant]->choose(prepared, geometry, choice);
 
     if (prepared->activate_after) {
@@ -259,16 +250,7 @@ static bool choose(const void *opaque, const apn_sequence *sequence, apn_choice 
 {
     const apn_cpu_layer *prepared = opaque;
     const apn_geometry *geometry = sequence->geometries[0];
-
-    /* Rings already keep a chain in the cache, so layers are joined only where that saves work. */
-    if (sequence->count > 1) {
-        if (!apn_round_trip_suits(sequence)) {
-            return false;
-        }
-        *choice = usual_choice(prepared, ROUND_TRIP);
-        apn_method_round_trip.choose(prepared, geometry, choice);
-        return true;
-    }
+    assert(sequence->count == 1);
 
     for (int i = 0; i < APN_MOST_METHODS && prepared->methods[i]; i++) {
         apn_choice candidate;
@@ -326,8 +308,7 @@ static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
     for (int input = 0; apn_reads_images(layer) && input < layer->input_count; input++) {
         assert(
             window_holds(&band->input[input], apn_layer_rows(layer, geometry, input, band->rows)));
-        assert(choice->variant == ROUND_TRIP ||
-               apn_same_format(band->input[input].format, layer->input_formats[input]));
+        assert(apn_same_format(band->input[input].format, layer->input_formats[input]));
     }
     if (layer->kind != APN_LAYER_TO_PLAIN) {
         assert(window_holds(&band->output, band->rows));
@@ -343,8 +324,7 @@ static void assert_band(const apn_layer *layer, const apn_geometry *geometry,
 void apn_cpu_run(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                  const apn_choice *choice, const apn_band *band)
 {
-    const apn_method *method =
-        choice->variant == ROUND_TRIP ? &apn_method_round_trip : prepared->methods[choice->variant];
+    const apn_method *method = prepared->methods[choice->variant];
     assert(method);
     assert_band(prepared->layer, geometry, choice, band);
 

@@ -66,8 +66,7 @@ apunn_status apn_cpu_resolve(apunn_isa *isa);
 apunn_status apn_cpu_prepare(apunn_isa isa, const apn_layer *layer, apn_cpu_layer **prepared);
 void apn_cpu_release(apn_cpu_layer *prepared);
 
-/* Never allocates, threads or fails. A sequence is chosen and run with what is prepared for its
- * last layer, and its band has the inputs of its first. */
+/* Never allocates, threads or fails. */
 void apn_cpu_run(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                  const apn_choice *choice, const apn_band *band);
 

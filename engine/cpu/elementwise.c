@@ -190,33 +190,3 @@ static void run_convert(const apn_cpu_layer *prepared, const apn_geometry *geome
 }
 
 const apn_method apn_method_convert = {NULL, choose_convert, run_convert};
-
-bool apn_round_trip_suits(const apn_sequence *sequence)
-{
-    const apn_layer *const *layers = sequence->layers;
-    return sequence->count == 2 && layers[0]->kind == APN_LAYER_CONVERT &&
-           layers[0]->format.element == APN_UINT8 && layers[1]->kind == APN_LAYER_CONVERT;
-}
-
-static void choose_round_trip(const apn_cpu_layer *prepared, const apn_geometry *geometry,
-                              apn_choice *choice)
-{
-    choice->kernel = "through bytes";
-    choice->element = APN_UINT8;
-    choice->operations = apn_extent_pixels(&geometry->output) *
-                         APN_PIXEL_STRIDE(prepared->layer->channels) * DIVIDING_COST;
-}
-
-static void run_round_trip(const apn_cpu_layer *prepared, const apn_geometry *geometry,
-                           const apn_band *band)
-{
-    const apn_layer *layer = prepared->layer;
-    ptrdiff_t count = (ptrdiff_t)geometry->output.width * APN_PIXEL_STRIDE(layer->channels);
-    APN_EACH_ROW (band, image, y) {
-        prepared->kernels->through_bytes(apn_row(&band->output, image, y),
-                                         apn_row(&band->input[0], image, y), count,
-                                         layer->input_formats[0]);
-    }
-}
-
-const apn_method apn_method_round_trip = {NULL, choose_round_trip, run_round_trip};

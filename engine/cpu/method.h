@@ -17,9 +17,8 @@ typedef struct apn_method {
 extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
-    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert,
-    apn_method_round_trip, apn_method_sample, apn_method_byte_product, apn_method_widened,
-    apn_method_widened_winograd;
+    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert, apn_method_sample,
+    apn_method_byte_product, apn_method_widened, apn_method_widened_winograd;
 
 extern const apn_method apn_method_byte_depthwise, apn_method_byte_pool, apn_method_table,
     apn_method_byte_scale, apn_method_byte_binary, apn_method_byte_channels, apn_method_byte_plain;
@@ -75,8 +74,6 @@ void *apn_cpu_alloc(apn_cpu_layer *prepared, size_t count, size_t size);
 const float *apn_cpu_floats(apn_cpu_layer *prepared, const float *values, size_t count, float fill);
 
 /* Whether these methods can compute the layer, and are worth preparing. */
-bool apn_round_trip_suits(const apn_sequence *sequence);
-bool apn_byte_product_suits(const apn_layer *layer);
 bool apn_dense_suits(const apn_layer *layer);
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels);
 bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
@@ -86,6 +83,7 @@ bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd);
 
 /* The same for layers with bytes. */
+bool apn_byte_product_suits(const apn_layer *layer);
 bool apn_byte_depthwise_suits(const apn_layer *layer);
 bool apn_byte_pool_suits(const apn_layer *layer);
 bool apn_table_suits(const apn_layer *layer);

@@ -185,11 +185,11 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, const tile_line *line, 
     ptrdiff_t shifts[USUAL_PASSES];
     UNROLLED (pass, passes) {
         shifts[pass] = row->passes[pass] * pitch;
-        UNROLLED (v, holds ? TILE_VECTORS : 0) {
+        UNROLLED (v, holds * TILE_VECTORS) {
             held_weights[pass][v] = load_weights(weights + pass * PASS_BYTES, v);
         }
     }
-    UNROLLED (v, holds ? TILE : 0) {
+    UNROLLED (v, holds * TILE) {
         held_factors[v] = factors[v];
         held_offsets[v] = offsets[v];
     }

@@ -27,9 +27,10 @@ void APN_TIER(apn_byte_quantize)(void *to, const float *from, ptrdiff_t count,
     }
 }
 
-typedef enum formula { RESCALED, SUM, PRODUCT } formula;
+typedef enum byte_formula { RESCALED, SUM, PRODUCT } byte_formula;
 
-APN_INLINE void combine_as(formula how, uint8_t *to, ptrdiff_t count, apn_byte_combination what)
+APN_INLINE void combine_as(byte_formula how, uint8_t *to, ptrdiff_t count,
+                           apn_byte_combination what)
 {
     vec a_factor = vec_splat(how == PRODUCT ? what.a.factor * what.b.factor : what.a.factor);
     vec b_factor = vec_splat(what.b.factor);

@@ -50,32 +50,6 @@ void APN_TIER(apn_from_bytes)(float *to, const void *from, ptrdiff_t count,
     }
 }
 
-APN_INLINE vec requantized(vec value, vec scale, vec lowest, vec highest)
-{
-    vec steps = vec_div(value, scale);
-    steps = vec_if_less(lowest, steps, steps, lowest); /* a NaN too */
-    return vec_mul(vec_round(vec_min(steps, highest)), scale);
-}
-
-void APN_TIER(apn_through_bytes)(float *to, const void *from, ptrdiff_t count,
-                                 apn_number_format format)
-{
-    const float *floats = from;
-    vec scale = vec_splat(format.scale);
-    vec lowest = vec_splat((float)-format.zero_point);
-    vec highest = vec_splat((float)(UINT8_MAX - format.zero_point));
-
-    ptrdiff_t i = 0;
-#pragma GCC unroll 2
-    for (; i + LANES <= count; i += LANES) {
-        vec_store(to + i, requantized(vec_load(floats + i), scale, lowest, highest));
-    }
-    if (i < count) {
-        vec_store_up_to(to + i, requantized(vec_load(floats + i), scale, lowest, highest),
-                        count - i);
-    }
-}
-
 #if defined(APN_TIER_neon) && defined(__aarch64__)
 
 APN_INLINE void store_halves(uint16_t *to, quad value)

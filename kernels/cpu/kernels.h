@@ -283,7 +283,6 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(narrow, to_bytes) \
     X(narrow, to_halves) \
     X(widen, from_bytes) \
-    X(widen, through_bytes) /* from floats: to_bytes and from_bytes in one */ \
     X(widen, from_halves) \
     X(look_up, look_up) \
     X(from_planes, from_planes) \
