@@ -75,8 +75,6 @@ static size_t lay_out(row_block *work, const apn_cpu_layer *prepared, const apn_
 
 static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice)
 {
-    /* The float multiply-adds that take as long as finishing an output. */
-    enum { STORE_COST = 6, LOOKUP_COST = 2, ACTIVATION_COST = 24 };
     const apn_layer *layer = prepared->layer;
     const apn_byte_filter *filter = prepared->byte_filter;
 
@@ -84,13 +82,12 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         products /= (double)layer->window.stride[APN_Y] * layer->window.stride[APN_X];
     }
-    double finishing =
-        STORE_COST + (layer->table ? LOOKUP_COST : 0) + (filter->activates ? ACTIVATION_COST : 0);
 
     /* A lone pixel waits for its weights, as long as half a tile would take. */
     double pixels = APN_MAX(apn_extent_pixels(&geometry->output), filter->tiling.height / 2.0);
-    choice->operations = 2 * pixels * layer->groups * filter->columns *
-                         (products / filter->tiling.products->gain + finishing);
+    products *= pixels * layer->groups * filter->columns;
+    choice->operations =
+        2 * (products / filter->tiling.products->gain + apn_finishing_cost(prepared, geometry));
 
     row_block unplaced;
     apn_name_product(layer, geometry, true, choice);
@@ -180,13 +177,9 @@ static void run_panel(row_block *work, apn_span channels, int vectors)
     int width = vectors * tiling->lanes;
     int most = APN_SUMS_BYTES / (int)sizeof(int32_t) / (width * tiling->height) * tiling->height;
 
-    /* The next panel comes in at an even pace. */
-    int tiles = APN_DIVIDE_UP(work->pixel_count, tiling->height);
-    int four_bytes = 4 * width * apn_operand_bytes(tiling->products->operands);
-    work->panel.ahead_step =
-        prepared->weight_bytes > CACHED_BYTES
-            ? APN_MIN(APN_DIVIDE_UP(four_bytes, APN_MAX(tiles - 1, 1)), APN_CACHE_LINE)
-            : 0;
+    work->panel.ahead_step = prepared->weight_bytes > CACHED_BYTES
+                                 ? apn_ahead_step(tiling, vectors, work->pixel_count)
+                                 : 0;
 
     const output_line *line = work->lines;
     int done = 0; /* of the line */

@@ -20,6 +20,9 @@ void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd)
 
     prepared->methods[0] = &apn_method_byte_product;
     prepared->methods[1] = may_win ? &apn_method_widened_winograd : NULL;
+    if (winograd && apn_byte_winograd_suits(prepared->layer, prepared->kernels)) {
+        prepared->methods[1] = &apn_method_byte_winograd;
+    }
 }
 
 apn_tiling apn_tiling_for(const apn_byte_products *products, int lanes, int channels)
@@ -51,6 +54,14 @@ void apn_multiply_pixels(const apn_tiling *tiling, apn_byte_panel *panel, int ve
         tiling->products->tiles[height - 1][vectors - 1](panel, pixels + done, 1,
                                                          sums + done * vectors * tiling->lanes);
     }
+}
+
+ptrdiff_t apn_ahead_step(const apn_tiling *tiling, int vectors, int pixels)
+{
+    int operand_bytes = apn_operand_bytes(tiling->products->operands);
+    int tiles = APN_MAX(pixels / tiling->height, 1);
+    int even = APN_DIVIDE_UP(4 * operand_bytes * vectors * tiling->lanes, tiles);
+    return APN_MIN(even, APN_CACHE_LINE * (tiling->lanes > 8 ? operand_bytes : 1));
 }
 
 /* One channel's weights as [tap][four][4], and where in its panel they go. */
@@ -267,6 +278,16 @@ apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared)
     APN_TRY(pack(prepared, filter));
     prepared->weight_bytes = filter->column_bytes * filter->columns * prepared->layer->groups;
     return prepare_requantization(prepared, filter);
+}
+
+double apn_finishing_cost(const apn_cpu_layer *prepared, const apn_geometry *geometry)
+{
+    enum { STORE_COST = 6, LOOKUP_COST = 2, ACTIVATION_COST = 24 };
+    const apn_layer *layer = prepared->layer;
+    const apn_byte_filter *filter = prepared->byte_filter;
+    int each =
+        STORE_COST + (layer->table ? LOOKUP_COST : 0) + (filter->activates ? ACTIVATION_COST : 0);
+    return each * apn_extent_pixels(&geometry->output) * layer->groups * filter->columns;
 }
 
 /* The sums become floats where they lie. */

@@ -47,6 +47,15 @@ static inline int apn_tiling_vectors(const apn_tiling *tiling, int channels)
 void apn_multiply_pixels(const apn_tiling *tiling, apn_byte_panel *panel, int vectors,
                          const uint8_t *const *pixels, int count, int32_t *sums);
 
+/* The pace at which the next panel's weights come in while `pixels` take this one's. */
+ptrdiff_t apn_ahead_step(const apn_tiling *tiling, int vectors, int pixels);
+
+/* For a layer whose float twin apn_winograd_suits. */
+bool apn_byte_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
+
+/* The float multiply-adds that take as long as all that follows the product. */
+double apn_finishing_cost(const apn_cpu_layer *prepared, const apn_geometry *geometry);
+
 /* Sets prepared->byte_filter. */
 apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared);
 

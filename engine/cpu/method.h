@@ -18,7 +18,8 @@ extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
     apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
     apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert, apn_method_sample,
-    apn_method_byte_product, apn_method_widened, apn_method_widened_winograd;
+    apn_method_byte_product, apn_method_byte_winograd, apn_method_widened,
+    apn_method_widened_winograd;
 
 extern const apn_method apn_method_byte_depthwise, apn_method_byte_pool, apn_method_table,
     apn_method_byte_scale, apn_method_byte_binary, apn_method_byte_channels, apn_method_byte_plain;
@@ -53,6 +54,7 @@ struct apn_cpu_layer {
     int move_count;
 
     const struct apn_byte_filter *byte_filter;
+    const uint8_t *word_filters; /* Winograd's, for bytes */
 
     apn_byte_range range;   /* what the activation lets through, of the bytes that are rounded */
     const uint8_t *entries; /* see apn_tabulate */

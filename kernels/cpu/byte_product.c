@@ -37,18 +37,19 @@ static void stage(uint8_t *to, const uint8_t *from, ptrdiff_t count, int zero_po
     }
 }
 
+#ifdef APN_TIER_neon
+#include "kernels/cpu/byte_runs_neon.h"
+#else
+
 APN_INLINE ivec add_products(apn_operands operands, ivec sum, const uint8_t *inputs, ivec weights)
 {
-    if (operands == APN_OPERANDS_WORDS) {
-        return ivec_dot_pairs(sum, ivec_load_splat(inputs), weights);
-    }
 #if HAS_DOT
-    return ivec_dot_quads(sum, ivec_load_splat(inputs), weights);
-#elif defined(APN_TIER_neon)
-    return ivec_dot_alternating(sum, inputs, weights);
-#else
-    __builtin_unreachable();
+    if (operands != APN_OPERANDS_WORDS) {
+        return ivec_dot_quads(sum, ivec_load_splat(inputs), weights);
+    }
 #endif
+    (void)operands;
+    return ivec_dot_pairs(sum, ivec_load_splat(inputs), weights);
 }
 
 /* Adds the four bytes at `offset` from each pixel's pointer. */
@@ -94,6 +95,8 @@ APN_INLINE void add_run(apn_operands operands, ivec *sums, int pixels, int vecto
     } while (offset != end);
 }
 
+#endif
+
 APN_INLINE void multiply(apn_operands operands, int pixels, int vectors, apn_byte_panel *panel,
                          const uint8_t *const *pointers, int tiles, int32_t *to)
 {
@@ -132,3 +135,20 @@ PRODUCT_TILES(DEFINE)
 #define ENTRY(pixels, vectors) [(pixels)-1][(vectors)-1] = byte_product_##pixels##x##vectors,
 const apn_byte_products APN_VARIANT(apn_byte_products) = {
     OPERANDS, PRODUCT_VECTORS, GAIN, stage, {PRODUCT_TILES(ENTRY)}};
+
+/* Beside dot products, words serve only Winograd's method, which seldom has a tile to spare. */
+#if HAS_DOT && HAS_WORD_PRODUCTS
+#define DEFINE_WORDS(pixels, vectors)                                                              \
+    static inline void word_product_##pixels##x##vectors(                                          \
+        apn_byte_panel *panel, const uint8_t *const *pointers, int tiles, int32_t *sums)           \
+    {                                                                                              \
+        multiply(APN_OPERANDS_WORDS, pixels, vectors, panel, pointers, tiles, sums);               \
+    }
+PRODUCT_TILES(DEFINE_WORDS)
+
+#define WORD_ENTRY(pixels, vectors)                                                                \
+    [(pixels)-1][(vectors)-1] =                                                                    \
+        (pixels) == 2 || (pixels) > 4 ? word_product_##pixels##x##vectors : NULL,
+const apn_byte_products APN_VARIANT(apn_word_products) = {
+    APN_OPERANDS_WORDS, PRODUCT_VECTORS, GAIN / 2.0f, NULL, {PRODUCT_TILES(WORD_ENTRY)}};
+#endif

@@ -91,4 +91,21 @@ typedef struct apn_requantizers {
     apn_subtract_zero_points_kernel *subtract_zero_points;
 } apn_requantizers;
 
+/* ---- Winograd's F(4, 3) in integers ----
+ *
+ * A transformed input is at most 100 times a byte, and a transformed weight 144 times the largest,
+ * so both are words. Sums come back 576 times too large and may have wrapped, which leaves 26 bits
+ * of them. The method is exact for a layer within these limits. */
+enum { APN_LARGEST_PATCH_WEIGHT = INT16_MAX / 144, APN_PATCH_SUM_LIMIT = 1 << 25 };
+
+typedef struct apn_byte_transforms {
+    /* From six rows of six pixels to the operands of 36 positions, in whole vectors. */
+    void (*input)(uint8_t *to, ptrdiff_t position_step, const uint8_t *const rows[APN_PATCH],
+                  ptrdiff_t stride, int zero_point);
+
+    /* From sums as [position][patch][width] to four rows of [pixel][width]. */
+    void (*output)(int32_t *to, ptrdiff_t row_step, const int32_t *from, ptrdiff_t position_step,
+                   int patches, ptrdiff_t width);
+} apn_byte_transforms;
+
 #endif

@@ -299,6 +299,8 @@ typedef struct apn_kernels {
     apn_product_kernels *products; /* by height - 1 and vectors - 1; NULL where there is none */
     const struct apn_byte_products *byte_products; /* these are in byte_product.h */
     const struct apn_requantizers *requantizers;
+    const struct apn_byte_products *word_products; /* NULL, or for the next one's operands */
+    const struct apn_byte_transforms *byte_transforms;
     APN_KERNELS(APN_KERNEL_FIELD)
     const struct apn_byte_kernels *bytes; /* see bytes.h */
     const struct apn_byte_depthwise_kernel *byte_depthwise;

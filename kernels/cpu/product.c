@@ -10,16 +10,24 @@ APN_INLINE int sets_of(int pixels)
     return pixels == 1 ? 2 : 1;
 }
 
+/* An in-order core waits each time it turns from arithmetic to loading, so AArch64, which has the
+ * registers, loads the weights of several input channels at once. */
+APN_INLINE int rows_loaded_together(int vectors, bool aligned)
+{
+#if defined(APN_TIER_neon) && defined(__aarch64__)
+    return !aligned ? 1 : vectors > 2 ? 2 : 4;
+#else
+    (void)vectors;
+    (void)aligned;
+    return 1;
+#endif
+}
+
 /* Adds input channel `index` of the four that are loaded. */
 APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *inputs, int index,
-                            const float *weights)
+                            const vec *row)
 {
     vec *set = sums + index % sets_of(pixels) * pixels * vectors;
-    vec row[APN_TILE_VECTORS];
-
-    UNROLLED (v, vectors) {
-        row[v] = vec_load(weights + (index * vectors + v) * LANES);
-    }
     UNROLLED (p, pixels) {
         UNROLLED (v, vectors) {
             vec *sum = &set[p * vectors + v];
@@ -33,6 +41,9 @@ APN_INLINE void add_channel(vec *sums, int pixels, int vectors, const scalars *i
 APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *const *from,
                              ptrdiff_t *offset, int count, bool aligned, const float *weights)
 {
+    const int together = rows_loaded_together(vectors, aligned);
+    vec rows[4 * APN_TILE_VECTORS];
+
     UNROLLED (index, 4) {
         if (index == 0 || (index < count && (aligned || index < 3))) {
             /* Where scalars are held in registers, these loads merge into one for each pixel. */
@@ -41,7 +52,11 @@ APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *co
             UNROLLED (p, pixels) {
                 inputs[p] = scalars_load(bytes_on(from[p], *offset), aligned, vectors > 1);
             }
-            add_channel(sums, pixels, vectors, inputs, index, weights);
+            int loads = index % together ? 0 : together * vectors;
+            UNROLLED (v, loads) {
+                rows[index * vectors + v] = vec_load(weights + (index * vectors + v) * LANES);
+            }
+            add_channel(sums, pixels, vectors, inputs, index, rows + index * vectors);
         }
     }
 }

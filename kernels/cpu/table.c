@@ -5,6 +5,8 @@
 #include "kernels/cpu/bytes.h"
 
 extern const apn_byte_products APN_TIER(apn_byte_products), APN_TIER(apn_byte_products_dot);
+extern const apn_byte_products APN_TIER(apn_word_products_dot);
+extern const apn_byte_transforms APN_TIER(apn_byte_transforms);
 extern const apn_requantizers APN_TIER(apn_requantizers);
 
 #define ENTRY(type, name) .name = APN_TIER(apn_##name),
@@ -24,6 +26,10 @@ void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
                              .requantizers = &APN_TIER(apn_requantizers),
                              APN_KERNELS(ENTRY)};
 
+#if HAS_WORD_PRODUCTS
+    kernels->word_products = kernels->byte_products;
+    kernels->byte_transforms = &APN_TIER(apn_byte_transforms);
+#endif
 #if TIER_FEATURES & APN_FEATURE_F16C
     if (features & APN_FEATURE_F16C) {
         kernels->to_halves = APN_TIER(apn_to_halves_f16c);
@@ -33,6 +39,9 @@ void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
 #if TIER_DOT_FEATURE
     if (features & TIER_DOT_FEATURE) {
         kernels->byte_products = &APN_TIER(apn_byte_products_dot);
+#if HAS_WORD_PRODUCTS
+        kernels->word_products = &APN_TIER(apn_word_products_dot);
+#endif
     }
 #endif
 #if TIER_FEATURES & APN_FEATURE_VBMI

@@ -11,6 +11,12 @@
 APN_KERNELS(APN_DECLARE_KERNEL)
 #undef APN_DECLARE_KERNEL
 
+#if defined(APN_TIER_neon) || defined(APN_TIER_scalar)
+#define HAS_WORD_PRODUCTS 0
+#else
+#define HAS_WORD_PRODUCTS 1
+#endif
+
 extern apn_product_kernels APN_TIER(apn_products);
 
 #if TIER_FEATURES & APN_FEATURE_F16C

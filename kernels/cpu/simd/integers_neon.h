@@ -93,23 +93,6 @@ APN_INLINE ivec ivec_dot_pairs(ivec sum, ivec a, ivec b)
                            vshrn_n_s32((int32x4_t)b, 16));
 }
 
-/* Adds the products of the first two signed bytes at `inputs` with each lane's pair in the low half
- * of `weights`, and subtracts those of the next two with the high half. */
-APN_INLINE ivec ivec_dot_alternating(ivec sum, const uint8_t *inputs, ivec weights)
-{
-    int16_t pairs[2];
-    memcpy(&pairs[0], inputs, sizeof pairs[0]);
-    memcpy(&pairs[1], inputs + 2, sizeof pairs[1]);
-
-    int16x8_t products = vmull_s8(vget_low_s8((int8x16_t)weights), (int8x8_t)vdup_n_s16(pairs[0]));
-#ifdef __aarch64__
-    products = vmlsl_high_s8(products, (int8x16_t)weights, (int8x16_t)vdupq_n_s16(pairs[1]));
-#else
-    products = vmlsl_s8(products, vget_high_s8((int8x16_t)weights), (int8x8_t)vdup_n_s16(pairs[1]));
-#endif
-    return (ivec)vpadalq_s16((int32x4_t)sum, products);
-}
-
 #if HAS_DOT
 #define DOT_INPUT_FLIP 0x80
 

@@ -231,19 +231,26 @@ APN_INLINE scalars scalars_load(const float *from, bool aligned, bool shared)
 #endif
 }
 
+#define ACCUMULATE_LANE(lane)                                                                      \
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(a), "w"(b))
+
 APN_INLINE vec vec_accumulate_scalar(vec sum, vec a, scalars b, int index)
 {
 #ifdef __aarch64__
     switch (index) {
     case 0:
-        return vfmaq_laneq_f32(sum, a, b, 0);
+        ACCUMULATE_LANE(0);
+        break;
     case 1:
-        return vfmaq_laneq_f32(sum, a, b, 1);
+        ACCUMULATE_LANE(1);
+        break;
     case 2:
-        return vfmaq_laneq_f32(sum, a, b, 2);
+        ACCUMULATE_LANE(2);
+        break;
     default:
-        return vfmaq_laneq_f32(sum, a, b, 3);
+        ACCUMULATE_LANE(3);
     }
+    return sum;
 #else
     float32x2_t pair = vld1_f32(b + (index & 2));
     return index % 2 ? vmlaq_lane_f32(sum, a, pair, 1) : vmlaq_lane_f32(sum, a, pair, 0);

@@ -33,6 +33,7 @@ KERNELS = {
     *("bytes from plain", "bytes to plain"),
     *("to bytes", "from bytes", "to halves", "from halves"),
 }
+FURTHER_KERNELS = {"scalar": set(), "neon": {"narrow groups"}}
 
 # An instruction that the emulated processor lacks ends the checker with SIGILL.
 OLD_PROCESSORS = {
@@ -51,7 +52,7 @@ def check(*command, tier, rounds):
         pytest.skip(f"this CPU lacks {tier}")
 
     checked = {entry.partition("=")[0] for entry in lines[tier].split("; ")}
-    assert checked == KERNELS | (set() if tier == "scalar" else {"narrow groups"})
+    assert checked == KERNELS | FURTHER_KERNELS.get(tier, {"narrow groups", "byte winograd"})
     return lines["best"]
 
 
