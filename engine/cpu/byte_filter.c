@@ -7,9 +7,14 @@
 /* With more products than this, a sum could overflow 32 bits. */
 enum { LONGEST_FILTER = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
-bool apn_byte_product_suits(const apn_layer *layer)
+bool apn_byte_product_suits(const apn_layer *layer, const apn_kernels *kernels)
 {
-    return layer->byte_weights.values && apn_filter_size(layer) <= LONGEST_FILTER;
+    if (!layer->byte_weights.values || apn_filter_size(layer) > LONGEST_FILTER) {
+        return false;
+    }
+
+    /* Input channels are multiplied in fours, so floats can be quicker for one or two. */
+    return (float)apn_group_depth(layer) * kernels->byte_products->gain >= 3;
 }
 
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd)

@@ -117,10 +117,9 @@ static void pick_byte_methods(apn_cpu_layer *prepared)
     }
 
     bool winograd = prepared->methods[1] == &apn_method_winograd;
-    bool product =
-        prepared->methods[0] == &apn_method_direct || prepared->methods[0] == &apn_method_dense;
+    bool narrow = prepared->methods[0] == &apn_method_depthwise && prepared->layer->groups > 1;
 
-    if (product && apn_byte_product_suits(prepared->layer)) {
+    if (!narrow && apn_byte_product_suits(prepared->layer, prepared->kernels)) {
         apn_pick_byte_products(prepared, winograd);
         return;
     }
