@@ -442,6 +442,31 @@ def another_zero_point_is_another_format(net):
     return net.conv(net.round_trip(x, 0.02, np.uint8(20)), 6)
 
 
+# ---- Heads --------------------------------------------------------------------------------------
+
+
+def joined_levels(net, target):
+    x = net.image(5)
+    levels = [net.Concat(net.conv(x, 16, 1, n), net.conv(x, 32, 1, n), axis=1) for n in (1, 2)]
+    return net.Concat(*(net.Reshape(level, target) for level in levels), axis=2)
+
+
+@case("Conv Conv Conv Conv Concat* Concat*")
+def joined_levels_are_split_and_activated_as_images(net):
+    boxes, scores = net.Split(joined_levels(net, [1, 48, -1]), [16, 32], axis=1, results=2)
+    return [boxes, net.Sigmoid(scores)]
+
+
+@case("Conv Conv Concat*")
+def joined_levels_are_sliced_as_images(net):
+    return net.Slice(joined_levels(net, [1, 48, -1]), [-32], [1000], [1])
+
+
+@case("Conv Conv Conv Conv Concat Concat Concat* Slice*")
+def rows_that_are_no_channels_are_sliced_late(net):
+    return net.Slice(joined_levels(net, [1, 24, -1]), [0], [16], [1])
+
+
 # ---- Phases -------------------------------------------------------------------------------------
 
 

@@ -135,16 +135,6 @@ bool apn_clamp_of(const apn_edit *edit, const apn_node *node, apn_activation *cl
 /* The axes, as bits, that a constant lists. False if it is none, or they are out of range. */
 bool apn_constant_axes(const apn_lowering *lowering, int value, int rank, unsigned *axes);
 
-/* A Slice's constant operands for one of the axes that it names. */
-typedef struct apn_slice_entry {
-    int axis;
-    int64_t start, end, step;
-} apn_slice_entry;
-
-/* Returns their number, or 0 if they are not all constant and valid. */
-int apn_slice_entries(const apn_lowering *lowering, const apn_node *node, int rank,
-                      apn_slice_entry entries[APN_MAX_RANK]);
-
 /* ---- Rules: false leaves the node in the plain layout ---------------------------------------- */
 
 typedef bool apn_rule(apn_lowering *lowering, const apn_node *node, int variant);

@@ -71,35 +71,3 @@ bool apn_constant_axes(const apn_lowering *lowering, int value, int rank, unsign
     }
     return *axes != 0;
 }
-
-int apn_slice_entries(const apn_lowering *lowering, const apn_node *node, int rank,
-                      apn_slice_entry entries[APN_MAX_RANK])
-{
-    enum { STARTS, ENDS, AXES, STEPS, LISTS };
-    const apn_tensor *lists[LISTS];
-    size_t count = 0;
-    for (int index = 0; index < LISTS; index++) {
-        int value = apn_node_input(node, 1 + index);
-        lists[index] = apn_edit_constant(lowering->edit, value);
-        count = index == STARTS && lists[STARTS] ? apn_tensor_count(lists[STARTS]) : count;
-        bool is_left_out = value == APN_ABSENT && index >= AXES;
-        if (!is_left_out && (!lists[index] || apn_tensor_count(lists[index]) != count)) {
-            return 0;
-        }
-    }
-
-    unsigned axes = 0;
-    for (size_t index = 0; index < count; index++) {
-        apn_slice_entry entry = {
-            .start = apn_tensor_integer(lists[STARTS], index),
-            .end = apn_tensor_integer(lists[ENDS], index),
-            .step = lists[STEPS] ? apn_tensor_integer(lists[STEPS], index) : 1,
-        };
-        int64_t axis = lists[AXES] ? apn_tensor_integer(lists[AXES], index) : (int64_t)index;
-        if (entry.step == 0 || !add_axis(axis, rank, &axes, &entry.axis)) {
-            return 0;
-        }
-        entries[index] = entry;
-    }
-    return (int)count;
-}

@@ -96,7 +96,7 @@ bool apn_lower_slice(apn_lowering *lowering, const apn_node *node, int variant)
     apn_make_image(lowering, node->inputs[0], &view);
 
     apn_slice_entry entries[APN_MAX_RANK];
-    int count = apn_slice_entries(lowering, node, view.rank, entries);
+    int count = apn_slice_entries(lowering->edit, node, view.rank, entries);
     for (const apn_slice_entry *entry = entries; entry < entries + count; entry++) {
         if (entry->start == 0 && entry->end >= INT32_MAX && entry->step == 1) {
             continue;

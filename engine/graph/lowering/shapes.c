@@ -234,7 +234,7 @@ static unsigned elements_taken(const apn_lowering *lowering, const apn_node *nod
     }
 
     apn_slice_entry entries[APN_MAX_RANK];
-    if (!apn_node_is(node, "Slice") || apn_slice_entries(lowering, node, 1, entries) != 1) {
+    if (!apn_node_is(node, "Slice") || apn_slice_entries(lowering->edit, node, 1, entries) != 1) {
         return ~0U;
     }
     apn_slice_range range = apn_slice_clamp(length, entries->start, entries->end, entries->step);

@@ -312,7 +312,7 @@ bool apn_lower_crop(apn_lowering *lowering, const apn_node *node, int variant)
     apn_layer skip = {.kind = APN_LAYER_POOL,
                       .window = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}}};
     apn_slice_entry entries[APN_MAX_RANK];
-    int count = apn_slice_entries(lowering, node, view.rank, entries);
+    int count = apn_slice_entries(lowering->edit, node, view.rank, entries);
     bool crops = false;
     bool skips = false;
     for (const apn_slice_entry *entry = entries; entry < entries + count; entry++) {

@@ -119,7 +119,6 @@ int apn_add_bytes(apn_edit *edit, const char *name, apn_number_format format, in
     return add_conversion(edit, name, format, floats, channels, bytes);
 }
 
-/* Until apn_fuse_bytes, a table's layer is a CONVERT, which the passes on floats leave alone. */
 static int add_table(apn_lowering *lowering, const apn_node *node, const function *known,
                      apn_image_view *view)
 {
@@ -132,14 +131,9 @@ static int add_table(apn_lowering *lowering, const apn_node *node, const functio
     }
 
     table->format = lowering->exact_formats[known->source];
-    for (int byte = 0; byte < BYTES; byte++) {
-        float steps = rintf(known->results[byte] / to.scale) + (float)to.zero_point;
-        table->entries[byte] = (uint8_t)fminf(fmaxf(steps, 0), UINT8_MAX);
-    }
+    apn_fill_table(table, known->results, to);
 
-    apn_layer lookup = apn_conversion(table->format, to, view->channels);
-    lookup.op = "Table";
-    lookup.table = table;
+    apn_layer lookup = apn_lookup(table, to, view->channels);
     int image = apn_read_image(lowering, known->source, view);
     image = add_conversion(edit, node->name, floats, table->format, view->channels, image);
     image = apn_edit_add_layer(edit, node->name, &lookup, &image, APN_ABSENT);

@@ -82,6 +82,27 @@ static void best_floats(const arg_job *job, size_t first, int64_t *output)
     }
 }
 
+/* Each byte goes above its position in one number, so that the search is a plain maximum. */
+enum { POSITION_BITS = 24, LONGEST_BYTE_LINE = 1 << POSITION_BITS };
+
+static size_t best_byte(const arg_job *job, size_t first)
+{
+    const uint8_t *line = (const uint8_t *)job->input.data + first;
+    uint32_t byte_flips =
+        (job->input.type == APUNN_TYPE_INT8 ? 0x80 : 0) ^ (job->smallest ? 0xff : 0);
+    uint32_t flips = byte_flips << POSITION_BITS | (job->last ? 0 : LONGEST_BYTE_LINE - 1);
+    uint32_t length = (uint32_t)job->view.length;
+    size_t step = job->view.inner;
+
+    uint32_t best = 0;
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < length; i++) {
+        uint32_t key = ((uint32_t)line[i * step] << POSITION_BITS | i) ^ flips;
+        best = APN_MAX(best, key);
+    }
+    return (best ^ flips) % LONGEST_BYTE_LINE;
+}
+
 static size_t best_by_key(const arg_job *job, size_t first)
 {
     apn_ranked best = {0};
@@ -104,7 +125,14 @@ static void find_best(const void *argument, size_t begin, size_t end)
 {
     const arg_job *job = argument;
     bool floats = job->input.type == APUNN_TYPE_FLOAT32;
-    for (size_t line = begin; line < end;) {
+    bool bytes = (job->input.type == APUNN_TYPE_UINT8 || job->input.type == APUNN_TYPE_INT8) &&
+                 job->view.length <= LONGEST_BYTE_LINE;
+    for (size_t line = begin; bytes && line < end; line++) {
+        size_t first = job->view.inner == 1 ? line * job->view.length : line_start(job->view, line);
+        job->output[line] = (int64_t)best_byte(job, first);
+    }
+
+    for (size_t line = begin; !bytes && line < end;) {
         size_t first = line_start(job->view, line);
         size_t neighbours = APN_MIN(job->view.inner - line % job->view.inner, end - line);
         if (floats && neighbours >= ARG_LINES && job->view.length <= INT32_MAX) {

@@ -65,6 +65,11 @@ static void write_plain_bytes(apn_edit *edit, apn_node *quantize, apn_plain_byte
     if (producer && producer->op == &apn_fake_quantize_op &&
         apn_same_format(*(const apn_number_format *)producer->params, stored.format)) {
         quantize->inputs[0] = producer->inputs[0];
+    } else if (producer && producer->layer && quantize->outputs[0] != APN_ABSENT) {
+        apn_layer layer = *producer->layer;
+        layer.format = stored.format;
+        layer.plain.is_signed = stored.type == APUNN_TYPE_INT8;
+        apn_edit_add_layer(edit, quantize->name, &layer, producer->inputs, quantize->outputs[0]);
     }
 }
 
@@ -90,8 +95,13 @@ static void read_plain_bytes(const apn_edit *edit, apn_node *node)
 {
     apn_layer *layer = node->layer;
     const apn_node *producer = apn_edit_producer(edit, node->inputs[0]);
-    if (producer && producer->op == &apn_fake_quantize_op &&
-        apn_same_format(*(const apn_number_format *)producer->params, layer->format)) {
+    apn_plain_bytes stored;
+    if (apn_dequantizes_from(edit, producer, &stored)) {
+        node->inputs[0] = producer->inputs[0];
+        layer->input_formats[0] = stored.format;
+        layer->plain.is_signed = stored.type == APUNN_TYPE_INT8;
+    } else if (producer && producer->op == &apn_fake_quantize_op &&
+               apn_same_format(*(const apn_number_format *)producer->params, layer->format)) {
         node->inputs[0] = producer->inputs[0];
     }
 }
@@ -139,22 +149,35 @@ static void pass_bytes_on(apn_edit *edit, int index)
     apn_edit_add_layer(edit, node->name, &back, &bytes, floats);
 }
 
+/* For a layer that only changes the format of bytes. */
+static void tabulate_copy(apn_edit *edit, apn_layer *layer)
+{
+    apn_byte_table *table = apn_edit_alloc(edit, 1, sizeof *table);
+    if (table) {
+        table->format = layer->input_formats[0];
+        apn_fill_table(table, NULL, layer->format);
+        *layer = apn_lookup(table, layer->format, layer->channels);
+    }
+}
+
 static void read_bytes(apn_edit *edit, int index)
 {
     apn_node *node = &edit->graph->nodes[index];
     apn_layer *layer = node->layer;
+    bool requantizes = quantizes(layer) && dequantizer(edit, node->inputs[0]);
     for (int input = 0; input < layer->input_count; input++) {
         const apn_node *conversion = dequantizer(edit, node->inputs[input]);
-        if (conversion && takes_bytes(layer)) {
+        if (conversion && (takes_bytes(layer) || requantizes)) {
             node->inputs[input] = conversion->inputs[0];
             layer->input_formats[input] = conversion->layer->input_formats[0];
-        } else if (conversion && quantizes(layer) &&
-                   apn_same_format(conversion->layer->input_formats[0], layer->format)) {
-            apn_edit_bypass(edit, node, conversion->inputs[0]);
         }
     }
 
-    if (!holds_bytes(layer->input_formats[0])) {
+    if (requantizes && apn_same_format(layer->input_formats[0], layer->format)) {
+        apn_edit_bypass(edit, node, node->inputs[0]);
+    } else if (requantizes) {
+        tabulate_copy(edit, layer);
+    } else if (!holds_bytes(layer->input_formats[0])) {
         apn_widen_weights(edit, layer);
     } else if (!holds_bytes(layer->format) && keeps_format(layer)) {
         pass_bytes_on(edit, index);
@@ -176,6 +199,16 @@ void apn_read_bytes(apn_edit *edit)
 }
 
 /* ---- Tables ---------------------------------------------------------------------------------- */
+
+void apn_fill_table(apn_byte_table *table, const float *results, apn_number_format to)
+{
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        float real = results ? results[byte]
+                             : (float)(byte - table->format.zero_point) * table->format.scale;
+        float steps = rintf(real / to.scale) + (float)to.zero_point;
+        table->entries[byte] = (uint8_t)fminf(fmaxf(steps, 0), UINT8_MAX);
+    }
+}
 
 static bool changes_nothing(const apn_layer *lookup)
 {
@@ -215,8 +248,13 @@ void apn_fuse_bytes(apn_edit *edit)
 {
     for (int index = 0; index < edit->graph->node_count; index++) {
         apn_node *node = &edit->graph->nodes[index];
-        const apn_layer *layer = node->layer;
+        apn_layer *layer = node->layer;
         apn_edit_follow(edit, node);
+        if (layer && layer->kind == APN_LAYER_CHANNELS && apn_copies_first_input(layer) &&
+            holds_bytes(layer->input_formats[0]) && holds_bytes(layer->format)) {
+            tabulate_copy(edit, layer);
+        }
+
         if (layer && layer->kind == APN_LAYER_CONVERT && layer->table) {
             fuse_table(edit, node);
         } else if (layer && layer->kind == APN_LAYER_CHANNELS && holds_bytes(layer->format) &&

@@ -63,10 +63,9 @@ static bool look_through(const apn_edit *edit, const apn_node *node, apn_channel
     return list->count > 0;
 }
 
-static bool copies_first_input(const apn_layer *layer)
+bool apn_copies_first_input(const apn_layer *layer)
 {
-    bool same = layer->input_count == 1 && layer->channels == layer->input_channels[0] &&
-                apn_same_format(layer->format, layer->input_formats[0]);
+    bool same = layer->input_count == 1 && layer->channels == layer->input_channels[0];
     for (int channel = 0; same && channel < layer->channels; channel++) {
         same = layer->sources[channel].input == 0 && layer->sources[channel].channel == channel;
     }
@@ -88,7 +87,7 @@ static void compose(apn_edit *edit, apn_node *node)
     }
     apn_region_reset(&edit->scratch);
 
-    if (copies_first_input(layer)) {
+    if (apn_copies_first_input(layer) && apn_same_format(layer->format, layer->input_formats[0])) {
         apn_edit_bypass(edit, node, node->inputs[0]);
     }
 }

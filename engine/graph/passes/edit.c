@@ -169,6 +169,24 @@ void apn_edit_fix(apn_edit *edit, int value, const apn_tensor *tensor)
     edit->graph->values[value].phase = APN_PHASE_LOAD;
 }
 
+int apn_edit_allow_constants(apn_edit *edit, int count)
+{
+    const apn_graph *graph = edit->graph;
+    apn_tensor *constants =
+        apn_alloc_raw((size_t)graph->value_count + (size_t)count, sizeof *constants);
+    if (!constants) {
+        apn_edit_try(edit, APUNN_ERROR_MEMORY);
+        return 0;
+    }
+
+    for (int value = 0; value < graph->value_count; value++) {
+        constants[value] = graph->values[value].tensor;
+    }
+    apn_free(edit->constants);
+    edit->constants = constants;
+    return graph->value_count + count;
+}
+
 const apn_tensor *apn_edit_constant(const apn_edit *edit, int value)
 {
     bool constant = value != APN_ABSENT && edit->graph->values[value].phase == APN_PHASE_LOAD;
@@ -190,4 +208,38 @@ bool apn_edit_scalar(const apn_edit *edit, int value, float *scalar)
     }
     *scalar = *(const float *)tensor->data;
     return true;
+}
+
+int apn_slice_entries(const apn_edit *edit, const apn_node *node, int rank,
+                      apn_slice_entry entries[APN_MAX_RANK])
+{
+    enum { STARTS, ENDS, AXES, STEPS, LISTS };
+    const apn_tensor *lists[LISTS];
+    size_t count = 0;
+    for (int index = 0; index < LISTS; index++) {
+        int value = apn_node_input(node, 1 + index);
+        lists[index] = apn_edit_constant(edit, value);
+        count = index == STARTS && lists[STARTS] ? apn_tensor_count(lists[STARTS]) : count;
+        bool is_left_out = value == APN_ABSENT && index >= AXES;
+        if (!is_left_out && (!lists[index] || apn_tensor_count(lists[index]) != count)) {
+            return 0;
+        }
+    }
+
+    unsigned axes = 0;
+    for (size_t index = 0; index < count; index++) {
+        apn_slice_entry entry = {
+            .start = apn_tensor_integer(lists[STARTS], index),
+            .end = apn_tensor_integer(lists[ENDS], index),
+            .step = lists[STEPS] ? apn_tensor_integer(lists[STEPS], index) : 1,
+        };
+        int64_t axis = lists[AXES] ? apn_tensor_integer(lists[AXES], index) : (int64_t)index;
+        if (entry.step == 0 || apn_axis_resolve(axis, rank, &entry.axis) != APUNN_OK ||
+            (axes >> entry.axis & 1)) {
+            return 0;
+        }
+        axes |= 1U << entry.axis;
+        entries[index] = entry;
+    }
+    return (int)count;
 }

@@ -75,10 +75,24 @@ bool apn_node_among(const apn_node *node, const char *const *names);
 /* Makes a constant of one of the model's own values. */
 void apn_edit_fix(apn_edit *edit, int value, const apn_tensor *tensor);
 
+/* Lets it do so for this many more values that the pass adds, and returns the first beyond those.
+ * Earlier results of apn_edit_constant move. */
+int apn_edit_allow_constants(apn_edit *edit, int count);
+
 /* These give NULL or false unless the value is such a constant. */
 const apn_tensor *apn_edit_constant(const apn_edit *edit, int value);
 const apn_tensor *apn_edit_floats(const apn_edit *edit, int value);
 bool apn_edit_scalar(const apn_edit *edit, int value, float *scalar); /* one float, at any rank */
+
+/* A Slice's constant operands for one of the axes that it names. */
+typedef struct apn_slice_entry {
+    int axis;
+    int64_t start, end, step;
+} apn_slice_entry;
+
+/* Returns their number, or 0 if they are not all constant and valid. */
+int apn_slice_entries(const apn_edit *edit, const apn_node *node, int rank,
+                      apn_slice_entry entries[APN_MAX_RANK]);
 
 /* A layer's weights, bias and slopes are its own, so passes change them in place. */
 static inline float *apn_writable(const float *floats)

@@ -3,12 +3,12 @@
 
 enum { MAX_CLIMB = 4 };
 
-static bool is_uniform_elementwise(const apn_edit *edit, const apn_node *node)
+bool apn_is_uniform_elementwise(const apn_edit *edit, const apn_node *node)
 {
     static const char *const names[] = {
-        "Sigmoid", "Tanh", "Relu",     "Clip", "LeakyRelu", "HardSigmoid",    "HardSwish",
-        "Elu",     "Selu", "Softplus", "Mish", "Gelu",      "QuantizeLinear", "DequantizeLinear",
-        NULL,
+        "Sigmoid",          "Tanh",         "Relu", "Clip",     "LeakyRelu", "HardSigmoid",
+        "HardSwish",        "Elu",          "Selu", "Softplus", "Mish",      "Gelu",
+        "DequantizeLinear", "FakeQuantize", NULL,
     };
     if (!apn_node_among(node, names)) {
         return false;
@@ -59,7 +59,7 @@ void apn_hoist_elementwise(apn_edit *edit)
 {
     for (int index = 0; index < edit->graph->node_count; index++) {
         apn_node *node = &edit->graph->nodes[index];
-        if (is_uniform_elementwise(edit, node)) {
+        if (apn_is_uniform_elementwise(edit, node)) {
             hoist(edit, node);
         }
     }

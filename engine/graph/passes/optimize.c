@@ -10,10 +10,11 @@ static void (*const passes[])(apn_edit *) = {
     apn_bypass_identities,
     apn_fold_constants,
     apn_bypass_expands,
-    apn_hoist_elementwise,
     apn_undo_dynamic_quantization,
     apn_dequantize_early,
     apn_drop_requantization,
+    apn_distribute_heads,
+    apn_hoist_elementwise,
 
     /* Turn them into layers, except where a shape is known too late. */
     apn_assign_phases,

@@ -12,6 +12,7 @@ void apn_hoist_elementwise(apn_edit *edit);
 void apn_undo_dynamic_quantization(apn_edit *edit);
 void apn_dequantize_early(apn_edit *edit);
 void apn_drop_requantization(apn_edit *edit);
+void apn_distribute_heads(apn_edit *edit);
 void apn_assign_phases(apn_edit *edit);
 void apn_lower(apn_edit *edit);
 
@@ -31,6 +32,9 @@ void apn_schedule(apn_edit *edit);
 /* Makes constants of a node's outputs, if its inputs are constants and the outputs not too large.
  * `stand_in`, unless NULL, takes the place of the first input. */
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in);
+
+/* Whether a node applies one function to each element of its first input, and adds no axis. */
+bool apn_is_uniform_elementwise(const apn_edit *edit, const apn_node *node);
 
 /* ---- Bytes (quantized.c and byte_weights.c) -------------------------------------------------- */
 
@@ -57,6 +61,18 @@ static inline apn_layer apn_conversion(apn_number_format from, apn_number_format
                        .input_formats = {from},
                        .format = to};
 }
+
+/* Until apn_fuse_bytes, a table's layer is a CONVERT, which the passes on floats leave alone. */
+static inline apn_layer apn_lookup(const apn_byte_table *table, apn_number_format to, int channels)
+{
+    apn_layer layer = apn_conversion(table->format, to, channels);
+    layer.op = "Table";
+    layer.table = table;
+    return layer;
+}
+
+/* Quantises a result for each byte of the table's format; NULL gives the bytes' own numbers. */
+void apn_fill_table(apn_byte_table *table, const float *results, apn_number_format to);
 
 /* The constant that a product's weights are dequantised from, if a layer can keep it; or NULL. */
 const apn_tensor *apn_weight_bytes(const apn_edit *edit, const apn_node *node);
@@ -105,6 +121,9 @@ static inline bool apn_is_bare_activation(const apn_layer *layer)
 {
     return layer->kind == APN_LAYER_SCALE && !layer->weights && !layer->bias && !layer->table;
 }
+
+/* Whether a CHANNELS layer gives every channel of its one input, in order. */
+bool apn_copies_first_input(const apn_layer *layer);
 
 /* Lowering leaves this as the params of a BINARY layer whose inputs are of one size. */
 extern const char apn_same_extents;

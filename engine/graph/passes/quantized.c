@@ -121,16 +121,20 @@ static void add_twin(apn_edit *edit, twin *twins, apn_node model, int count, twi
     apn_edit_add_node(edit, &model);
 }
 
-static void add_fake_quantize(apn_edit *edit, twin *twins, int index, apn_plain_bytes stored)
+/* Makes the twin of `bytes` by rounding the floats that `like` has. */
+static void add_fake_quantize(apn_edit *edit, twin *twins, int bytes, twin like)
 {
-    apn_node node = edit->graph->nodes[index];
     apn_number_format *format = apn_edit_alloc(edit, 1, sizeof *format);
     if (format) {
-        *format = stored.format;
-        node.op = &apn_fake_quantize_op;
-        node.params = format;
-        node.input_count = 1;
-        add_twin(edit, twins, node, 0, (twin){.stored = stored, .quantize = index});
+        *format = like.stored.format;
+        const apn_node node = {.name = apn_edit_producer(edit, bytes)->name,
+                               .op = &apn_fake_quantize_op,
+                               .input_count = 1,
+                               .output_count = 1,
+                               .inputs = &like.value,
+                               .outputs = &bytes,
+                               .params = format};
+        add_twin(edit, twins, node, 0, like);
     }
 }
 
@@ -144,6 +148,12 @@ static bool has_every_output(const apn_node *node)
     return true;
 }
 
+static bool interpolates(const apn_resize_params *params)
+{
+    return params->mode == APN_RESIZE_LINEAR &&
+           params->coordinates != APN_COORDINATES_TF_CROP_AND_RESIZE;
+}
+
 static void follow_bytes(apn_edit *edit, twin *twins, apn_node *node, twin source)
 {
     apn_plain_bytes stored;
@@ -154,9 +164,20 @@ static void follow_bytes(apn_edit *edit, twin *twins, apn_node *node, twin sourc
         }
         return;
     }
+    if (node->op->flags & APN_OP_READS_SHAPE) {
+        node->inputs[0] = source.value;
+        return;
+    }
     if (apn_node_is(node, "Cast")) {
         bool is_idle = ((const apn_cast_params *)node->params)->type == source.stored.type;
         twins[node->outputs[0]] = is_idle ? source : (twin){0};
+        return;
+    }
+
+    if (apn_node_is(node, "Resize") && interpolates(node->params)) {
+        int output = node->outputs[0];
+        add_twin(edit, twins, *node, 1, source);
+        add_fake_quantize(edit, twins, output, twins[output]);
         return;
     }
 
@@ -173,7 +194,7 @@ static void follow_bytes(apn_edit *edit, twin *twins, apn_node *node, twin sourc
     }
 }
 
-/* An output of bytes is made from its twin, at the last moment. */
+/* Bytes that are still read as such are made from their twin, at the last moment. */
 static void quantize_output(apn_edit *edit, int output, twin source)
 {
     apn_node node = edit->graph->nodes[source.quantize];
@@ -194,7 +215,8 @@ void apn_dequantize_early(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;
     int count = graph->node_count;
-    twin *twins = apn_edit_scratch(edit, (size_t)graph->value_count + 1, sizeof *twins);
+    int values = graph->value_count;
+    twin *twins = apn_edit_scratch(edit, (size_t)values + 1, sizeof *twins);
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
         apn_node *node = &graph->nodes[index];
         int input = apn_node_input(node, 0);
@@ -204,14 +226,13 @@ void apn_dequantize_early(apn_edit *edit)
         }
 
         if (apn_quantizes_to(edit, node, &stored)) {
-            add_fake_quantize(edit, twins, index, stored);
+            add_fake_quantize(edit, twins, node->outputs[0], (twin){stored, input, index});
         } else if (twins[input].stored.type != APUNN_TYPE_NONE) {
             follow_bytes(edit, twins, node, twins[input]);
         }
     }
 
-    for (int index = 0; index < graph->output_count && edit->status == APUNN_OK; index++) {
-        int output = graph->outputs[index];
+    for (int output = 0; output < values && edit->status == APUNN_OK; output++) {
         if (twins[output].stored.type != APUNN_TYPE_NONE) {
             quantize_output(edit, output, twins[output]);
         }
