@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
 
+from ..networks.tflite import Writer
 from .workers import Array
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -43,70 +44,19 @@ def permuted(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
     return tuple(shape[axis] for axis in order)
 
 
-class File:
-    """A TFLite model of one subgraph."""
-
-    def __init__(self) -> None:
-        self.graph = schema.SubGraphT(tensors=[], operators=[])
-        self.buffers = [schema.BufferT()]
-        self.codes: list[int] = []
-
-    def declare(
-        self, shape: Sequence[int], kind: str, scales: Any, zero: int, buffer: int = 0
-    ) -> int:
-        tensor = schema.TensorT(shape=list(shape), buffer=buffer, name=str(len(self.graph.tensors)))
-        tensor.type = getattr(schema.TensorType, kind.upper())
-        if scales is not None:
-            scales = np.ravel(scales).tolist()
-            tensor.quantization = schema.QuantizationParametersT(
-                scale=scales, zeroPoint=[zero] * len(scales)
-            )
-        self.graph.tensors.append(tensor)
-        return len(self.graph.tensors) - 1
+class File(Writer):
+    """A writer whose tensors know their shapes and formats."""
 
     def tensor(self, shape: Sequence[int], format: Format, image: bool) -> Tensor:
         index = self.declare(shape, "int8" if format else "float32", *(format or (None, 0)))
         return Tensor(index, tuple(shape), format, image)
 
-    def constant(self, array: Array, scales: Array | None = None, axis: int = 0) -> int:
-        self.buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
-        index = self.declare(array.shape, array.dtype.name, scales, 0, len(self.buffers) - 1)
-        if scales is not None:
-            self.graph.tensors[index].quantization.quantizedDimension = axis
-        return index
-
-    def integers(self, values: Any) -> int:
-        return self.constant(np.array(values, np.int32))
-
     def operator(
         self, name: str, inputs: Sequence[Tensor | int], *outputs: Tensor, options: Any = None
     ) -> Tensor:
-        code = getattr(schema.BuiltinOperator, name)
-        if code not in self.codes:
-            self.codes.append(code)
-
-        operator = schema.OperatorT(
-            opcodeIndex=self.codes.index(code),
-            inputs=[each.index if isinstance(each, Tensor) else each for each in inputs],
-            outputs=[each.index for each in outputs],
-        )
-        if options:
-            operator.builtinOptions = options
-            operator.builtinOptionsType = getattr(
-                schema.BuiltinOptions, type(options).__name__[:-1]
-            )
-        self.graph.operators.append(operator)
+        places = [each.index if isinstance(each, Tensor) else each for each in inputs]
+        self.add(name, places, [each.index for each in outputs], options)
         return outputs[0]
-
-    def write(self, path: Path) -> None:
-        codes = [
-            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
-            for code in self.codes
-        ]
-        model = schema.ModelT(3, codes, [self.graph], buffers=self.buffers)
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), b"TFL3")
-        path.write_bytes(builder.Output())
 
 
 class Translation(File):
@@ -334,4 +284,4 @@ class Translation(File):
 
 def translate(source: Path, target: Path) -> None:
     """`source` holds the shape of every tensor."""
-    Translation(onnx.load(source).graph).write(target)
+    target.write_bytes(Translation(onnx.load(source).graph).to_bytes())
