@@ -28,13 +28,14 @@ endif
 fuzz-programs: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 
 # The library's targets link with the fault hooks, and the others with the command's parts.
-FUZZ_LIBRARY = $(addprefix $(BUILD)/tests/fuzz/fuzz_,onnx cache)
+FUZZ_LIBRARY = $(addprefix $(BUILD)/tests/fuzz/fuzz_,onnx tflite cache)
 FUZZ_LINK = $(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=undefined,fuzzer $(filter %.o,$^) \
     $(BUILD)/libapunn.a
 
 $(FUZZ_LIBRARY): %: %.o $(FAULT_OBJECTS) $(BUILD)/libapunn.a
 	$(FUZZ_LINK) $(FAULT_FLAGS) $(LIB_LIBS) -o $@
 
+$(addprefix $(BUILD)/tests/fuzz/fuzz_,onnx tflite): $(BUILD)/tests/fuzz/models.o
 $(BUILD)/tests/fuzz/fuzz_onnx: $(BUILD)/tests/fuzz/mutate_fields.o
 
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(filter-out %/main.o,$(CLI_OBJECTS)) \

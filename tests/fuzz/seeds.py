@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx import helper, load_from_string
 
+from support import tflite_files, tflite_nets, tflite_suite
 from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
@@ -37,6 +38,16 @@ def onnx():
     return (model for model in models if len(model) <= LARGEST_SEED)
 
 
+def tflite():
+    models = [
+        tflite_nets.sample(case, form, seed).model
+        for case, forms in tflite_suite.CASES.values()
+        for form in forms
+        for seed in range(2)
+    ]
+    return (model for model in [*models, *tflite_files.unusual()] if len(model) <= LARGEST_SEED)
+
+
 def checksum(data):
     result = 0xCBF29CE484222325
     for byte in data:
@@ -60,7 +71,7 @@ def cache():
 
 def main(target, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    write = getattr(command_seeds, target, None) or {"onnx": onnx, "cache": cache}[target]
+    write = getattr(command_seeds, target, None) or globals()[target]
     for index, seed in enumerate(write()):
         (folder / f"seed-{index}").write_bytes(seed)
 

@@ -112,7 +112,7 @@ class Net(Writer):
         depth = math.prod(shape) // shape[axis]
         scales = self.random.integers(4, 8, shape[axis]) * 2.0 ** -(9 + depth.bit_length() // 2)
         if self.pick(True, False, False) or self.form == "uint8":
-            scales = scales[:1]
+            scales = np.full_like(scales, scales[0]) if self.form == "dynamic" else scales[:1]
         bias = self.random.uniform(-1, 1, shape[axis]).astype(np.float32)
 
         if self.is_quantized:

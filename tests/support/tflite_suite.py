@@ -428,7 +428,9 @@ def strided_slice(net):
             masks["begin"] |= bit * net.draw(0, 1)
             masks["end"] |= bit * net.draw(0, 1)
             size, step = left.pop(0), net.pick(1, 1, 2, -1, -2)
-            ends = [net.draw(0, size // 2), net.draw(size // 2, size + 1)][:: 1 if step > 0 else -1]
+            low = net.draw(0, size - 1)
+            high = net.draw(low + 1, size + 1)
+            ends = (low, high) if step > 0 else (min(high, size) - 1, low - 1 - size)
             entries.append((ends[0] - net.pick(0, size), ends[1], step))
 
     x, (starts, ends, steps) = net.input(shape), zip(*entries, strict=True)
@@ -495,7 +497,7 @@ def topk_v2(net):
 
 @case(FLOATS)
 def where(net):
-    net.op("WHERE", [truths(net, net.shape())], kinds=["int64"])
+    net.op("WHERE", [truths(net, [*net.shape(0, 3), 20])], kinds=["int64"])
 
 
 @case(FLOATS)

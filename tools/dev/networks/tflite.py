@@ -35,7 +35,9 @@ class Writer:
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
-    def constant(self, array: NDArray[Any], scales: Any = None, axis: int = 0, zero: int = 0) -> int:
+    def constant(
+        self, array: NDArray[Any], scales: Any = None, axis: int = 0, zero: int = 0
+    ) -> int:
         index = self.declare(array.shape, array.dtype.name, scales, zero, axis)
         self.graph.tensors[index].buffer = self.buffer(array.tobytes())
         return index
