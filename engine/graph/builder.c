@@ -180,7 +180,7 @@ apunn_status apn_node_check_links(const apn_node *node)
                         node->output_count);
     }
 
-    bool all = op->max_inputs == APN_MANY && op->infer;
+    bool all = op->max_inputs == APN_MANY && op->infer && !(op->flags & APN_OP_CONTROL);
     for (int i = 0; i < APN_MAX(op->min_inputs, all ? node->input_count : 0); i++) {
         if (i >= node->input_count || node->inputs[i] == APN_ABSENT) {
             return apn_fail(APUNN_ERROR_FORMAT, "input %d is missing", i);

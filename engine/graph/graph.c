@@ -47,6 +47,12 @@ apunn_status apn_graph_add_node(apn_graph *graph, const struct apn_op *op, const
 
 void apn_graph_free(apn_graph *graph)
 {
+    /* The bodies themselves lie in the model's region. */
+    for (apn_graph *body = graph->is_body ? NULL : graph->next_body, *next; body; body = next) {
+        next = body->next_body;
+        apn_graph_free(body);
+    }
+
     apn_region_free(&graph->region);
     apn_free(graph->file);
     apn_buffer_free(&graph->value_storage);

@@ -1,4 +1,5 @@
 /* Finding an operator in the table, and taking a node through `infer` and `run`. */
+#include "graph/control/control.h"
 #include "graph/ops/family.h"
 
 #include <assert.h>
@@ -10,6 +11,7 @@ static const apn_op *const families[] = {
     apn_resize_ops,      apn_pad_ops,      apn_cast_ops,        apn_reduce_ops,
     apn_select_ops,      apn_top_ops,      apn_suppression_ops, apn_generate_ops,
     apn_grid_sample_ops, apn_einsum_ops,   apn_recurrent_ops,   apn_attention_ops,
+    apn_control_ops,
 };
 
 const apn_op *apn_op_find(const char *name)
@@ -26,8 +28,8 @@ const apn_op *apn_op_find(const char *name)
 
 apunn_status apn_node_blame(const apn_node *node, apunn_status status)
 {
-    /* A layer's own messages name it. */
-    if (status == APUNN_OK || node->layer) {
+    /* A layer's own messages name it. And nested nodes must leave room for the cause. */
+    if (status == APUNN_OK || node->layer || strlen(apunn_last_error()) > APN_MESSAGE_BYTES / 2) {
         return status;
     }
     return apn_fail(status, "node \"%.200s\" (%s): %s", node->name, node->op->name,
@@ -74,6 +76,9 @@ apunn_status apn_node_run(const apn_call *call)
 apunn_status apn_node_evaluate(const apn_call *call, apn_region *results)
 {
     const apn_node *node = call->node;
+    if (node->op->flags & APN_OP_CONTROL) {
+        return apn_node_blame(node, apn_control_evaluate(call, results));
+    }
     APN_TRY(apn_node_infer(call));
 
     for (int i = 0; i < node->output_count && !(node->op->flags & APN_OP_ALIAS); i++) {

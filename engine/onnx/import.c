@@ -11,20 +11,18 @@ enum {
     OPSET_VERSION = 2,
 
     GRAPH_INITIALIZER = 5,
-    GRAPH_INPUT = 11,
-    GRAPH_OUTPUT = 12,
     GRAPH_SPARSE_INITIALIZER = 15,
 
     TENSOR_NAME = 8,
     VALUE_NAME = 1
 };
 
-static void read_opset(apn_importer *importer, apn_wire model)
+void apn_import_opset(apn_importer *importer, apn_wire message, uint32_t number)
 {
-    for (apn_field entry; apn_wire_next_of(&model, MODEL_OPSET, &entry);) {
+    for (apn_field entry; apn_wire_next_of(&message, number, &entry);) {
         uint64_t version = apn_wire_find(entry.bytes, OPSET_VERSION).value;
         if (apn_is_standard_domain(apn_wire_find(entry.bytes, OPSET_DOMAIN).bytes)) {
-            importer->opset = (int)APN_MIN(version, INT32_MAX);
+            importer->scope.opset = (int)APN_MIN(version, INT32_MAX);
         }
     }
 }
@@ -63,7 +61,7 @@ static apunn_status blame_value(const apn_graph *graph, const char *role, int va
                     apunn_last_error());
 }
 
-static apunn_status read_initializers(apn_importer *importer, apn_wire message)
+apunn_status apn_import_initializers(apn_importer *importer, apn_wire message)
 {
     if (apn_wire_count(message, GRAPH_SPARSE_INITIALIZER) > 0) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "sparse initializers are not supported");
@@ -134,14 +132,14 @@ static apunn_status read_inputs(apn_importer *importer, apn_wire message)
 {
     apn_graph *graph = importer->graph;
     int initializers = graph->value_count;
-    size_t count = APN_MIN(apn_wire_count(message, GRAPH_INPUT), (size_t)initializers);
+    size_t count = APN_MIN(apn_wire_count(message, APN_GRAPH_INPUT), (size_t)initializers);
     int *places = apn_region_alloc(&importer->scratch, (size_t)initializers, sizeof *places);
     graph->optional_inputs = apn_region_alloc_raw(&graph->region, count, sizeof(apn_value));
     if (!places || !graph->optional_inputs) {
         return APUNN_ERROR_MEMORY;
     }
 
-    for (apn_field field; apn_wire_next_of(&message, GRAPH_INPUT, &field);) {
+    for (apn_field field; apn_wire_next_of(&message, APN_GRAPH_INPUT, &field);) {
         int value;
         APN_TRY(read_named(importer, field.bytes, VALUE_NAME, "input", &value));
         if (value >= initializers) {
@@ -158,15 +156,21 @@ static apunn_status read_inputs(apn_importer *importer, apn_wire message)
     return APUNN_OK;
 }
 
+apunn_status apn_import_border(apn_importer *importer, apn_wire message, const char *role,
+                               int *value, apn_tensor *declared)
+{
+    APN_TRY(read_named(importer, message, VALUE_NAME, role, value));
+    return blame_value(importer->graph, role, *value,
+                       apn_import_declaration(importer, message, declared));
+}
+
 static apunn_status read_outputs(apn_importer *importer, apn_wire message)
 {
     apn_graph *graph = importer->graph;
-    for (apn_field field; apn_wire_next_of(&message, GRAPH_OUTPUT, &field);) {
+    for (apn_field field; apn_wire_next_of(&message, APN_GRAPH_OUTPUT, &field);) {
         int value;
         apn_tensor declared;
-        APN_TRY(read_named(importer, field.bytes, VALUE_NAME, "output", &value));
-        APN_TRY(blame_value(graph, "output", value,
-                            apn_import_declaration(importer, field.bytes, &declared)));
+        APN_TRY(apn_import_border(importer, field.bytes, "output", &value, &declared));
         APN_TRY(apn_graph_add_output(graph, value, &declared));
     }
     return APUNN_OK;
@@ -182,14 +186,15 @@ static apunn_status read_model(apn_importer *importer, apn_wire model)
     importer->has_graph = true;
 
     importer->graph->format = "onnx";
-    read_opset(importer, model);
+    apn_import_opset(importer, model, MODEL_OPSET);
     APN_TRY(read_metadata(importer->graph, model));
-    APN_TRY(apn_import_check_nodes(graph.bytes));
-    APN_TRY(apn_graph_reserve_borders(importer->graph, apn_wire_count(graph.bytes, GRAPH_INPUT),
-                                      apn_wire_count(graph.bytes, GRAPH_OUTPUT)));
-    APN_TRY(read_initializers(importer, graph.bytes));
+    APN_TRY(apn_import_functions(importer, model));
+    APN_TRY(apn_import_check_nodes(importer, graph.bytes));
+    APN_TRY(apn_graph_reserve_borders(importer->graph, apn_wire_count(graph.bytes, APN_GRAPH_INPUT),
+                                      apn_wire_count(graph.bytes, APN_GRAPH_OUTPUT)));
+    APN_TRY(apn_import_initializers(importer, graph.bytes));
     APN_TRY(read_inputs(importer, graph.bytes));
-    APN_TRY(apn_import_nodes(importer, graph.bytes));
+    APN_TRY(apn_import_nodes(importer, graph.bytes, APN_GRAPH_NODE));
     APN_TRY(read_outputs(importer, graph.bytes));
     return importer->damaged ? APUNN_ERROR_FORMAT : apn_graph_finish(importer->graph);
 }
@@ -201,8 +206,12 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_op
         return apn_fail(APUNN_ERROR_FORMAT, "not an ONNX model: it is empty");
     }
 
-    apn_importer importer = {
-        .graph = graph, .options = options, .bytes = size, .file_size = size, .opset = 1};
+    apn_importer importer = {.model = graph,
+                             .graph = graph,
+                             .options = options,
+                             .bytes = size,
+                             .file_size = size,
+                             .scope.opset = 1};
     const uint8_t *start = bytes;
     apunn_status status = read_model(&importer, (apn_wire){start, start + size, &importer.damaged});
 
@@ -214,6 +223,7 @@ apunn_status apn_onnx_import(const void *bytes, size_t size, const apn_import_op
     }
 
     apn_free(importer.slots);
+    apn_buffer_free(&importer.names);
     apn_region_free(&importer.halves);
     apn_region_free(&importer.scratch);
     if (!importer.uses_file) {

@@ -1,46 +1,19 @@
-/* Reading nodes and their attributes. */
+/* Reading nodes, and finding their operators. */
 #include "onnx/importer.h"
 
 #include <stdio.h>
 
-enum {
-    GRAPH_NODE = 1,
+enum { MAX_OPERATOR_NAME = 96 };
 
-    NODE_INPUT = 1,
-    NODE_OUTPUT = 2,
-    NODE_NAME = 3,
-    NODE_OPERATOR = 4,
-    NODE_ATTRIBUTE = 5,
-    NODE_DOMAIN = 7,
-    NODE_FIELDS,
-
-    ATTRIBUTE_NAME = 1,
-    ATTRIBUTE_FLOAT = 2,
-    ATTRIBUTE_INT = 3,
-    ATTRIBUTE_TEXT = 4,
-    ATTRIBUTE_TENSOR = 5,
-    ATTRIBUTE_FLOATS = 7,
-    ATTRIBUTE_INTS = 8,
-    ATTRIBUTE_TEXTS = 9,
-    ATTRIBUTE_KIND = 20
-};
-
-enum { MAX_ATTRIBUTES = 64, MAX_OPERATOR_NAME = 96 };
-
+/* These two stand for a value, and for the nodes of one of the model's functions. */
 static const apn_op constant_op = {.name = "Constant", .max_outputs = 1};
+static const apn_op call_op = {.name = "function", .max_inputs = APN_MANY, .max_outputs = APN_MANY};
 
-/* The last of each field of a NodeProto, and how many there are. */
-typedef struct outline {
-    apn_wire message;
-    apn_wire last[NODE_FIELDS];
-    size_t count[NODE_FIELDS];
-} outline;
-
-static outline outline_of(apn_wire message)
+static apn_node_fields fields_of(apn_wire message)
 {
-    outline node = {.message = message};
+    apn_node_fields node = {.message = message};
     for (apn_field field; apn_wire_next(&message, &field);) {
-        if (field.number < NODE_FIELDS) {
+        if (field.number < APN_NODE_FIELD_LIMIT) {
             node.last[field.number] = field.bytes;
             node.count[field.number]++;
         }
@@ -59,170 +32,114 @@ static void append_bytes(char name[MAX_OPERATOR_NAME], apn_wire bytes)
     name[length] = '\0';
 }
 
-/* `name` receives the operator's, after its domain unless that is the standard one. */
-static const apn_op *find_operator(const outline *node, char name[MAX_OPERATOR_NAME])
+/* `name` receives the operator's, after its domain unless that is the standard one. An operator
+ * of the engine's goes before a function of the same name. */
+static const apn_op *find_operator(const apn_importer *importer, const apn_node_fields *node,
+                                   char name[MAX_OPERATOR_NAME])
 {
-    apn_wire domain = node->last[NODE_DOMAIN];
+    apn_wire domain = node->last[APN_NODE_DOMAIN];
     name[0] = '\0';
     if (!apn_is_standard_domain(domain)) {
         append_bytes(name, domain);
         memcpy(name + strlen(name), ".", 2);
     }
-    append_bytes(name, node->last[NODE_OPERATOR]);
+    append_bytes(name, node->last[APN_NODE_OPERATOR]);
 
     const apn_op *op = strcmp(name, constant_op.name) == 0 ? &constant_op : apn_op_find(name);
-    return op ? op : apn_rewrite_find(name);
+    op = op ? op : apn_rewrite_find(name);
+    return op || !apn_import_find_function(importer, node) ? op : &call_op;
 }
 
-apunn_status apn_import_check_nodes(apn_wire graph)
+/* Each name stands between a space and a comma, and so can be searched for. */
+typedef struct lacking_operators {
+    char list[APN_MESSAGE_BYTES - 224];
+    bool overflows;
+} lacking_operators;
+
+static void note_lacking(lacking_operators *lacking, const char *name)
 {
-    if (apn_wire_count(graph, GRAPH_NODE) > APN_MAX_NODES) {
+    char item[MAX_OPERATOR_NAME + 2];
+    size_t length = (size_t)snprintf(item, sizeof item, " %s,", name[0] ? name : "(unnamed)");
+    if (strstr(lacking->list, item)) {
+        return;
+    }
+    if (strlen(lacking->list) + length < sizeof lacking->list) {
+        memcpy(lacking->list + strlen(lacking->list), item, length + 1);
+    } else {
+        lacking->overflows = true;
+    }
+}
+
+static apunn_status count_nodes(apn_importer *importer, apn_wire message, uint32_t number)
+{
+    size_t count = apn_wire_count(message, number);
+    if (count > (size_t)(APN_MAX_NODES - importer->node_count)) {
         return apn_fail(APUNN_ERROR_LIMIT, "the graph has more than %d nodes", APN_MAX_NODES);
     }
+    importer->node_count += (int)count;
+    return APUNN_OK;
+}
 
-    /* Each name stands between a space and a comma, and so can be searched for. */
-    char list[APN_MESSAGE_BYTES - 224] = "";
-    bool complete = true;
-    for (apn_field field; apn_wire_next_of(&graph, GRAPH_NODE, &field);) {
-        outline node = outline_of(field.bytes);
-        char name[MAX_OPERATOR_NAME], item[MAX_OPERATOR_NAME + 2];
-        if (find_operator(&node, name)) {
-            continue;
+/* Each function is looked at once, however often it is called. */
+static apunn_status find_lacking(apn_importer *importer, apn_wire message, uint32_t number,
+                                 int depth, lacking_operators *lacking)
+{
+    APN_TRY(apn_import_check_depth(depth));
+    APN_TRY(count_nodes(importer, message, number));
+    for (apn_field field; apn_wire_next_of(&message, number, &field);) {
+        apn_node_fields node = fields_of(field.bytes);
+        char name[MAX_OPERATOR_NAME];
+        const apn_op *op = find_operator(importer, &node, name);
+        apn_function *function = op == &call_op ? apn_import_find_function(importer, &node) : NULL;
+        if (!op) {
+            note_lacking(lacking, name);
+        } else if (function && !function->is_checked) {
+            function->is_checked = true;
+            APN_TRY(
+                find_lacking(importer, function->message, APN_FUNCTION_NODE, depth + 1, lacking));
         }
 
-        size_t length = (size_t)snprintf(item, sizeof item, " %s,", name[0] ? name : "(unnamed)");
-        if (strstr(list, item)) {
-            continue;
-        }
-        if (strlen(list) + length < sizeof list) {
-            memcpy(list + strlen(list), item, length + 1);
-        } else {
-            complete = false;
+        apn_field attribute, graph;
+        while ((function || (op && op->flags & APN_OP_CONTROL)) &&
+               apn_wire_next_of(&node.message, APN_NODE_ATTRIBUTE, &attribute)) {
+            while (apn_wire_next_of(&attribute.bytes, APN_ATTRIBUTE_GRAPH, &graph)) {
+                APN_TRY(find_lacking(importer, graph.bytes, APN_GRAPH_NODE, depth + 1, lacking));
+            }
         }
     }
+    return APUNN_OK;
+}
 
-    if (list[0]) {
+apunn_status apn_import_check_nodes(apn_importer *importer, apn_wire graph)
+{
+    lacking_operators lacking = {0};
+    APN_TRY(find_lacking(importer, graph, APN_GRAPH_NODE, 0, &lacking));
+    importer->node_count = 0;
+    if (lacking.list[0]) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "unsupported operators:%.*s%s",
-                        (int)strlen(list) - 1, list, complete ? "" : " and more");
-    }
-    return APUNN_OK;
-}
-
-/* ---- Attributes ------------------------------------------------------------------------------ */
-
-/* Of a single number the last counts. One that is left out is 0, as writers of proto3 omit that. */
-static apunn_status read_numbers(apn_region *region, apn_wire message, uint32_t field,
-                                 apn_attribute *attribute)
-{
-    bool floats = field == ATTRIBUTE_FLOAT || field == ATTRIBUTE_FLOATS;
-    size_t width = floats ? sizeof(float) : sizeof(int64_t);
-    apn_numbers numbers =
-        apn_numbers_of(message, field, floats ? APN_WIRE_FIXED32 : APN_WIRE_VARINT);
-    size_t count = apn_numbers_count(numbers);
-    bool single = field <= ATTRIBUTE_INT;
-    attribute->count = single ? 1 : count;
-
-    char *data = apn_region_alloc(region, APN_MAX(count, 1), width);
-    if (!data) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    apn_numbers_read(numbers, data, width);
-    const void *first = single && count > 1 ? data + (count - 1) * width : data;
-    attribute->floats = floats ? first : NULL;
-    attribute->ints = floats ? NULL : first;
-    return APUNN_OK;
-}
-
-/* A field's tag leaves room for the space after its text. */
-static apunn_status read_texts(apn_region *region, apn_wire message, const char **text)
-{
-    char *end = apn_region_alloc(region, apn_wire_size(message) + 1, 1);
-    *text = end;
-    for (apn_field field; end && apn_wire_next_of(&message, ATTRIBUTE_TEXTS, &field);
-         *end++ = ' ') {
-        while (field.bytes.at != field.bytes.end) {
-            *end++ = (char)*field.bytes.at++;
-        }
-    }
-    return end ? APUNN_OK : APUNN_ERROR_MEMORY;
-}
-
-/* An attribute of any other kind, such as a graph, keeps only its name. */
-static apunn_status read_attribute(apn_importer *importer, apn_wire message,
-                                   apn_attribute *attribute)
-{
-    apn_region *region = &importer->graph->region;
-    apn_wire name = {0};
-    uint64_t content = 0;
-    uint64_t kind = 0;
-    apn_wire rest = message;
-    for (apn_field field; apn_wire_next(&rest, &field);) {
-        name = field.number == ATTRIBUTE_NAME ? field.bytes : name;
-        kind = field.number == ATTRIBUTE_KIND ? field.value : kind;
-        bool is_content = field.number >= ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_TEXTS;
-        content = is_content ? field.number : content;
-    }
-    APN_TRY(apn_import_text(importer, name, &attribute->name));
-
-    /* Up to lists of texts, a kind is one less than its field. The oldest files give no kind. */
-    content = kind ? kind + 1 : content;
-    if (content == ATTRIBUTE_TEXT) {
-        return apn_import_text(importer, apn_wire_find(message, ATTRIBUTE_TEXT).bytes,
-                               &attribute->text);
-    }
-    if (content == ATTRIBUTE_TEXTS) {
-        return read_texts(region, message, &attribute->text);
-    }
-    if (content == ATTRIBUTE_TENSOR) {
-        apn_field stored;
-        APN_TRY(apn_import_message(importer, message, ATTRIBUTE_TENSOR, &stored));
-        apn_tensor *tensor = apn_region_alloc(region, 1, sizeof(apn_tensor));
-        attribute->tensor = tensor;
-        return tensor ? apn_import_tensor(importer, stored.bytes, tensor) : APUNN_ERROR_MEMORY;
-    }
-
-    bool numeric = content == ATTRIBUTE_FLOAT || content == ATTRIBUTE_INT ||
-                   content == ATTRIBUTE_FLOATS || content == ATTRIBUTE_INTS;
-    return numeric ? read_numbers(region, message, (uint32_t)content, attribute) : APUNN_OK;
-}
-
-static apunn_status read_attributes(apn_importer *importer, const outline *source, apn_node *node)
-{
-    size_t count = source->count[NODE_ATTRIBUTE];
-    if (count > MAX_ATTRIBUTES) {
-        return apn_fail(APUNN_ERROR_LIMIT, "there are more than %d attributes", MAX_ATTRIBUTES);
-    }
-
-    apn_attribute *attributes =
-        apn_region_alloc(&importer->graph->region, count, sizeof *attributes);
-    if (!attributes) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    node->attributes = attributes;
-    apn_wire message = source->message;
-    for (apn_field field; apn_wire_next_of(&message, NODE_ATTRIBUTE, &field);) {
-        APN_TRY(read_attribute(importer, field.bytes, &attributes[node->attribute_count++]));
+                        (int)strlen(lacking.list) - 1, lacking.list,
+                        lacking.overflows ? " and more" : "");
     }
     return APUNN_OK;
 }
 
 /* ---- Inputs and outputs ---------------------------------------------------------------------- */
 
-static apunn_status read_links(apn_importer *importer, const outline *source, apn_node *node)
+static apunn_status read_links(apn_importer *importer, const apn_node_fields *source,
+                               apn_node *node)
 {
     apn_wire message = source->message;
     int inputs = 0, outputs = 0;
     for (apn_field field; apn_wire_next(&message, &field);) {
-        if (field.number == NODE_INPUT) {
+        if (field.number == APN_NODE_INPUT) {
             APN_TRY(apn_import_name(importer, field.bytes, &node->inputs[inputs++]));
-        } else if (field.number == NODE_OUTPUT) {
+        } else if (field.number == APN_NODE_OUTPUT) {
             APN_TRY(apn_import_name(importer, field.bytes, &node->outputs[outputs++]));
         }
     }
 
-    while (node->input_count > 0 && node->inputs[node->input_count - 1] == APN_ABSENT) {
+    while (!(node->op->flags & APN_OP_CONTROL) && node->input_count > 0 &&
+           node->inputs[node->input_count - 1] == APN_ABSENT) {
         node->input_count--;
     }
     while (node->op->max_outputs < APN_MANY && node->output_count > 1 &&
@@ -252,21 +169,35 @@ static apunn_status fold_constant(apn_graph *graph, const apn_node *node)
                                   value->tensor ? value->tensor : &numbers);
 }
 
-/* A node without a name gets that of an output, or else of its operator. */
-static apunn_status read_name(apn_importer *importer, const outline *source, const char **name)
+/* A node without a name gets that of an output, or else of its operator. In a function, the
+ * name comes after its caller's. */
+static apunn_status read_name(apn_importer *importer, const apn_node_fields *source,
+                              const char **name)
 {
-    apn_wire text = source->last[NODE_NAME];
-    text = apn_wire_size(text) ? text : source->last[NODE_OUTPUT];
-    return apn_import_text(importer, apn_wire_size(text) ? text : source->last[NODE_OPERATOR],
-                           name);
+    apn_wire text = source->last[APN_NODE_NAME];
+    text = apn_wire_size(text) ? text : source->last[APN_NODE_OUTPUT];
+    APN_TRY(apn_import_text(importer, apn_wire_size(text) ? text : source->last[APN_NODE_OPERATOR],
+                            name));
+    const char *caller = importer->scope.caller;
+    if (!caller) {
+        return APUNN_OK;
+    }
+
+    size_t room = strnlen(caller, 200) + strlen(*name) + 2;
+    char *joined = apn_region_alloc_raw(&importer->graph->region, room, 1);
+    if (joined) {
+        snprintf(joined, room, "%.200s/%s", caller, *name);
+        *name = joined;
+    }
+    return joined ? APUNN_OK : APUNN_ERROR_MEMORY;
 }
 
-static apunn_status fill_node(apn_importer *importer, const outline *source, apn_node *node)
+static apunn_status fill_node(apn_importer *importer, const apn_node_fields *source, apn_node *node)
 {
-    node->opset = importer->opset;
+    node->opset = importer->scope.opset;
     APN_TRY(read_links(importer, source, node));
     APN_TRY(apn_node_check_links(node));
-    APN_TRY(read_attributes(importer, source, node));
+    APN_TRY(node->op == &call_op ? APUNN_OK : apn_import_attributes(importer, source, node));
     if (node->op->infer) {
         return APUNN_OK;
     }
@@ -274,21 +205,24 @@ static apunn_status fill_node(apn_importer *importer, const outline *source, apn
     /* Any other entry stands for a value, or for other nodes, and gives up its place. */
     apn_node replaced = *node;
     importer->graph->node_count--;
+    if (replaced.op == &call_op) {
+        return apn_import_call(importer, source, &replaced);
+    }
     return replaced.op == &constant_op ? fold_constant(importer->graph, &replaced)
                                        : apn_rewrite(importer->graph, &replaced);
 }
 
-static apunn_status read_node(apn_importer *importer, const outline *source)
+static apunn_status read_node(apn_importer *importer, const apn_node_fields *source)
 {
     char spelled[MAX_OPERATOR_NAME];
-    apn_node label = {.op = find_operator(source, spelled)};
+    apn_node label = {.op = find_operator(importer, source, spelled)};
     if (importer->damaged || !label.op) {
-        return APUNN_ERROR_FORMAT;
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "unsupported operators: %s", spelled);
     }
 
-    APN_TRY(apn_graph_count_operator(importer->graph, spelled));
+    APN_TRY(label.op == &call_op ? APUNN_OK : apn_graph_count_operator(importer->model, spelled));
     APN_TRY(read_name(importer, source, &label.name));
-    if (source->count[NODE_INPUT] > APN_MANY || source->count[NODE_OUTPUT] > APN_MANY) {
+    if (source->count[APN_NODE_INPUT] > APN_MANY || source->count[APN_NODE_OUTPUT] > APN_MANY) {
         return apn_node_blame(
             &label,
             apn_fail(APUNN_ERROR_LIMIT, "there are more than %d inputs or outputs", APN_MANY));
@@ -296,19 +230,20 @@ static apunn_status read_node(apn_importer *importer, const outline *source)
 
     apn_node *node;
     APN_TRY(apn_graph_add_node(importer->graph, label.op, label.name,
-                               (int)source->count[NODE_INPUT], (int)source->count[NODE_OUTPUT],
-                               &node));
+                               (int)source->count[APN_NODE_INPUT],
+                               (int)source->count[APN_NODE_OUTPUT], &node));
     return apn_node_blame(&label, fill_node(importer, source, node));
 }
 
 /* Constants go first, wherever they stand, since rewriting other nodes looks at them. */
-apunn_status apn_import_nodes(apn_importer *importer, apn_wire graph)
+apunn_status apn_import_nodes(apn_importer *importer, apn_wire message, uint32_t number)
 {
+    APN_TRY(count_nodes(importer, message, number));
     for (int pass = 0; pass < 2; pass++) {
-        apn_wire rest = graph;
-        for (apn_field field; apn_wire_next_of(&rest, GRAPH_NODE, &field);) {
-            outline node = outline_of(field.bytes);
-            if (apn_wire_equals(node.last[NODE_OPERATOR], constant_op.name) == (pass == 0)) {
+        apn_wire rest = message;
+        for (apn_field field; apn_wire_next_of(&rest, number, &field);) {
+            apn_node_fields node = fields_of(field.bytes);
+            if (apn_wire_equals(node.last[APN_NODE_OPERATOR], constant_op.name) == (pass == 0)) {
                 APN_TRY(read_node(importer, &node));
             }
         }

@@ -47,11 +47,12 @@ static apn_numbers typed_numbers(apn_wire message, apunn_type type)
  * four bytes. That spoils the tensor's message, so nothing may read it afterwards. */
 enum { LEAST_BYTES_IN_PLACE = 1 << 14 };
 
-/* A message that came in pieces has been copied. */
+/* A message that came in pieces has been copied, and one in a function may be read again. */
 static bool lies_in_file(const apn_importer *importer, apn_wire raw)
 {
     const void *file = importer->graph->file;
-    return file && (uintptr_t)raw.at - (uintptr_t)file < importer->file_size;
+    return file && !importer->scope.caller &&
+           (uintptr_t)raw.at - (uintptr_t)file < importer->file_size;
 }
 
 static void *keep_in_place(apn_importer *importer, apn_wire raw)

@@ -61,6 +61,16 @@ apn_wire apn_wire_after(apn_wire message, uint32_t rivals);
 size_t apn_wire_count(apn_wire message, uint32_t number);
 bool apn_wire_equals(apn_wire bytes, const char *text);
 
+/* An order of strings, as for qsort. */
+static inline int apn_wire_compare(apn_wire a, apn_wire b)
+{
+    size_t size = apn_wire_size(a);
+    if (size != apn_wire_size(b)) {
+        return size < apn_wire_size(b) ? -1 : 1;
+    }
+    return size ? memcmp(a.at, b.at, size) : 0;
+}
+
 /* The numbers of a repeated field, whether they are packed or not. */
 typedef struct apn_numbers {
     apn_wire message;

@@ -106,7 +106,8 @@ static apunn_status bind_plain(const apn_call *call, apn_link *link)
 apunn_status apn_plan_bind(apn_plan *plan, const apn_processors *processors)
 {
     const apn_graph *graph = plan->graph;
-    apn_call call = {.tensors = plan->tensors, .temporary = &plan->temporary};
+    apn_call call = {
+        .tensors = plan->tensors, .temporary = &plan->temporary, .cancelled = plan->cancelled};
     apn_region_reset(&plan->values);
     plan->state = APN_PLAN_UNBOUND;
     plan->step_count = 0;
@@ -114,8 +115,8 @@ apunn_status apn_plan_bind(apn_plan *plan, const apn_processors *processors)
     int position = 0;
     for (int i = 0; i < graph->node_count; i++) {
         call.node = &graph->nodes[i];
+        apn_region_reset(&plan->temporary);
         if (call.node->phase < APN_PHASE_RUN) {
-            apn_region_reset(&plan->temporary);
             APN_TRY(apn_node_evaluate(&call, &plan->values));
             continue;
         }

@@ -116,7 +116,8 @@ typedef struct apn_plan {
     apn_launch *launches; /* by apn_sequence_number */
     apn_step *steps;
     int link_count, step_count;
-    bool reads_values; /* an input's values decide a shape, so each run binds anew */
+    const atomic_bool *cancelled; /* may be NULL */
+    bool reads_values;            /* an input's values decide a shape, so each run binds anew */
 
     struct apn_cut *cuts;       /* room for placement's search */
     struct apn_tenant *tenants; /* and for laying out the arenas */

@@ -10,6 +10,7 @@
 
 struct apunn_model {
     atomic_int references;
+    atomic_bool has_warned;
     const char *name;
     apn_graph graph;
     apunn_tensor *inputs, *optional_inputs, *outputs;
@@ -126,6 +127,11 @@ void apn_warm_up_await(apunn_context *context, const apn_weights *weights);
 
 /* False if the thread is blocked in a driver. It then frees the context, if it ever gets out. */
 bool apn_warm_up_stop(apunn_context *context);
+
+/* ---- warning.c ---- */
+
+/* Logs them, the first time that it is called for a model. */
+void apn_warn_of_plain_convolutions(const apunn_context *context, apunn_model *model);
 
 /* ---- weights.c ---- */
 

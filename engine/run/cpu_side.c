@@ -40,7 +40,9 @@ apunn_status apn_cpu_side_run_plain(apn_cpu_side *cpu, int position)
                            .temporary = &plan->temporary,
                            .pool = plan->threads > 1 ? cpu->pool : NULL,
                            .isa = cpu->isa,
-                           .cancelled = &cpu->cancelled};
+                           .cancelled = plan->cancelled,
+                           .body_runner = cpu->body_runner,
+                           .iterations_left = cpu->iterations_left};
     bool timed = cpu->trace->level != APN_TRACE_OFF;
     double start_us = timed ? apn_now_us() : 0;
 

@@ -21,6 +21,9 @@ typedef struct apn_cpu_side {
     apunn_isa isa;
     const apn_shared_rows *shared; /* by a shared buffer's number */
 
+    struct apn_body_runner *body_runner;
+    int64_t *iterations_left; /* of the loop that this is the body of, or NULL */
+
     atomic_bool cancelled;
     apn_buffer arena, results;
     apn_region late; /* the tensors whose size depends on data */

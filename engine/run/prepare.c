@@ -214,6 +214,7 @@ static apunn_status simulate(apunn_runner *runner, const apunn_figure *figures, 
     APN_TRY(apn_inputs_settle(&runner->inputs));
 
     double start_us = apn_now_us();
+    runner->cpu.cancelled = false;
     runner->outputs.count = 0;
     runner->prepared.simulation = machine;
     runner->prepared.request = (apn_request){APUNN_BACKEND_AUTO, 0};

@@ -26,7 +26,8 @@ static apunn_status open_parts(apunn_runner *runner)
                                  .pool = context->pool,
                                  .isa = options->isa,
                                  .shared = runner->gpu.shared};
-    return APUNN_OK;
+    plan->cancelled = &runner->cpu.cancelled;
+    return apn_bodies_open(&runner->bodies, &runner->cpu, &context->guess);
 }
 
 static apunn_status set_up(apunn_runner *runner)
@@ -35,6 +36,7 @@ static apunn_status set_up(apunn_runner *runner)
     runner->prepared.generation = -1;
     APN_TRY(open_parts(runner));
     APN_TRY(apn_weights_acquire(context, runner->model, &runner->plan, &runner->weights));
+    apn_warn_of_plain_convolutions(context, runner->model);
 
     /* A failure here is the GPU's, which has been logged; the runner goes on without it. */
     if (context->options.backend != APUNN_BACKEND_AUTO) {
@@ -80,6 +82,7 @@ void apunn_runner_close(apunn_runner *runner)
 
     apn_runner_release_gpu(runner);
     apn_inputs_close(&runner->inputs);
+    apn_bodies_close(&runner->bodies);
     apn_cpu_side_close(&runner->cpu);
     apn_trace_close(&runner->trace);
     apn_plan_close(&runner->plan);

@@ -3,6 +3,7 @@
 #ifndef APN_RUNNER_H
 #define APN_RUNNER_H
 
+#include "run/bodies.h"
 #include "run/context.h"
 #include "run/gpu_side.h"
 #include "run/inputs.h"
@@ -42,6 +43,7 @@ struct apunn_runner {
     apn_inputs inputs;
     apn_outputs outputs;
     apn_cpu_side cpu;
+    apn_bodies bodies;
     apn_gpu_side gpu;
     apn_learner learner;
     apn_trace trace;

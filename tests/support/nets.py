@@ -28,6 +28,7 @@ class Net:
         self.inputs = []
         self.constants = {}
         self.types = {}
+        self.prefix = ""  # of its names, in a subgraph
         self.values = {}  # of the constants and shape arithmetic that are known
 
     def __getattr__(self, operator):
@@ -36,7 +37,7 @@ class Net:
         return functools.partial(self.node, operator)
 
     def feed(self, array, declared=None):
-        name = f"input{len(self.inputs)}"
+        name = f"{self.prefix}input{len(self.inputs)}"
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)
         self.inputs.append(array)
         self.declared.append(helper.make_tensor_value_info(name, kind, declared or array.shape))
@@ -60,7 +61,7 @@ class Net:
         if not isinstance(value, np.ndarray | np.generic) and array.dtype.kind == "f":
             array = array.astype(np.float32)
 
-        name = f"constant{len(self.constants)}"
+        name = f"{self.prefix}constant{len(self.constants)}"
         tensor = self.constants[name] = numpy_helper.from_array(array, name)
         self.types[name] = helper.make_tensor_type_proto(tensor.data_type, array.shape)
         if array.size <= 16:
@@ -74,7 +75,7 @@ class Net:
 
     def node(self, operator, *operands, results=1, shape=None, **attributes):
         """`shape` is the result's, where it depends on shape arithmetic."""
-        name = f"{operator}{len(self.nodes)}"
+        name = f"{self.prefix}{operator}{len(self.nodes)}"
         inputs = [self.name(operand) for operand in operands]
         outputs = [f"{name}_{index}" for index in range(results)]
         node = helper.make_node(operator, inputs, outputs, name, **attributes)
@@ -92,7 +93,7 @@ class Net:
 
     def unchecked(self, operator, *operands, results=1, kind=onnx.TensorProto.FLOAT, **attributes):
         """A node that ONNX's own inference never sees, whose results are of one `kind`."""
-        name = f"{operator}{len(self.nodes)}"
+        name = f"{self.prefix}{operator}{len(self.nodes)}"
         outputs = [f"{name}_{index}" for index in range(results)]
         inputs = [self.name(operand) for operand in operands]
         self.nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
@@ -170,15 +171,51 @@ class Net:
     def round_trip(self, x, scale, zero_point):
         return self.DequantizeLinear(self.QuantizeLinear(x, scale, zero_point), scale, zero_point)
 
-    def model(self, outputs):
+    def subgraph(self, build, *examples):
+        """`build` gets a Net that sees this one's values, and an input like each of the arrays."""
+        inner = Net(self.random.integers(2**32), self.opset, self.scale)
+        inner.prefix = f"{self.prefix}{inner.random.integers(2**32):x}/"
+        inner.types = self.types
+        inputs = [inner.feed(np.asarray(example)) for example in examples]
+        return inner.graph(build(inner, *inputs))
+
+    def control(self, operator, *operands, shapes=(), **attributes):
+        """An If, Loop or Scan. `shapes` are those of its first results."""
+        body = attributes.get("body") or attributes["then_branch"]
+        outputs = body.output[operator == "Loop" :]
+        names = self.unchecked(operator, *operands, results=len(outputs), **attributes)
+        for index, name in enumerate(np.atleast_1d(names)):
+            shape = shapes[index] if index < len(shapes) else None
+            kind = outputs[index].type.tensor_type.elem_type
+            self.types[name] = helper.make_tensor_type_proto(kind, shape)
+        return names
+
+    def branch(self, condition, then, otherwise, shapes=()):
+        graphs = {"then_branch": self.subgraph(then), "else_branch": self.subgraph(otherwise)}
+        return self.control("If", condition, shapes=shapes, **graphs)
+
+    def loop(self, count, condition, states, build, shapes=()):
+        """`build` gets a Net, the counter, the condition and the states."""
+        names = [self.name(state) for state in states]
+        kinds = [
+            helper.tensor_dtype_to_np_dtype(self.types[x].tensor_type.elem_type) for x in names
+        ]
+        examples = [np.zeros(self.shape(x), kind) for x, kind in zip(names, kinds, strict=True)]
+        body = self.subgraph(build, np.int64(0), True, *examples)
+        for declared in body.input[2:]:
+            declared.type.tensor_type.ClearField("shape")
+        return self.control("Loop", count, condition, *names, shapes=shapes, body=body)
+
+    def graph(self, outputs):
         outputs = [outputs] if isinstance(outputs, str) else outputs
         results = [
             helper.make_tensor_value_info(name, self.types[name].tensor_type.elem_type, None)
             for name in outputs
         ]
-        graph = helper.make_graph(
-            self.nodes, "net", self.declared, results, self.constants.values()
-        )
+        return helper.make_graph(self.nodes, "net", self.declared, results, self.constants.values())
+
+    def model(self, outputs):
+        graph = self.graph(outputs)
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 

@@ -29,7 +29,7 @@ bool apn_find_view(const apn_lowering *lowering, int value, apn_image_view *view
     }
 
     int axis = rehearsal->rank + facts->hint.axis;
-    if (facts->hint.axis == 0 || apn_edit_constant(lowering->edit, value) ||
+    if (facts->hint.axis == 0 || facts->open_rank || apn_edit_constant(lowering->edit, value) ||
         !is_full_of_floats(rehearsal) || rehearsal->rank < 3 || rehearsal->rank > 4 ||
         (axis != 1 && axis != rehearsal->rank - 1) ||
         !has_certain_channels(lowering, value, axis)) {
@@ -70,7 +70,9 @@ int apn_rehearsal_channels(const apn_lowering *lowering, int value, const apn_ax
 {
     const apn_tensor *rehearsal = &lowering->rehearsal[value];
     int axis = form->axis[APN_ROLE_CHANNELS];
-    bool varies = apn_view_roles(&lowering->facts[value].view, 1U << axis) & ~APN_CHANNELS;
+    const apn_facts *facts = &lowering->facts[value];
+    bool varies = (apn_view_roles(&facts->view, 1U << axis) & ~APN_CHANNELS) ||
+                  (facts->open_rank && facts->view.rank == 0);
     bool usable =
         !varies && rehearsal->rank == form->rank && rehearsal->dims[axis] <= APN_MAX_CHANNELS;
     return usable ? (int)rehearsal->dims[axis] : 0;

@@ -337,7 +337,7 @@ bool apn_lower_matmul(apn_lowering *lowering, const apn_node *node, int variant)
     (void)variant;
     int input = node->inputs[0];
     int rank = lowering->facts[input].view.rank;
-    rank = rank > 0 ? rank : lowering->rehearsal[input].rank;
+    rank = rank > 0 || lowering->facts[input].open_rank ? rank : lowering->rehearsal[input].rank;
 
     dense product;
     return rank >= 2 && rank <= 4 && read_matrix(lowering, node, false, &product) &&

@@ -88,10 +88,8 @@ static bool lower_node(apn_lowering *lowering, const apn_node *node)
         return false;
     }
     if (node->phase == APN_PHASE_BIND) {
-        if (apn_node_is(node, "Shape")) {
-            return apn_lower_shape(lowering, node);
-        }
-        return apn_fold_fixed_elements(lowering, node) || apn_fold_node(lowering->edit, node, NULL);
+        return (apn_node_is(node, "Shape") && apn_lower_shape(lowering, node)) ||
+               apn_fold_fixed_elements(lowering, node) || apn_fold_node(lowering->edit, node, NULL);
     }
     if (node->phase != APN_PHASE_RUN ||
         !(has_one_result(lowering->edit, node) || apn_node_is(node, "Split"))) {

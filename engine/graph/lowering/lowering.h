@@ -27,6 +27,7 @@ typedef struct apn_facts {
     const apn_tensor *fixed_dimensions;       /* of a shape, with 0 for those that vary; or NULL */
     const struct apn_byte_function *function; /* of other bytes, that gives it; or NULL */
     uint64_t open_inputs; /* the model's inputs of open size that it comes from, as bits */
+    bool open_rank;       /* it comes from an If, whose other branch may give it other axes */
 } apn_facts;
 
 /* The arrays cover the model's own values, not those that lowering adds. */

@@ -1,9 +1,13 @@
 /* Infers every shape at one input size, to learn ranks and what the model's reshapes do. */
 #include "base/numbers.h"
+#include "graph/control/control.h"
 #include "graph/lowering/lowering.h"
 
 /* Shape arithmetic is carried out up to this many elements. */
 enum { MAX_ELEMENTS = 64 };
+
+/* Bodies are followed for so many iterations in all, each node's within so much memory. */
+enum { MAX_ITERATIONS = 10000, MAX_BODY_BYTES = 4 << 20 };
 
 /* Sizes for open dimensions. The first set survives seven halvings, and its primes make it unlikely
  * that two dimensions are equal by chance. The second suits a model that only claims to be open. */
@@ -67,7 +71,7 @@ static bool can_infer(const apn_call *call)
 {
     for (int index = 0; index < call->node->input_count; index++) {
         const apn_tensor *input = apn_input(call, index);
-        bool decides = index < 32 && (call->node->op->shape_inputs >> index & 1);
+        bool decides = apn_node_decides_by(call->node, index);
         if (input && (input->rank < 0 || (decides && !has_data(input)))) {
             return false;
         }
@@ -99,7 +103,9 @@ static bool rehearse_node(apn_edit *edit, const apn_call *call)
         return true;
     }
 
+    edit->scratch.limit = edit->scratch.used + MAX_BODY_BYTES;
     apunn_status status = apn_node_infer(call);
+    edit->scratch.limit = 0;
     if (status == APUNN_OK && is_shape_arithmetic(call)) {
         status = apn_node_evaluate(call, &edit->scratch);
         apn_edit_try(edit, status == APUNN_ERROR_MEMORY ? status : APUNN_OK);
@@ -115,15 +121,19 @@ static bool rehearse_node(apn_edit *edit, const apn_call *call)
 
 static void trace_open_inputs(apn_facts *facts, const apn_node *node)
 {
+    static const char *const fixing[] = {"Conv", "Gemm", "Reshape", NULL};
     uint64_t open_inputs = 0;
+    bool open_rank = apn_node_is(node, "If");
     for (int index = 0; index < node->input_count; index++) {
         if (node->inputs[index] != APN_ABSENT) {
             open_inputs |= facts[node->inputs[index]].open_inputs;
+            open_rank |= facts[node->inputs[index]].open_rank;
         }
     }
     for (int index = 0; index < node->output_count; index++) {
         if (node->outputs[index] != APN_ABSENT) {
             facts[node->outputs[index]].open_inputs = open_inputs;
+            facts[node->outputs[index]].open_rank = open_rank && !apn_node_among(node, fixing);
         }
     }
 }
@@ -131,10 +141,14 @@ static void trace_open_inputs(apn_facts *facts, const apn_node *node)
 void apn_rehearse(apn_lowering *lowering)
 {
     apn_edit *edit = lowering->edit;
-    apn_call call = {.tensors = lowering->rehearsal, .temporary = &edit->scratch};
+    int64_t iterations;
+    apn_call call = {.tensors = lowering->rehearsal,
+                     .temporary = &edit->scratch,
+                     .iterations_left = &iterations};
     for (size_t attempt = 0; attempt < APN_COUNT(nominal_sizes); attempt++) {
         bool is_open = start(lowering, nominal_sizes[attempt]);
         bool fits = true;
+        iterations = MAX_ITERATIONS;
         for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
             call.node = &edit->graph->nodes[index];
             fits &= rehearse_node(edit, &call);

@@ -252,6 +252,9 @@ bool apn_fold_fixed_elements(apn_lowering *lowering, const apn_node *node)
         return false;
     }
 
-    unsigned taken = elements_taken(lowering, node, (int)fixed->dims[0]);
+    /* The shape of a shape is a rank. */
+    unsigned taken = node->op->flags & APN_OP_READS_SHAPE
+                         ? 0
+                         : elements_taken(lowering, node, (int)fixed->dims[0]);
     return (taken & open_dimensions(fixed)) == 0 && apn_fold_node(lowering->edit, node, fixed);
 }

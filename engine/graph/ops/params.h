@@ -22,6 +22,11 @@ static inline bool apn_node_is(const apn_node *node, const char *name)
     return strcmp(node->op->name, name) == 0;
 }
 
+static inline bool apn_node_convolves(const apn_node *node)
+{
+    return apn_node_is(node, "Conv") || apn_node_is(node, "ConvTranspose");
+}
+
 /* An input of a node, or APN_ABSENT if it has none there. */
 static inline int apn_node_input(const apn_node *node, int index)
 {

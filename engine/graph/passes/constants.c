@@ -90,7 +90,7 @@ static apn_tensor *isolate(apn_edit *edit, const apn_node *node, apn_node *copy)
 
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in)
 {
-    if (!has_constant_inputs(edit, node, stand_in ? 1 : 0)) {
+    if ((node->op->flags & APN_OP_CONTROL) || !has_constant_inputs(edit, node, stand_in ? 1 : 0)) {
         return false;
     }
 

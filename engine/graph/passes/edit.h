@@ -26,13 +26,19 @@ typedef struct apn_edit {
     apn_tensor *constants; /* by value of the model's own: copies that never move */
     apn_region scratch;    /* lasts until the end of the pass */
     uint64_t fold_budget;  /* bytes that constant folding may still add to the model */
+    apn_graph *model;      /* which is `graph`, unless that is a body */
+    int depth;             /* of that body */
     apunn_status status;
 } apn_edit;
 
-/* Sets up an edit, which is zeroed but for its budget. Closing gives the status, and is due in any
- * case. */
+/* Sets up an edit, which is zeroed but for its budget, model and depth. Closing gives the status,
+ * and is due in any case. */
 void apn_edit_open(apn_edit *edit, apn_graph *graph);
 apunn_status apn_edit_close(apn_edit *edit);
+
+/* Starts afresh, after values have been added to the graph itself, so that they may be constants.
+ */
+void apn_edit_reopen(apn_edit *edit);
 
 /* Redirects readers, drops dead nodes, restores an order of execution and recounts the uses. A
  * node without outputs is a check, and always lives. */

@@ -7,8 +7,7 @@ enum { FOLD_BUDGET = 64 << 20 };
 
 static void (*const passes[])(apn_edit *) = {
     /* Simplify the model's own operators. */
-    apn_bypass_identities,
-    apn_fold_constants,
+    apn_simplify,
     apn_bypass_expands,
     apn_undo_dynamic_quantization,
     apn_dequantize_early,
@@ -16,9 +15,11 @@ static void (*const passes[])(apn_edit *) = {
     apn_distribute_heads,
     apn_hoist_elementwise,
 
-    /* Turn them into layers, except where a shape is known too late. */
+    /* Turn them into layers. Where a shape is known too late, that takes a stage. */
     apn_assign_phases,
+    apn_stage_late_convolutions,
     apn_lower,
+    apn_lower_bodies,
 
     /* Move as few channels as possible. Sorting leaves some layers with nothing to do. */
     apn_compose_channels,
@@ -50,13 +51,18 @@ static void (*const passes[])(apn_edit *) = {
     apn_schedule,
 };
 
+void apn_run_passes(apn_edit *edit)
+{
+    for (size_t index = 0; index < APN_COUNT(passes) && edit->status == APUNN_OK; index++) {
+        passes[index](edit);
+        apn_edit_tidy(edit);
+    }
+}
+
 apunn_status apn_graph_optimize(apn_graph *graph)
 {
-    apn_edit edit = {.fold_budget = FOLD_BUDGET};
+    apn_edit edit = {.fold_budget = FOLD_BUDGET, .model = graph};
     apn_edit_open(&edit, graph);
-    for (size_t index = 0; index < APN_COUNT(passes) && edit.status == APUNN_OK; index++) {
-        passes[index](&edit);
-        apn_edit_tidy(&edit);
-    }
+    apn_run_passes(&edit);
     return apn_edit_close(&edit);
 }

@@ -4,8 +4,14 @@
 
 #include "graph/passes/edit.h"
 
-/* On the model's own operators: */
+/* All of them in turn. */
+void apn_run_passes(apn_edit *edit);
+
+/* On the model's own operators. Simplifying takes the three after it through a graph and its
+ * bodies, and inlines each If whose condition is a constant (control/passes.c). */
+void apn_simplify(apn_edit *edit);
 void apn_bypass_identities(apn_edit *edit);
+void apn_resolve_types(apn_edit *edit);
 void apn_fold_constants(apn_edit *edit);
 void apn_bypass_expands(apn_edit *edit);
 void apn_hoist_elementwise(apn_edit *edit);
@@ -14,7 +20,14 @@ void apn_dequantize_early(apn_edit *edit);
 void apn_drop_requantization(apn_edit *edit);
 void apn_distribute_heads(apn_edit *edit);
 void apn_assign_phases(apn_edit *edit);
+void apn_stage_late_convolutions(apn_edit *edit);
 void apn_lower(apn_edit *edit);
+void apn_lower_bodies(apn_edit *edit);
+
+/* Steps of apn_assign_phases: all nodes of a graph whose inputs have their phases, and one control
+ * node with its bodies. */
+void apn_phase_nodes(apn_graph *graph);
+apn_phase apn_phase_control(const apn_graph *graph, const apn_node *node);
 
 /* On layers: */
 void apn_compose_channels(apn_edit *edit);

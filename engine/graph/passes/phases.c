@@ -1,5 +1,6 @@
 /* Gives every value and node the earliest phase that can compute it. */
 #include "base/numbers.h"
+#include "graph/control/control.h"
 #include "graph/passes/passes.h"
 
 enum flags {
@@ -12,7 +13,7 @@ static bool decides_shape(const apn_node *node, int index)
     if (node->layer) {
         return index >= node->layer->input_count;
     }
-    return index < 32 && (node->op->shape_inputs >> index & 1);
+    return apn_node_decides_by(node, index);
 }
 
 /* Were a picture taken to decide a shape, all that follows from it would be computed at bind. */
@@ -65,6 +66,9 @@ static apn_phase phase_of(const apn_graph *graph, const apn_node *node)
     if (node->layer) {
         return APN_PHASE_RUN;
     }
+    if (node->op->flags & APN_OP_CONTROL) {
+        return apn_phase_control(graph, node);
+    }
 
     apn_phase phase = APN_PHASE_BIND;
     for (int index = 0; index < node->input_count; index++) {
@@ -85,7 +89,7 @@ static apn_phase phase_of(const apn_graph *graph, const apn_node *node)
     return data_sized ? APN_PHASE_LATE : phase;
 }
 
-void apn_assign_phases(apn_edit *edit)
+static void phase_inputs(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;
     uint8_t *flags = apn_edit_scratch(edit, (size_t)graph->value_count + 1, 1);
@@ -101,7 +105,10 @@ void apn_assign_phases(apn_edit *edit)
         int input = graph->inputs[index];
         graph->values[input].phase = flags[input] & DECIDES ? APN_PHASE_BIND : APN_PHASE_RUN;
     }
+}
 
+void apn_phase_nodes(apn_graph *graph)
+{
     for (int index = 0; index < graph->node_count; index++) {
         apn_node *node = &graph->nodes[index];
         node->phase = phase_of(graph, node);
@@ -111,4 +118,13 @@ void apn_assign_phases(apn_edit *edit)
             }
         }
     }
+}
+
+/* A body's inputs have their phases from the node that runs it. */
+void apn_assign_phases(apn_edit *edit)
+{
+    if (!edit->graph->is_body) {
+        phase_inputs(edit);
+    }
+    apn_phase_nodes(edit->graph);
 }

@@ -163,6 +163,12 @@ void apn_edit_open(apn_edit *edit, apn_graph *graph)
     apn_edit_tidy(edit);
 }
 
+void apn_edit_reopen(apn_edit *edit)
+{
+    apn_free(edit->constants);
+    apn_edit_open(edit, edit->graph);
+}
+
 apunn_status apn_edit_close(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;

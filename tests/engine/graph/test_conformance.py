@@ -26,6 +26,7 @@ LIMITS = re.compile(
     r"|\((Conv|ConvTranspose|\w+Pool)\): windows are 1-D or 2-D, not 3-D"
     r"|\((Dropout|BatchNormalization)\): (training mode is|\d outputs are) not supported"
     r"|\((Gemm|MatMul|(Log)?Softmax)\): only float32 and float16 are supported"
+    r"|\(Scan\): its form before opset 9"
     r'|\(Scatter\w+\): reduction "mean"'
 )
 
@@ -108,10 +109,31 @@ def check_answer(context, case):
             np.testing.assert_array_equal(actual, expected)
 
 
+def with_type_probes(case):
+    """Loading works types out without running anything, which a CastLike of each output shows."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1), "probe"))
+    for index, output in enumerate(case.model.graph.output):
+        name = f"probe {index}"
+        model.graph.node.append(onnx.helper.make_node("CastLike", ["probe", output.name], [name]))
+        model.graph.output[index].name = name
+    return case._replace(
+        model=model, outputs=[np.ones((), as_array(x).dtype) for x in case.outputs]
+    )
+
+
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
 def check_refusal(case, error):
     assert error.status == Status.UNSUPPORTED, error.message
 
-    lacking = {full_name(node) for node in case.model.graph.node} - DOCUMENTED
+    lacking = {full_name(node) for node in all_nodes(case.model.graph)} - DOCUMENTED
     if lacking:
         assert set(error.message.split("unsupported operators: ")[1].split(", ")) == lacking
     else:
@@ -125,6 +147,7 @@ def passes(context, case):
         check_refusal(case, error)
         return False
 
+    check_answer(context, with_type_probes(case))
     if len(case.inputs) > 1:
         check_answer(context, with_constant_operands(case))
     return True
@@ -148,7 +171,7 @@ def test_the_cases_up_to_opset_17():
     if not DEBIAN_DATA.is_dir():
         pytest.skip("not installed: libonnx-testdata")
 
-    assert count_passes(debian_cases()) >= 799
+    assert count_passes(debian_cases()) >= 829
 
 
 def test_the_cases_of_the_newest_opsets():
@@ -156,4 +179,4 @@ def test_the_cases_of_the_newest_opsets():
     if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
         pytest.skip(f"no answer is wrong, but onnx {onnx.__version__} has fewer cases to count")
 
-    assert passed >= 1197
+    assert passed >= 1425

@@ -333,7 +333,6 @@ BAD_FILES = {
         "float32 and int64 differ": with_operand("Mul", [2]),
     },
     Status.UNSUPPORTED: {
-        "unsupported operators: If": nested(3000),
         "element type bfloat16": with_constant([1], TensorProto.BFLOAT16, raw_data=bytes(2)),
         "element type string": model_of(node("Identity", ["x"], ["y"]), kind=TensorProto.STRING),
         "not 3-D": with_operand("Conv", KERNEL[None]),
@@ -345,6 +344,7 @@ BAD_FILES = {
         "axis 2 is out of range": model_of(node("Softmax", ["x"], ["y"], axis=2)),
     },
     Status.LIMIT: {
+        "nested more than 32 deep": nested(3000),
         "4294967296x4294967296 is too large": with_constant([2**32, 2**32]),
         "0x4611686018427387904x8 is too large": with_constant([0, 2**62, 8]),
         "9 axes": with_constant([1] * 9, raw_data=bytes(4)),
