@@ -54,21 +54,24 @@ KERNEL connected(const apn_arguments a, global const float *restrict constants,
     int earlier_weights = channel * a.window.size.y * a.window.size.x * a.depth;
     input += address_of(a.input, image, 0, 0);
 
+    /* The scales and the zero points each take as much room as the bias. */
+    bool bytes = NARROW && a.constants.bytes_at;
+    global const float *scales = constants + a.constants.bytes_at;
+    global const float *zero_points = scales + a.constants.slopes_at;
+
     vector sum;
-    if (NARROW && a.constants.bytes_at) {
-        /* The scales and the zero points each take as much room as the bias. */
-        global const float *scales = constants + a.constants.bytes_at;
-        global const float *zero_points = scales + a.constants.slopes_at;
-        global const float *filter = zero_points + a.constants.slopes_at;
-        sum = sum_share(true, &a, input, filter + earlier_weights / 4,
-                        load_vector(zero_points + channel));
-        sum *= load_vector(scales + channel);
+    if (bytes) {
+        global const float *filter = zero_points + a.constants.slopes_at + earlier_weights / 4;
+        sum = sum_share(true, &a, input, filter, load_vector(zero_points + channel));
     } else {
         sum = sum_share(false, &a, input, constants + a.constants.filter_at + earlier_weights, 0);
     }
 
     sum = reduce_group(sum, shared, false);
     if (get_local_id(0) == 0 && group_number() < a.count) {
+        if (bytes) {
+            sum *= load_vector(scales + channel);
+        }
         sum += load_vector(constants + channel);
         store_run(&a, &sum, image, channel, constants, output, residual);
     }
