@@ -136,10 +136,10 @@ static void begin_panel(row_block *work, size_t column, int vectors, int32_t *st
         return;
     }
 
-    memset(starts, 0, width * sizeof *starts);
+    memcpy(starts, panel->starts, width * sizeof *starts);
     for (const apn_input_run *run = panel->runs; run < panel->runs_end; run++) {
         const int32_t *tap =
-            panel->starts + run->four / filter->fours * layer->groups * filter->columns;
+            panel->starts + (1 + run->four / filter->fours) * layer->groups * filter->columns;
         for (int c = 0; c < width; c++) {
             starts[c] += tap[c];
         }
@@ -152,8 +152,13 @@ static void multiply(row_block *work, int vectors, int first, int count, int32_t
     const apn_tiling *tiling = &work->prepared->byte_filter->tiling;
     if (work->panel.runs < work->panel.runs_end) {
         apn_multiply_pixels(tiling, &work->panel, vectors, work->pixels + first, count, sums);
-    } else {
-        memset(sums, 0, (size_t)count * vectors * tiling->lanes * sizeof *sums);
+        return;
+    }
+
+    /* A stride longer than the filter leaves outputs that no tap reaches. */
+    size_t width = (size_t)vectors * tiling->lanes;
+    for (int p = 0; p < count; p++) {
+        memcpy(sums + p * width, work->panel.starts, width * sizeof *sums);
     }
 }
 
@@ -330,12 +335,16 @@ static void add_row(row_block *work, int image, int index, bool follows)
 {
     const uint8_t *window = first_window(work, image, index, follows);
     const uint8_t **pixels = work->pixels + work->pixel_count;
-    ptrdiff_t step = work->x.axis.stride * work->pixel_bytes;
+    uintptr_t step = work->x.axis.stride * work->pixel_bytes;
     int count = work->x.axis.count;
 
-#pragma GCC unroll 4
-    for (int i = 0; i < count; i++) {
-        pixels[i] = window + i * step;
+    /* Four at a time, as a narrow layer has only a few cycles for a pixel. */
+    typedef uintptr_t two_pointers __attribute__((vector_size(2 * sizeof(uintptr_t))));
+    two_pointers next = {(uintptr_t)window, (uintptr_t)window + step};
+    for (int i = 0; i < count; i += 4, next += 4 * step) {
+        two_pointers later = next + 2 * step;
+        memcpy(pixels + i, &next, sizeof next);
+        memcpy(pixels + i + 2, &later, sizeof later);
     }
     work->pixel_count += count;
     add_line(work, image, work->y.first + index * work->y.step);

@@ -7,14 +7,9 @@
 /* With more products than this, a sum could overflow 32 bits. */
 enum { LONGEST_FILTER = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
-bool apn_byte_product_suits(const apn_layer *layer, const apn_kernels *kernels)
+bool apn_byte_product_suits(const apn_layer *layer)
 {
-    if (!layer->byte_weights.values || apn_filter_size(layer) > LONGEST_FILTER) {
-        return false;
-    }
-
-    /* Input channels are multiplied in fours, so floats can be quicker for one or two. */
-    return (float)apn_group_depth(layer) * kernels->byte_products->gain >= 3;
+    return layer->byte_weights.values && apn_filter_size(layer) <= LONGEST_FILTER;
 }
 
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd)
@@ -118,8 +113,8 @@ static void pack_bytes(const apn_layer *layer, const apn_byte_filter *filter,
         }
 
         /* Complementing x gives -x - 1, so its product comes out one weight too large. */
-        *start -= zero_point * first_pairs + (zero_point + alternating) * last_pairs;
         start += layer->kind == APN_LAYER_CONV_TRANSPOSE ? layer->groups * filter->columns : 0;
+        *start -= zero_point * first_pairs + (zero_point + alternating) * last_pairs;
     }
 }
 
@@ -174,6 +169,9 @@ static void pack_group(const apn_layer *layer, const apn_byte_filter *filter, in
         column.panel = (uint8_t *)filter->weights + at * filter->column_bytes;
         column.start = (int32_t *)filter->starts + at + column.index;
         pack_column(layer, filter, &column, totals ? -1 : group * channels + c);
+        if (!totals) {
+            *column.start += filter->biases[group * channels + c];
+        }
     }
 }
 
@@ -205,7 +203,7 @@ static apunn_status pack(apn_cpu_layer *prepared, apn_byte_filter *filter)
     }
 
     size_t columns = (size_t)layer->groups * filter->columns;
-    size_t sets = layer->kind == APN_LAYER_CONV_TRANSPOSE ? apn_taps(layer) : 1;
+    size_t sets = layer->kind == APN_LAYER_CONV_TRANSPOSE ? 1 + apn_taps(layer) : 1;
     filter->weights = cleared(prepared, columns, filter->column_bytes);
     filter->starts = cleared(prepared, columns, sets * sizeof(int32_t));
     int8_t *reordered = apn_alloc_raw(filter->column_bytes, 1);
@@ -218,55 +216,84 @@ static apunn_status pack(apn_cpu_layer *prepared, apn_byte_filter *filter)
     return allocated ? APUNN_OK : APUNN_ERROR_MEMORY;
 }
 
-/* Bytes are worked out in steps of their format, with every constant term in one offset. */
+static double largest_sum(const apn_layer *layer)
+{
+    return (double)apn_filter_size(layer) * UINT8_MAX * UINT8_MAX;
+}
+
+apn_sum_scaling apn_sum_scaling_of(const apn_layer *layer, int channel, float step)
+{
+    float unit = layer->input_formats[0].scale * layer->byte_weights.scales[channel];
+    double bias = layer->bias ? layer->bias[channel] : 0;
+    apn_sum_scaling scaling = {.scale = unit / step};
+    double rest = bias;
+
+    if (fabs(bias) < fabsf(unit) * (INT32_MAX - 1 - largest_sum(layer))) {
+        scaling.bias = (int32_t)lrint(bias / unit);
+        rest -= scaling.bias * (double)unit;
+    }
+    scaling.offset =
+        isfinite(rest) && fabs(rest) <= 0x1p-22 * fabs(bias) ? 0 : (float)(rest / step);
+    scaling.small = fabsf(scaling.scale) * largest_sum(layer) + fabs(bias / step) < 0x1p30;
+    return scaling;
+}
+
+static apunn_status prepare_channels(apn_cpu_layer *prepared, apn_byte_filter *filter, float step)
+{
+    const apn_layer *layer = prepared->layer;
+    apn_requantization *how = &filter->requantization;
+    size_t padded = (size_t)layer->channels + APN_MAX_LANES;
+    float *scales = cleared(prepared, padded, 2 * sizeof(float));
+    int32_t *biases = cleared(prepared, padded, sizeof *biases);
+    if (!scales || !biases) {
+        return APUNN_ERROR_MEMORY;
+    }
+    float *offsets = scales + padded;
+    how->scales = scales;
+    how->offsets = offsets;
+    filter->biases = biases;
+
+    int residual_zero_point = layer->input_count > 1 ? layer->input_formats[1].zero_point : 0;
+    for (int c = 0; c < layer->channels; c++) {
+        apn_sum_scaling scaling = apn_sum_scaling_of(layer, c, step);
+        biases[c] = scaling.bias;
+        scales[c] = scaling.scale;
+        offsets[c] = scaling.offset - (float)residual_zero_point * how->residual_scale;
+        how->has_offsets |= offsets[c] != 0;
+        how->usual &= scaling.small;
+    }
+    return APUNN_OK;
+}
+
+/* Bytes are worked out in steps of their format. */
 static apunn_status prepare_requantization(apn_cpu_layer *prepared, apn_byte_filter *filter)
 {
     const apn_layer *layer = prepared->layer;
     const apn_activation *activation = &prepared->finish.activation;
     apn_requantization *how = &filter->requantization;
-    size_t padded = (size_t)layer->channels + APN_MAX_LANES;
-    float *scales = cleared(prepared, padded, 2 * sizeof(float));
-    if (!scales) {
-        return APUNN_ERROR_MEMORY;
-    }
-    float *offsets = scales + padded;
 
     filter->activates =
         layer->format.element == APN_UINT8 && activation->kind != layer->activation.kind;
     bool bytes = layer->format.element == APN_UINT8 && !filter->activates;
-    double step = bytes ? apn_rounding_format(layer).scale : 1;
-    double zero_point = bytes ? apn_rounding_format(layer).zero_point : 0;
+    bool clamps = activation->kind == APN_ACTIVATION_CLAMP;
+    float step = bytes ? apn_rounding_format(layer).scale : 1;
     apn_number_format residual =
         layer->input_count > 1 ? layer->input_formats[1] : (apn_number_format){0};
 
     *how = (apn_requantization){
-        .scales = scales,
-        .offsets = offsets,
         .slopes = activation->kind == APN_ACTIVATION_PRELU ? activation->slopes : NULL,
-        .residual_scale = (float)((residual.element == APN_UINT8 ? residual.scale : 1) / step),
-        .low = -INFINITY,
-        .high = INFINITY,
+        .residual_scale = (residual.element == APN_UINT8 ? residual.scale : 1) / step,
+        .low = clamps ? activation->alpha : -INFINITY,
+        .high = clamps ? activation->beta : INFINITY,
         .element = bytes ? APN_UINT8 : APN_FLOAT32,
         .residual_element = residual.element};
-    how->shift = how->slopes ? (float)zero_point : 0;
-    if (activation->kind == APN_ACTIVATION_CLAMP) {
-        how->low = (float)(activation->alpha / step + zero_point);
-        how->high = (float)(activation->beta / step + zero_point);
-    }
     if (bytes) {
-        how->low = APN_CLAMP(how->low, 0, UINT8_MAX);
-        how->high = APN_CLAMP(how->high, 0, UINT8_MAX);
-        how->clamps = how->low >= 0.5f || how->high <= UINT8_MAX - 0.5f;
+        how->zero_point = apn_rounding_format(layer).zero_point;
+        how->low = (float)(prepared->range.low - how->zero_point);
+        how->high = (float)(prepared->range.high - how->zero_point);
+        how->usual = !how->slopes && layer->input_count == 1;
     }
-
-    double constant = zero_point - how->shift - (double)residual.zero_point * how->residual_scale;
-    double largest_sum = (double)apn_filter_size(layer) * UINT8_MAX * UINT8_MAX;
-    for (int c = 0; c < layer->channels; c++) {
-        scales[c] = (float)(layer->byte_weights.scales[c] / step * layer->input_formats[0].scale);
-        offsets[c] = (float)(prepared->finish.bias[c] / step + constant);
-        how->clamps |= fabsf(scales[c]) * largest_sum + fabsf(offsets[c]) > 0x1p30;
-    }
-    return APUNN_OK;
+    return prepare_channels(prepared, filter, step);
 }
 
 apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared)
@@ -280,14 +307,15 @@ apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared)
     filter->tiling = apn_tiling_for(kernels->byte_products, kernels->byte_lanes,
                                     apn_group_channels(prepared->layer));
 
+    APN_TRY(prepare_requantization(prepared, filter));
     APN_TRY(pack(prepared, filter));
     prepared->weight_bytes = filter->column_bytes * filter->columns * prepared->layer->groups;
-    return prepare_requantization(prepared, filter);
+    return APUNN_OK;
 }
 
 double apn_finishing_cost(const apn_cpu_layer *prepared, const apn_geometry *geometry)
 {
-    enum { STORE_COST = 6, LOOKUP_COST = 2, ACTIVATION_COST = 24 };
+    enum { STORE_COST = 8, LOOKUP_COST = 2, ACTIVATION_COST = 24 };
     const apn_layer *layer = prepared->layer;
     const apn_byte_filter *filter = prepared->byte_filter;
     int each =

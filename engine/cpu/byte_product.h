@@ -25,12 +25,25 @@ typedef struct apn_byte_filter {
     int fours; /* of a tap, from the four in which the group's first input channel lies */
     const int32_t *zero_points; /* or NULL */
 
-    /* [group][column], which cancel the input's zero point; if transposed, so many for each tap. */
+    /* [group][column]: the biases, less the products of the input's zero point. A transposed
+     * convolution keeps those apart, in so many more for each tap. */
     const int32_t *starts;
 
+    const int32_t *biases; /* by channel: what of the bias is a whole number of the sums' units */
     apn_requantization requantization;
     bool activates; /* that gives floats, for a costly activation, which are then made bytes */
 } apn_byte_filter;
+
+/* A channel's output, in units of `step`, is (sum + bias) * scale + offset. A quantised model's
+ * bias is a whole number, which leaves no offset. Rounding that in floats, and only then adding the
+ * zero point, gives QLinearConv's bytes bit for bit. */
+typedef struct apn_sum_scaling {
+    int32_t bias;
+    float scale, offset;
+    bool small; /* no output nears 2^31 */
+} apn_sum_scaling;
+
+apn_sum_scaling apn_sum_scaling_of(const apn_layer *layer, int channel, float step);
 
 /* Sums take at most so many bytes at a time, so that they stay in the first-level cache. */
 enum { APN_SUMS_BYTES = 6 * 1024 };

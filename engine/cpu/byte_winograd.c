@@ -269,7 +269,8 @@ static void finish_panel(const byte_patches *work, apn_span channels, int width)
          strip++) {
         int patches = APN_DIVIDE_UP(strip->width, APN_PATCH_OUTPUTS);
         prepared->kernels->byte_transforms->output(work->strip_sums, STRIP_SUMS, sums,
-                                                   work->sum_step, patches, width);
+                                                   work->sum_step, patches, width,
+                                                   prepared->byte_filter->biases + channels.begin);
         sums += patches * width;
 
         for (int row = 0; row < strip->height; row++) {

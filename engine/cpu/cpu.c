@@ -119,7 +119,7 @@ static void pick_byte_methods(apn_cpu_layer *prepared)
     bool winograd = prepared->methods[1] == &apn_method_winograd;
     bool narrow = prepared->methods[0] == &apn_method_depthwise && prepared->layer->groups > 1;
 
-    if (!narrow && apn_byte_product_suits(prepared->layer, prepared->kernels)) {
+    if (!narrow && apn_byte_product_suits(prepared->layer)) {
         apn_pick_byte_products(prepared, winograd);
         return;
     }

@@ -85,7 +85,7 @@ bool apn_winograd_suits(const apn_layer *layer, const apn_kernels *kernels);
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd);
 
 /* The same for layers with bytes. */
-bool apn_byte_product_suits(const apn_layer *layer, const apn_kernels *kernels);
+bool apn_byte_product_suits(const apn_layer *layer);
 bool apn_byte_depthwise_suits(const apn_layer *layer);
 bool apn_byte_pool_suits(const apn_layer *layer);
 bool apn_table_suits(const apn_layer *layer);

@@ -59,13 +59,15 @@ typedef struct apn_byte_products {
 } apn_byte_products;
 
 /* From a sum to an output: sum * scale + offset, plus the residual times its scale, PRelu if there
- * are slopes, plus `shift`, clamped. A byte is that rounded and saturated. The arrays go by output
- * channel, and can be read in whole vectors. */
+ * are slopes, clamped. A byte is that rounded, plus the zero point, saturated. The arrays go by
+ * output channel, and can be read in whole vectors. */
 typedef struct apn_requantization {
     const float *scales, *offsets, *slopes;
-    float residual_scale, shift;
-    float low, high;
-    bool clamps; /* if not, the clamp changes no byte, and no result nears 2^31 */
+    float residual_scale;
+    float low, high; /* for bytes, whole numbers that the zero point brings within 0 to 255 */
+    int zero_point;
+    bool usual;       /* bytes, with no residual or slopes, and no result nears 2^31 */
+    bool has_offsets; /* some are not 0 */
     apn_element element, residual_element;
 } apn_requantization;
 
@@ -103,9 +105,9 @@ typedef struct apn_byte_transforms {
     void (*input)(uint8_t *to, ptrdiff_t position_step, const uint8_t *const rows[APN_PATCH],
                   ptrdiff_t stride, int zero_point);
 
-    /* From sums as [position][patch][width] to four rows of [pixel][width]. */
+    /* From sums as [position][patch][width] to four rows of [pixel][width], plus biases. */
     void (*output)(int32_t *to, ptrdiff_t row_step, const int32_t *from, ptrdiff_t position_step,
-                   int patches, ptrdiff_t width);
+                   int patches, ptrdiff_t width, const int32_t *biases);
 } apn_byte_transforms;
 
 #endif

@@ -80,10 +80,10 @@ APN_INLINE ivec unscaled(wrapping_vec sum)
 }
 
 static void output(int32_t *to, ptrdiff_t row_step, const int32_t *from, ptrdiff_t position_step,
-                   int patches, ptrdiff_t width)
+                   int patches, ptrdiff_t width, const int32_t *biases)
 {
     for (; patches > 0; patches--, to += (APN_PATCH_OUTPUTS - 1) * width) {
-        for (const int32_t *end = from + width; from < end; from += LANES, to += LANES) {
+        for (ptrdiff_t c = 0; c < width; c += LANES, from += LANES, to += LANES) {
             wrapping_vec rows[APN_PATCH][APN_PATCH_OUTPUTS];
             const int32_t *position = from;
             UNROLLED (y, APN_PATCH) {
@@ -96,6 +96,7 @@ static void output(int32_t *to, ptrdiff_t row_step, const int32_t *from, ptrdiff
                 transform_sums(rows[y], row);
             }
 
+            ivec bias = ivec_load(biases + c);
             UNROLLED (x, APN_PATCH_OUTPUTS) {
                 wrapping_vec column[APN_PATCH];
                 wrapping_vec sums[APN_PATCH_OUTPUTS];
@@ -104,7 +105,7 @@ static void output(int32_t *to, ptrdiff_t row_step, const int32_t *from, ptrdiff
                 }
                 transform_sums(sums, column);
                 UNROLLED (y, APN_PATCH_OUTPUTS) {
-                    ivec_store(to + y * row_step + x * width, unscaled(sums[y]));
+                    ivec_store(to + y * row_step + x * width, unscaled(sums[y]) + bias);
                 }
             }
         }

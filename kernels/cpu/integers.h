@@ -11,6 +11,7 @@
  *   ivec_round(vec)                to nearest, ties to even, for sizes below 2^31
  *   ivec_pack(a, b, c, d)          saturates them all to unsigned bytes, in order
  *   ivec_pack_blocks(a, b, c, d)   the same for each block apart, which undoes the zips
+ *   ivec_pack_shifted, ivec_pack_blocks_shifted  both, after adding a `shift` from 0 to 255
  *   bytes_min, bytes_max           of unsigned bytes
  *   bytes_zip_low, bytes_zip_high, words_zip_low, words_zip_high  the halves of a0 b0 a1 b1 ...,
  *                                  for each block apart
@@ -69,9 +70,15 @@ APN_INLINE ivec ivec_splat(int32_t value)
 /* Four bytes in every lane. */
 APN_INLINE ivec ivec_load_splat(const void *from)
 {
+#ifdef APN_TIER_avx
+    ivec value; /* GCC would load and then shuffle, as only floats have a broadcast here */
+    __asm__("vbroadcastss %1, %0" : "=x"(value) : "m"(*(const uint8_t(*)[4])from));
+    return value;
+#else
     int32_t value;
     memcpy(&value, from, sizeof value);
     return ivec_splat(value);
+#endif
 }
 
 APN_INLINE ivec ivec_wrapping_add(ivec a, ivec b)

@@ -3,11 +3,19 @@
 
 #include "kernels/cpu/byte_product.h"
 
-/* The usual case, bytes with no residual or PRelu, takes four operations for a vector. */
+/* Where it is free, the offset is added whether or not it is 0. */
+#if defined(APN_TIER_avx512) || defined(APN_TIER_avx2)
+enum { FUSES = true };
+#else
+enum { FUSES = false };
+#endif
+
+/* The usual case takes less than five operations for a vector. */
 typedef struct usual_case {
     vec scales[4], offsets[4];
-    vec low, high;
-    bool clamps;
+    ivec lowest, highest;
+    int zero_point;
+    bool has_offsets, clamps;
 } usual_case;
 
 APN_INLINE ivec usual_bytes(const usual_case *usual, const int32_t *sums, int vectors)
@@ -15,15 +23,19 @@ APN_INLINE ivec usual_bytes(const usual_case *usual, const int32_t *sums, int ve
     vec values[4];
     UNROLLED (v, vectors) {
         vec sum = vec_from_integers(ivec_load(sums + v * LANES));
-        values[v] = vec_fma(sum, usual->scales[v], usual->offsets[v]);
+        values[v] = FUSES ? vec_fma(sum, usual->scales[v], usual->offsets[v])
+                          : vec_mul(sum, usual->scales[v]);
     }
-    if (usual->clamps) {
+    if (!FUSES && usual->has_offsets) {
         UNROLLED (v, vectors) {
-            values[v] = vec_clamp(values[v], usual->low, usual->high);
+            values[v] = vec_add(values[v], usual->offsets[v]);
         }
     }
-    return ivec_pack(ivec_round(values[0]), ivec_round(values[1 % vectors]),
-                     ivec_round(values[2 % vectors]), ivec_round(values[3 % vectors]));
+
+    ivec bytes = ivec_pack_shifted(ivec_round(values[0]), ivec_round(values[1 % vectors]),
+                                   ivec_round(values[2 % vectors]), ivec_round(values[3 % vectors]),
+                                   usual->zero_point);
+    return usual->clamps ? bytes_min(bytes_max(bytes, usual->lowest), usual->highest) : bytes;
 }
 
 APN_INLINE void store_pixels(const usual_case *usual, uint8_t *to, ptrdiff_t stride, int pixels,
@@ -38,9 +50,13 @@ APN_INLINE void requantize_usual(const apn_stretch *stretch, const int32_t *sums
                                  const apn_requantization *how, int vectors)
 {
     usual_case usual;
-    usual.low = vec_splat(how->low);
-    usual.high = vec_splat(how->high);
-    usual.clamps = how->clamps;
+    uint8_t lowest = (uint8_t)((int)how->low + how->zero_point);
+    uint8_t highest = (uint8_t)((int)how->high + how->zero_point);
+    usual.lowest = (ivec)((byte_vec){0} + lowest);
+    usual.highest = (ivec)((byte_vec){0} + highest);
+    usual.zero_point = how->zero_point;
+    usual.has_offsets = how->has_offsets;
+    usual.clamps = lowest > 0 || highest < UINT8_MAX;
     UNROLLED (v, 4) {
         usual.scales[v] = vec_load(how->scales + stretch->first_channel + v % vectors * LANES);
         usual.offsets[v] = vec_load(how->offsets + stretch->first_channel + v % vectors * LANES);
@@ -86,12 +102,12 @@ static void requantize_any(const apn_stretch *stretch, const int32_t *sums, int 
         }
         if (with.slopes) {
             value = scale_negative(value, vec_load(with.slopes + channel), vec_zero());
-            value = vec_add(value, vec_splat(with.shift));
         }
 
         value = vec_clamp(value, vec_splat(with.low), vec_splat(with.high));
         if (with.element == APN_UINT8) {
-            ivec_store_bytes((uint8_t *)where.output + at, ivec_round(value), count);
+            ivec_store_bytes((uint8_t *)where.output + at, ivec_round(value) + with.zero_point,
+                             count);
         } else {
             vec_store_up_to((float *)where.output + at, value, count);
         }
@@ -103,7 +119,7 @@ static void requantize(const apn_stretch *stretch, const int32_t *sums,
 {
     int vectors = APN_DIVIDE_UP(stretch->channels, LANES);
 
-    if (how->element != APN_UINT8 || stretch->residual || how->slopes) {
+    if (!how->usual) {
         for (int v = 0; v < vectors; v++) {
             requantize_any(stretch, sums, vectors * LANES, how, v * LANES);
         }

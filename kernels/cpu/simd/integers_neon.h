@@ -49,6 +49,20 @@ APN_INLINE ivec ivec_pack(ivec a, ivec b, ivec c, ivec d)
     return (ivec)vcombine_u8(vqmovun_s16(low), vqmovun_s16(high));
 }
 
+APN_INLINE ivec ivec_pack_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    int16x8_t words = vdupq_n_s16((int16_t)shift);
+    int16x8_t low = vcombine_s16(vqmovn_s32((int32x4_t)a), vqmovn_s32((int32x4_t)b));
+    int16x8_t high = vcombine_s16(vqmovn_s32((int32x4_t)c), vqmovn_s32((int32x4_t)d));
+    return (ivec)vcombine_u8(vqmovun_s16(vqaddq_s16(low, words)),
+                             vqmovun_s16(vqaddq_s16(high, words)));
+}
+
+APN_INLINE ivec ivec_pack_blocks_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    return ivec_pack_shifted(a, b, c, d, shift);
+}
+
 APN_INLINE ivec ivec_pack_blocks(ivec a, ivec b, ivec c, ivec d)
 {
     return ivec_pack(a, b, c, d);

@@ -33,6 +33,16 @@ APN_INLINE ivec ivec_pack(ivec a, ivec b, ivec c, ivec d)
                             saturated_byte(d[0])};
 }
 
+APN_INLINE ivec ivec_pack_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    return ivec_pack(a + shift, b + shift, c + shift, d + shift);
+}
+
+APN_INLINE ivec ivec_pack_blocks_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    return ivec_pack_shifted(a, b, c, d, shift);
+}
+
 APN_INLINE ivec ivec_pack_blocks(ivec a, ivec b, ivec c, ivec d)
 {
     return ivec_pack(a, b, c, d);

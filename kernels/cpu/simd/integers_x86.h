@@ -29,6 +29,7 @@ NATIVE_BINARY(words_zip_low, unpacklo_epi16)
 NATIVE_BINARY(words_zip_high, unpackhi_epi16)
 NATIVE_BINARY(pack_to_words, packs_epi32)
 NATIVE_BINARY(pack_to_bytes, packus_epi16)
+NATIVE_BINARY(add_saturating, adds_epi16)
 NATIVE_BINARY(multiply_pairs, madd_epi16)
 
 APN_INLINE ivec ivec_load_words(const uint8_t *from)
@@ -105,9 +106,8 @@ APN_INLINE ivec ivec_pack_blocks(ivec a, ivec b, ivec c, ivec d)
     return pack_to_bytes(pack_to_words(a, b), pack_to_words(c, d));
 }
 
-APN_INLINE ivec ivec_pack(ivec a, ivec b, ivec c, ivec d)
+APN_INLINE ivec packed_in_order(ivec blocks)
 {
-    ivec blocks = ivec_pack_blocks(a, b, c, d);
 #if LANES == 16
     ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return (ivec)_mm512_permutexvar_epi32((native)order, (native)blocks);
@@ -117,6 +117,23 @@ APN_INLINE ivec ivec_pack(ivec a, ivec b, ivec c, ivec d)
 #else
     return blocks;
 #endif
+}
+
+APN_INLINE ivec ivec_pack(ivec a, ivec b, ivec c, ivec d)
+{
+    return packed_in_order(ivec_pack_blocks(a, b, c, d));
+}
+
+APN_INLINE ivec ivec_pack_blocks_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    ivec words = (ivec)NATIVE(set1_epi16)((int16_t)shift);
+    return pack_to_bytes(add_saturating(pack_to_words(a, b), words),
+                         add_saturating(pack_to_words(c, d), words));
+}
+
+APN_INLINE ivec ivec_pack_shifted(ivec a, ivec b, ivec c, ivec d, int shift)
+{
+    return packed_in_order(ivec_pack_blocks_shifted(a, b, c, d, shift));
 }
 
 /* The sums are assembly for the reason that vec_accumulate is. AVX-VNNI is the same instructions as

@@ -239,6 +239,22 @@ static void winograd(test_case *made, int number)
     finish_convolution(made, channels * groups, groups);
 }
 
+/* For bytes: the longest filter whose sums fit 32 bits, the deepest whose sums can fit Winograd's
+ * 26, and more pixels, patches and staged rows than a block holds. */
+static void limits(test_case *made, int number)
+{
+    static const apn_extent extents[] = {{1, 2, 3, 114}, {1, 23, 30, 16}, {1, 5, 90, 500}};
+    int which = number % (APN_COUNT(extents) + 1);
+
+    if (which == APN_COUNT(extents)) {
+        connect(made, (apn_extent){1, 1, 1, 33025 + one_in(4)}, 3);
+        return;
+    }
+    begin(made, APN_LAYER_CONV, extents[which], 1);
+    set_square_window(made, 3, which == 2 ? 3 : 1, 1);
+    finish_convolution(made, which == 2 ? 2 : 32, 1);
+}
+
 static void depthwise(test_case *made, int number)
 {
     int channels = any_channels(33);
@@ -524,6 +540,7 @@ const case_family case_families[] = {
     {"general", general, 0, 50, 40},
     {"transposed", transposed, 0, 30, 24},
     {"winograd", winograd, 4, 16, 12},
+    {"limits", limits, 0, 0, 4},
     {"depthwise", depthwise, 0, 80, 40},
     {"sheets", sheets, 0, 0, 48},
     {"pooling", pooling, 0, 60, 48},

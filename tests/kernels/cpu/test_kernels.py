@@ -76,6 +76,17 @@ def test_an_old_processor_picks_its_tier_and_runs_it(checker, tier):
     assert check("qemu-x86_64", "-cpu", OLD_PROCESSORS[tier], checker, tier=tier, rounds=1) == tier
 
 
+def test_avx_vnni_matches_the_plain_version_in_the_longer_encoding():
+    """Few processors and no emulator at hand have AVX-VNNI. The other tests run it where it is."""
+    if "avx512_vnni" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("this CPU lacks AVX-512 VNNI")
+    checker = "tests/kernels/cpu/long_vnni/check"
+    make(checker)
+
+    assert "avx_vnni" in features(BUILD / checker)[1]
+    check(BUILD / checker, tier="avx2", rounds=2)
+
+
 def features(*command):
     """Whether the best tier's kernels use a feature, and the features that were found."""
     lines = dict(line.split(": ") for line in run(*command, "all", 0, "none").stdout.splitlines())
@@ -105,10 +116,18 @@ def test_arm_features_are_found(core, found):
     assert features(*target.emulator, "-cpu", core, target.make(CHECK) / CHECK)[1] == found
 
 
-@pytest.mark.parametrize("name", ["aarch64", pytest.param("armv7", marks=pytest.mark.slow)])
-def test_neon_matches_the_plain_version(name):
+@pytest.mark.parametrize(
+    ("name", "core"),
+    [
+        ("aarch64", "cortex-a76"),  # runs bytes with SDOT and without
+        pytest.param("aarch64", "cortex-a53", marks=pytest.mark.slow),
+        pytest.param("armv7", "cortex-a7", marks=pytest.mark.slow),
+    ],
+)
+def test_neon_matches_the_plain_version(name, core):
     target = TARGETS[name]
-    assert check(*target.emulator, target.make(CHECK) / CHECK, tier="neon", rounds=1) == "neon"
+    command = (*target.emulator, "-cpu", core, target.make(CHECK) / CHECK)
+    assert check(*command, tier="neon", rounds=1) == "neon"
 
 
 @pytest.mark.slow
@@ -117,5 +136,5 @@ def test_the_inner_loops_do_not_spill(target):
     require(target.compiler)
     loops = kernel_cycles.inner_loops(target)
 
-    assert set(target.kernels) <= set(loops)
+    assert [name for name in target.kernels if not loops[name].multiplies] == []
     assert {name: loops[name].spills for name in target.kernels} == dict.fromkeys(target.kernels, 0)
