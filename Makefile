@@ -51,6 +51,7 @@ include $(wildcard kernels/*/rules.mk)
 # Built for size: code that runs once for a model or only calls a driver, and the scalar tier on
 # x86, where it is never the best.
 COLD_FOLDERS = engine/onnx engine/graph/control engine/tflite engine/graph/lowering engine/opencl \
+    models/description \
     $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
 $(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
 

@@ -3,14 +3,11 @@
 #include "base/best_first.h"
 #include "base/float_mode.h"
 #include "base/numbers.h"
+#include "encoder.h"
 #include "picture.h"
-#include "preprocessing.h"
-#include "tensors.h"
 
 #include <math.h>
 #include <string.h>
-
-enum { USUAL_SIDE = 224 };
 
 struct apunn_classifier {
     apn_encoder encoder; /* its vector holds the scores */
@@ -33,12 +30,14 @@ void apunn_classify_defaults(apunn_classify_options *options, size_t size)
 apunn_status apunn_classifier_open(apunn_context *context, apunn_model *model,
                                    apunn_classifier **classifier)
 {
+    APN_GUARD_FLOAT_MODE;
     if (!classifier) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the classifier is NULL");
     }
 
     apn_encoder *encoder = NULL;
-    apunn_status status = apn_encoder_open(context, model, sizeof **classifier, &encoder);
+    apunn_status status =
+        apn_encoder_open(context, model, APUNN_TASK_CLASSIFY, sizeof **classifier, &encoder);
     *classifier = (apunn_classifier *)encoder;
     return status;
 }
@@ -65,31 +64,33 @@ static apunn_scores scores_of(const apunn_model *model)
     return is_bytes ? APUNN_SCORES_PROBABILITIES : apunn_model_scores(model, 0);
 }
 
-static int side_from(int option, int declared)
-{
-    if (option != 0) {
-        return option;
-    }
-    return declared > 0 ? declared : USUAL_SIDE;
-}
-
 /* Fills in what the options leave to the model. */
-static void complete(const apunn_model *model, apunn_classify_options *options)
+static void complete(const apn_encoder *encoder, apunn_classify_options *options)
 {
-    apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), options->axes);
-    options->width = side_from(options->width, declared.width);
-    options->height = side_from(options->height, declared.height);
-    options->scores = options->scores == APUNN_SCORES_AUTO ? scores_of(model) : options->scores;
+    const apunn_description *shown = &encoder->description->shown;
+    apn_declared declared =
+        apn_declared_picture(apunn_model_input(encoder->model, 0), options->axes);
 
-    apn_preprocessing usual = preprocessing_in(&default_options);
+    options->width = options->width   ? options->width
+                     : declared.width ? declared.width
+                                      : shown->width;
+    options->height = options->height   ? options->height
+                      : declared.height ? declared.height
+                                        : shown->height;
+    options->scores = options->scores ? options->scores : scores_of(encoder->model);
+
     apn_preprocessing chosen = preprocessing_in(options);
-    if (apn_is_same_preprocessing(&chosen, &usual)) {
-        apn_choose_preprocessing(model, &chosen);
-    } else if (declared.type == APUNN_TYPE_UINT8) {
+    if (!options->as_given && apn_is_same_preprocessing(&chosen, &apn_imagenet_pixels)) {
+        chosen = apn_preprocessing_from(shown->order, shown->mean, shown->scale);
+    } else if (declared.type == APUNN_TYPE_UINT8 && encoder->description->input_scale == 0) {
         chosen = apn_plain_pixels;
         chosen.order = options->order;
     }
     apn_preprocessing_write(&chosen, &options->order, options->mean, options->scale);
+
+    if (!options->as_given && options->crop_fraction == default_options.crop_fraction) {
+        options->crop_fraction = shown->crop_fraction;
+    }
 }
 
 void apunn_classifier_defaults(const apunn_classifier *classifier, apunn_classify_options *options,
@@ -98,7 +99,8 @@ void apunn_classifier_defaults(const apunn_classifier *classifier, apunn_classif
     APN_GUARD_FLOAT_MODE;
     apunn_classify_options ours = default_options;
     if (classifier) {
-        complete(classifier->encoder.model, &ours);
+        complete(&classifier->encoder, &ours);
+        ours.as_given = 1;
     }
     apn_struct_write(options, size, &ours, sizeof ours);
 }
@@ -121,12 +123,6 @@ static apunn_status read_options(const apunn_classify_options *theirs,
                         options->crop_fraction);
     }
     return APUNN_OK;
-}
-
-static apunn_box centre_of(const apn_picture *picture, float fraction)
-{
-    return (apunn_box){picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
-                       picture->width * fraction, picture->height * fraction};
 }
 
 static apunn_box around(apunn_box box, float margin, const apunn_classify_options *options)
@@ -181,10 +177,9 @@ static void softmax(float *scores, size_t count, float largest)
     }
 }
 
-static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn_scores kind)
+static apunn_status find_classes(apunn_classifier *classifier, size_t count, size_t top,
+                                 apunn_scores kind)
 {
-    size_t count = 0;
-    APN_TRY(apn_encoder_run(&classifier->encoder, &count));
     APN_TRY(apn_buffer_reserve(&classifier->order, count, sizeof(size_t)));
 
     top = APN_MIN(top, count);
@@ -210,7 +205,8 @@ static apunn_status find_classes(apunn_classifier *classifier, size_t top, apunn
     for (size_t i = 0; i < top; i++) {
         float score = scores[order[i]];
         classes[i] = (apunn_class){
-            (int)order[i], kind == APUNN_SCORES_LOG_PROBABILITIES ? expf(score) : score, NULL};
+            (int)order[i], kind == APUNN_SCORES_LOG_PROBABILITIES ? expf(score) : score,
+            apn_label_of(&classifier->encoder.description->shown, (int)order[i])};
     }
     classifier->class_count = top;
     return APUNN_OK;
@@ -238,12 +234,13 @@ static apunn_status classify(apunn_classifier *classifier, const apunn_frame *fr
                         box->width, box->height, margin);
     }
 
-    complete(classifier->encoder.model, &ours);
+    complete(&classifier->encoder, &ours);
     apunn_box crop = box ? around(apunn_transform_box(&picture.from_stored, *box), margin, &ours)
-                         : centre_of(&picture, ours.crop_fraction);
-    apunn_feed feed = feed_for(&picture, crop, &ours);
-    APN_TRY(apunn_runner_set_frame(classifier->encoder.runner, 0, 0, frame, &feed, NULL));
-    APN_TRY(find_classes(classifier, (size_t)ours.top, ours.scores));
+                         : apn_picture_centre(&picture, ours.crop_fraction);
+    size_t length = 0;
+    APN_TRY(
+        apn_encoder_run(&classifier->encoder, frame, feed_for(&picture, crop, &ours), 0, &length));
+    APN_TRY(find_classes(classifier, length, (size_t)ours.top, ours.scores));
 
     *count = classifier->class_count;
     return APUNN_OK;

@@ -2,6 +2,7 @@
 #include "detector.h"
 
 #include "base/float_mode.h"
+#include "description/description.h"
 #include "face.h"
 #include "quality.h"
 
@@ -14,16 +15,16 @@
 enum { USUAL_FACES = 64 };
 
 /* Each is defined by a file in families/. */
-#define FAMILIES(X) X(apn_yunet) X(apn_ultraface) X(apn_mtcnn)
+#define FAMILIES(X) X(apn_yunet) X(apn_scrfd) X(apn_scrfd_boxes) X(apn_ultraface) X(apn_mtcnn)
 
 #define DECLARE(family) extern const apn_model_family family;
 #define ADDRESS(family) &(family),
 FAMILIES(DECLARE)
 static const apn_model_family *const families[] = {FAMILIES(ADDRESS) NULL};
 
-static const char refusal[] =
-    "not a known face detector: the outputs are not YuNet's or UltraFace's, and MTCNN is a folder "
-    "with pnet.onnx, rnet.onnx and onet.onnx";
+static const char refusal[] = "not a known face detector: the outputs are not YuNet's, SCRFD's or "
+                              "UltraFace's, and MTCNN is a "
+                              "folder with pnet.onnx, rnet.onnx and onet.onnx";
 
 struct apunn_detector {
     apn_finder finder;
@@ -40,6 +41,28 @@ void apunn_detect_defaults(apunn_detect_options *options, size_t size)
     apn_struct_write(options, size, &default_options, sizeof default_options);
 }
 
+const apn_model_family *apn_face_family_of(const apunn_model *model)
+{
+    size_t outputs[APN_MAX_OUTPUTS];
+    apunn_model *read_only = (apunn_model *)model;
+    return apn_recognise(&read_only, 1, families, outputs);
+}
+
+/* Names the task of a model that is for another. */
+static apunn_status check_task(const apunn_model *model)
+{
+    APN_GUARD_FLOAT_MODE;
+    apn_description *description;
+    if (!model || apn_face_family_of(model)) {
+        return APUNN_OK;
+    }
+
+    APN_TRY(apn_describe(model, APUNN_TASK_AUTO, NULL, &description));
+    apunn_status status = apn_check_task(&description->shown, APUNN_TASK_DETECT);
+    apn_description_close(description);
+    return status;
+}
+
 apunn_status apunn_detector_open_models(apunn_context *context, apunn_model *const *models,
                                         size_t count, apunn_detector **detector)
 {
@@ -49,6 +72,8 @@ apunn_status apunn_detector_open_models(apunn_context *context, apunn_model *con
     if (!context || !models || !detector) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the context, the models or the detector is NULL");
     }
+
+    APN_TRY(count == 1 ? check_task(models[0]) : APUNN_OK);
 
     apunn_detector *ours = apn_alloc(1, sizeof *ours);
     if (!ours) {

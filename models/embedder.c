@@ -1,4 +1,4 @@
-/* Face embedding: an aligned crop in, a unit vector out. */
+/* Embedding: an aligned face or a whole picture in, a unit vector out. */
 #include "align.h"
 #include "apunn_vision.h"
 #include "base/float_mode.h"
@@ -14,6 +14,7 @@ typedef struct embed_settings {
 
 struct apunn_embedder {
     apn_encoder encoder;
+    apn_description *whole; /* for a whole picture */
     embed_settings automatic;
     embed_settings checked; /* the latest to pass; its side is 0 if none has */
 };
@@ -46,6 +47,12 @@ void apunn_embedder_defaults(const apunn_embedder *embedder, apunn_embed_options
     apn_struct_write(options, size, &ours, sizeof ours);
 }
 
+static embed_settings settings_in(const apunn_description *shown)
+{
+    return (embed_settings){shown->width, shown->height,
+                            apn_preprocessing_from(shown->order, shown->mean, shown->scale)};
+}
+
 apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
                                  apunn_embedder **embedder)
 {
@@ -56,15 +63,16 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
 
     *embedder = NULL;
     apn_encoder *encoder;
-    APN_TRY(apn_encoder_open(context, model, sizeof **embedder, &encoder));
-
-    apn_declared declared = apn_declared_picture(apunn_model_input(model, 0), APUNN_AXES_AUTO);
-    int side = declared.width > 0 ? declared.width : APN_ALIGNED_SIDE;
+    APN_TRY(apn_encoder_open(context, model, APUNN_TASK_EMBED, sizeof **embedder, &encoder));
 
     apunn_embedder *ours = (apunn_embedder *)encoder;
-    ours->automatic =
-        (embed_settings){side, declared.height > 0 ? declared.height : side, apn_signed_pixels};
-    apn_choose_preprocessing(model, &ours->automatic.preprocessing);
+    apunn_status status = apn_describe(model, APUNN_TASK_EMBED_WHOLE, NULL, &ours->whole);
+    if (status != APUNN_OK) {
+        apunn_embedder_close(ours);
+        return status;
+    }
+
+    ours->automatic = settings_in(&encoder->description->shown);
     *embedder = ours;
     return APUNN_OK;
 }
@@ -72,12 +80,13 @@ apunn_status apunn_embedder_open(apunn_context *context, apunn_model *model,
 void apunn_embedder_close(apunn_embedder *embedder)
 {
     if (embedder) {
+        apn_description_close(embedder->whole);
         apn_encoder_close(&embedder->encoder);
     }
 }
 
-static apunn_status read_settings(const apunn_embedder *embedder, const apunn_embed_options *theirs,
-                                  embed_settings *settings)
+/* `settings` come in as the automatic ones. */
+static apunn_status read_settings(const apunn_embed_options *theirs, embed_settings *settings)
 {
     apunn_embed_options options = default_options();
     APN_TRY(apn_struct_read(&options, sizeof options, theirs, "apunn_embed_options"));
@@ -87,7 +96,6 @@ static apunn_status read_settings(const apunn_embedder *embedder, const apunn_em
                         options.height);
     }
 
-    *settings = embedder->automatic;
     if (options.side > 0) {
         settings->side = settings->height = options.side;
     }
@@ -106,8 +114,8 @@ apunn_status apunn_embedder_check(apunn_embedder *embedder, const apunn_embed_op
         return apn_fail(APUNN_ERROR_ARGUMENT, "the embedder is NULL");
     }
 
-    embed_settings settings;
-    APN_TRY(read_settings(embedder, options, &settings));
+    embed_settings settings = embedder->automatic;
+    APN_TRY(read_settings(options, &settings));
 
     if (settings.side != embedder->checked.side || settings.height != embedder->checked.height ||
         !apn_is_same_preprocessing(&settings.preprocessing, &embedder->checked.preprocessing)) {
@@ -118,8 +126,9 @@ apunn_status apunn_embedder_check(apunn_embedder *embedder, const apunn_embed_op
     return APUNN_OK;
 }
 
-static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
-                             const apunn_point landmarks[5], const apunn_embed_options *options)
+static apunn_status feed_face(apunn_embedder *embedder, const apunn_frame *frame,
+                              const apunn_point landmarks[5], const apunn_embed_options *options,
+                              apunn_feed *feed)
 {
     APN_TRY(apunn_embedder_check(embedder, options));
 
@@ -128,10 +137,10 @@ static apunn_status set_face(apunn_embedder *embedder, const apunn_frame *frame,
     ours.side = embedder->checked.side;
     ours.height = embedder->checked.height;
 
-    apunn_feed feed;
-    APN_TRY(apn_aligned_feed(frame, landmarks, &ours, &feed));
-    apn_preprocessing_write(&embedder->checked.preprocessing, &feed.order, feed.mean, feed.scale);
-    return apunn_runner_set_frame(embedder->encoder.runner, 0, 0, frame, &feed, NULL);
+    APN_TRY(apn_aligned_feed(frame, landmarks, &ours, feed));
+    apn_preprocessing_write(&embedder->checked.preprocessing, &feed->order, feed->mean,
+                            feed->scale);
+    return APUNN_OK;
 }
 
 static double dot(const float *a, const float *b, size_t length)
@@ -143,21 +152,22 @@ static double dot(const float *a, const float *b, size_t length)
     return sum;
 }
 
-apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
-                         const apunn_point landmarks[5], const apunn_embed_options *options,
-                         const float **embedding, size_t *length)
+static apunn_status begin(const apunn_embedder *embedder, const float **embedding, size_t *length)
 {
-    APN_GUARD_FLOAT_MODE;
     if (!embedder || !embedding || !length) {
         return apn_fail(APUNN_ERROR_ARGUMENT, "the embedder, the embedding or its length is NULL");
     }
 
     *embedding = NULL;
     *length = 0;
+    return APUNN_OK;
+}
 
+static apunn_status embed(apunn_embedder *embedder, const apunn_frame *frame, apunn_feed feed,
+                          size_t output, const float **embedding, size_t *length)
+{
     size_t count = 0;
-    APN_TRY(set_face(embedder, frame, landmarks, options));
-    APN_TRY(apn_encoder_run(&embedder->encoder, &count));
+    APN_TRY(apn_encoder_run(&embedder->encoder, frame, feed, output, &count));
 
     float *vector = embedder->encoder.vector.data;
     double norm = sqrt(dot(vector, vector, count));
@@ -172,6 +182,35 @@ apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
     *embedding = vector;
     *length = count;
     return APUNN_OK;
+}
+
+apunn_status apunn_embed(apunn_embedder *embedder, const apunn_frame *frame,
+                         const apunn_point landmarks[5], const apunn_embed_options *options,
+                         const float **embedding, size_t *length)
+{
+    APN_GUARD_FLOAT_MODE;
+    apunn_feed feed;
+    APN_TRY(begin(embedder, embedding, length));
+    APN_TRY(feed_face(embedder, frame, landmarks, options, &feed));
+    return embed(embedder, frame, feed, 0, embedding, length);
+}
+
+apunn_status apunn_embed_whole(apunn_embedder *embedder, const apunn_frame *frame,
+                               const apunn_embed_options *options, const float **embedding,
+                               size_t *length)
+{
+    APN_GUARD_FLOAT_MODE;
+    APN_TRY(begin(embedder, embedding, length));
+
+    embed_settings settings = settings_in(&embedder->whole->shown);
+    APN_TRY(read_settings(options, &settings));
+
+    apunn_feed feed;
+    apunn_feed_defaults(&feed, sizeof feed);
+    feed.width = settings.side;
+    feed.height = settings.height;
+    apn_preprocessing_write(&settings.preprocessing, &feed.order, feed.mean, feed.scale);
+    return embed(embedder, frame, feed, embedder->whole->outputs[0], embedding, length);
 }
 
 apunn_runner *apunn_embedder_runner(apunn_embedder *embedder)

@@ -1,6 +1,7 @@
 /* Finds a model's file or folder from its name. */
 #include "apunn_vision.h"
 #include "base/folders.h"
+#include "base/numbers.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -19,9 +20,9 @@
 static bool look_in(const char *root, size_t root_length, const char *folder, const char *name,
                     char found[PATH_MAX])
 {
-    static const char *const endings[] = {".onnx", ""};
+    static const char *const endings[] = {".onnx", ".tflite", ""};
 
-    for (int i = 0; i < 2 && root_length > 0; i++) {
+    for (size_t i = 0; i < APN_COUNT(endings) && root_length > 0; i++) {
         int length = snprintf(found, PATH_MAX, "%.*s%s/%s%s", (int)root_length, root, folder, name,
                               endings[i]);
         if (length > 0 && length < PATH_MAX && access(found, F_OK) == 0) {

@@ -1,8 +1,9 @@
 /* Recognises the family of some models, keeps their runners, and has the family search. */
 #include "finder.h"
 
-static const apn_model_family *recognise(apunn_model *const *models, size_t count,
-                                         const apn_model_family *const *families, size_t *outputs)
+const apn_model_family *apn_recognise(apunn_model *const *models, size_t count,
+                                      const apn_model_family *const *families,
+                                      size_t outputs[APN_MAX_OUTPUTS])
 {
     for (const apn_model_family *const *family = families; *family; family++) {
         if ((*family)->networks == count && (*family)->recognise(models, outputs)) {
@@ -20,7 +21,7 @@ apunn_status apn_finder_open(apn_finder *finder, apunn_context *context, apunn_m
         APN_TRY(apn_check_takes_picture(models[i]));
     }
 
-    const apn_model_family *family = recognise(models, count, families, finder->outputs);
+    const apn_model_family *family = apn_recognise(models, count, families, finder->outputs);
     if (!family) {
         return apn_fail(APUNN_ERROR_UNSUPPORTED, "%s", refusal);
     }

@@ -7,7 +7,7 @@
 #include "picture.h"
 #include "tensors.h"
 
-enum { APN_MAX_NETWORKS = 3, APN_MAX_SCANNERS = 4, APN_MAX_OUTPUTS = 12 };
+enum { APN_MAX_NETWORKS = 3, APN_MAX_SCANNERS = 4, APN_MAX_OUTPUTS = 15 };
 
 /* One look at a picture. Sizes are in its pixels. */
 typedef struct apn_search {
@@ -55,7 +55,12 @@ typedef struct apn_finder {
     apn_candidates found;
 } apn_finder;
 
-/* Tries the task's `families`, which end with NULL, in turn. `refusal` is the message for models of
+/* The first of `families`, which end with NULL, that has these models; or NULL. */
+const apn_model_family *apn_recognise(apunn_model *const *models, size_t count,
+                                      const apn_model_family *const *families,
+                                      size_t outputs[APN_MAX_OUTPUTS]);
+
+/* Tries the task's `families` in turn. `refusal` is the message for models of
  * none of them. Close the finder even if this fails. */
 apunn_status apn_finder_open(apn_finder *finder, apunn_context *context, apunn_model *const *models,
                              size_t count, const apn_model_family *const *families,

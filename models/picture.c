@@ -25,11 +25,12 @@ apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
     apunn_frame ours = {0};
     APN_TRY(apn_struct_read(&ours, sizeof ours, frame, "apunn_frame"));
 
-    apunn_box region = {0, 0, ours.width, ours.height};
-    if (ours.region.width > 0) {
-        region = (apunn_box){ours.region.x, ours.region.y, ours.region.width, ours.region.height};
+    if (ours.region.width <= 0) {
+        ours.region.width = ours.width;
+        ours.region.height = ours.height;
     }
 
+    apunn_box region = {ours.region.x, ours.region.y, ours.region.width, ours.region.height};
     apunn_transform upright = apunn_frame_upright(&ours);
     region = apunn_transform_box(&upright, region);
 
@@ -46,6 +47,12 @@ apunn_status apn_picture_open(const apunn_frame *frame, apn_picture *picture)
     *picture =
         (apn_picture){.frame = ours, .width = width, .height = height, .from_stored = upright};
     return apunn_transform_invert(&upright, &picture->to_stored);
+}
+
+apunn_box apn_picture_centre(const apn_picture *picture, float fraction)
+{
+    return (apunn_box){picture->width * (1 - fraction) / 2, picture->height * (1 - fraction) / 2,
+                       picture->width * fraction, picture->height * fraction};
 }
 
 apunn_status apn_picture_zoom(apn_picture *picture, apunn_box box, float zoom)

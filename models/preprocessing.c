@@ -9,7 +9,12 @@
 const apn_preprocessing apn_plain_pixels = {.scale = {1, 1, 1}};
 const apn_preprocessing apn_signed_pixels = {.mean = {127.5F, 127.5F, 127.5F},
                                              .scale = {1.0F / 128, 1.0F / 128, 1.0F / 128}};
-static const apn_preprocessing unit_pixels = {.scale = {1.0F / 255, 1.0F / 255, 1.0F / 255}};
+const apn_preprocessing apn_centred_pixels = {.mean = {127.5F, 127.5F, 127.5F},
+                                              .scale = {1 / 127.5F, 1 / 127.5F, 1 / 127.5F}};
+const apn_preprocessing apn_imagenet_pixels = {
+    .mean = {0.485F * 255, 0.456F * 255, 0.406F * 255},
+    .scale = {1 / (0.229F * 255), 1 / (0.224F * 255), 1 / (0.225F * 255)}};
+const apn_preprocessing apn_unit_pixels = {.scale = {1.0F / 255, 1.0F / 255, 1.0F / 255}};
 static const apn_preprocessing signed_bytes = {.mean = {128, 128, 128}, .scale = {1, 1, 1}};
 
 /* The mean colours of ImageNet, VGGFace and VGGFace2, as Caffe's models have them: blue first. */
@@ -48,15 +53,15 @@ static const apn_preprocessing *range_of(const apunn_normalization *graph)
     }
     if (are_between(graph->mean, 0.25F, 0.75F) ||
         (starts_at_zero && are_between(graph->scale, 254, 257))) {
-        return &unit_pixels;
+        return &apn_unit_pixels;
     }
     return NULL;
 }
 
-void apn_choose_preprocessing(const apunn_model *model, apn_preprocessing *chosen)
+void apn_choose_preprocessing(const apunn_model *model, size_t input, apn_preprocessing *chosen)
 {
-    const apunn_normalization *graph = apunn_model_normalization(model, 0);
-    apunn_type type = apunn_model_input(model, 0)->type;
+    const apunn_normalization *graph = apunn_model_normalization(model, input);
+    apunn_type type = apunn_model_input(model, input)->type;
 
     const apn_preprocessing *range = type == APUNN_TYPE_UINT8  ? &apn_plain_pixels
                                      : type == APUNN_TYPE_INT8 ? &signed_bytes

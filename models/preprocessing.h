@@ -12,12 +12,16 @@ typedef struct apn_preprocessing {
     float mean[3], scale[3];
 } apn_preprocessing;
 
-extern const apn_preprocessing apn_plain_pixels;  /* RGB from 0 to 255 */
-extern const apn_preprocessing apn_signed_pixels; /* RGB from -1 to 1 */
+/* All are RGB. */
+extern const apn_preprocessing apn_plain_pixels;    /* from 0 to 255 */
+extern const apn_preprocessing apn_unit_pixels;     /* from 0 to 1 */
+extern const apn_preprocessing apn_centred_pixels;  /* from -1 to 1 */
+extern const apn_preprocessing apn_signed_pixels;   /* nearly that: divided by 128 */
+extern const apn_preprocessing apn_imagenet_pixels; /* by ImageNet's mean and deviation */
 
-/* Replaces `chosen` if the model's first input takes bytes or is normalised in
- * the graph from a range that can be told. */
-void apn_choose_preprocessing(const apunn_model *model, apn_preprocessing *chosen);
+/* Replaces `chosen` if the input takes bytes, or is normalised in the graph from a range that can
+ * be told. */
+void apn_choose_preprocessing(const apunn_model *model, size_t input, apn_preprocessing *chosen);
 
 apn_preprocessing apn_preprocessing_from(apunn_order order, const float mean[3],
                                          const float scale[3]);

@@ -79,8 +79,7 @@ static apunn_status embed_sketch(sitting *test, const apunn_feed *feed, int inde
     apunn_frame frame;
     apunn_frame_init(&frame, sizeof frame, APUNN_FORMAT_RGB, SKETCH_SIDE, SKETCH_SIDE, test->pixels,
                      0);
-    APN_TRY(apunn_runner_set_frame(test->encoder->runner, 0, 0, &frame, feed, NULL));
-    APN_TRY(apn_encoder_run(test->encoder, length));
+    APN_TRY(apn_encoder_run(test->encoder, &frame, *feed, 0, length));
 
     APN_TRY(apn_buffer_reserve(&test->vectors[index], *length, sizeof(float)));
     memcpy(test->vectors[index].data, test->encoder->vector.data, *length * sizeof(float));

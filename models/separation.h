@@ -3,8 +3,7 @@
 #ifndef APN_SEPARATION_H
 #define APN_SEPARATION_H
 
-#include "preprocessing.h"
-#include "tensors.h"
+#include "encoder.h"
 
 /* Runs the model on a few sketches of very different faces, each of this size, and fails if
  * it gives them about one vector. Settings other than the model's `automatic` ones must also keep

@@ -1,9 +1,9 @@
-/* Checks a model's input, reads its outputs as floats, and runs one that gives a vector. */
+/* Checks a model's input, and reads its outputs as floats. */
 #include "tensors.h"
 
 #include "base/half.h"
 
-#include <stdbool.h>
+#include <assert.h>
 #include <string.h>
 
 apunn_status apn_check_takes_picture(const apunn_model *model)
@@ -36,50 +36,64 @@ size_t apn_output_named(const apunn_model *model, const char *name)
     return SIZE_MAX;
 }
 
-/* False for a type that holds no scores. */
-static bool read_element(const apunn_tensor *output, size_t index, float *value)
+#define READ_AS(type, expression)                                                                  \
+    for (size_t i = 0; i < count; i++) {                                                           \
+        type element = ((const type *)tensor->data)[first + i * step];                             \
+        values[i] = (expression);                                                                  \
+    }                                                                                              \
+    return
+
+void apn_read_floats(const apunn_tensor *tensor, size_t first, size_t step, size_t count,
+                     float *values)
 {
-    switch (output->type) {
+    float scale = tensor->scale != 0 ? tensor->scale : 1;
+    float zero = tensor->scale != 0 ? (float)tensor->zero_point : 0;
+
+    assert(count == 0 || first + (count - 1) * step < tensor->count);
+    switch (tensor->type) {
     case APUNN_TYPE_FLOAT32:
-        *value = ((const float *)output->data)[index];
-        return true;
+        READ_AS(float, element);
     case APUNN_TYPE_FLOAT16:
-        *value = apn_from_half(((const uint16_t *)output->data)[index]);
-        return true;
+        READ_AS(uint16_t, apn_from_half(element));
     case APUNN_TYPE_FLOAT64:
-        *value = (float)((const double *)output->data)[index];
-        return true;
-    case APUNN_TYPE_UINT8:
-        *value = ((const uint8_t *)output->data)[index] / (output->scale != 0 ? 1.0F : 255.0F);
-        return true;
+        READ_AS(double, (float)element);
     case APUNN_TYPE_INT8:
-        *value = ((const int8_t *)output->data)[index];
-        return output->scale != 0;
+        READ_AS(int8_t, ((float)element - zero) * scale);
     case APUNN_TYPE_UINT16:
-        *value = ((const uint16_t *)output->data)[index];
-        return output->scale != 0;
+        READ_AS(uint16_t, ((float)element - zero) * scale);
     case APUNN_TYPE_INT16:
-        *value = ((const int16_t *)output->data)[index];
-        return output->scale != 0;
+        READ_AS(int16_t, ((float)element - zero) * scale);
+    case APUNN_TYPE_INT32:
+    case APUNN_TYPE_UINT32:
+        READ_AS(int32_t, ((float)element - zero) * scale);
+    case APUNN_TYPE_INT64:
+    case APUNN_TYPE_UINT64:
+        READ_AS(int64_t, (float)element);
     default:
-        return false;
+        READ_AS(uint8_t, ((float)element - zero) * scale);
     }
 }
 
-static apunn_status convert(const apunn_tensor *output, apn_buffer *converted)
+bool apn_holds_classes(const apunn_tensor *output)
 {
-    APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
-    float *values = converted->data;
+    return output->scale == 0 && output->type != APUNN_TYPE_FLOAT32 &&
+           output->type != APUNN_TYPE_FLOAT16 && output->type != APUNN_TYPE_FLOAT64;
+}
 
-    for (size_t i = 0; i < output->count; i++) {
-        if (!read_element(output, i, &values[i])) {
-            return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model's output \"%s\" is %s, not floats",
-                            output->name, apunn_type_name(output->type));
-        }
-        if (output->scale != 0) {
-            values[i] = (values[i] - (float)output->zero_point) * output->scale;
-        }
+apunn_status apn_convert_output(const apunn_tensor *output, apn_buffer *converted)
+{
+    apunn_tensor scaled = *output;
+    if (output->type == APUNN_TYPE_UINT8 && output->scale == 0) {
+        scaled.scale = 1 / 255.0F;
+        scaled.zero_point = 0;
     }
+    if (apn_holds_classes(&scaled)) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model's output \"%s\" is %s, not floats",
+                        output->name, apunn_type_name(output->type));
+    }
+
+    APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
+    apn_read_floats(&scaled, 0, 1, output->count, converted->data);
     return APUNN_OK;
 }
 
@@ -97,55 +111,7 @@ apunn_status apn_output_floats(const apunn_runner *runner, size_t index, size_t 
         return APUNN_OK;
     }
 
-    APN_TRY(convert(output, converted));
+    APN_TRY(apn_convert_output(output, converted));
     *values = converted->data;
     return APUNN_OK;
-}
-
-apunn_status apn_encoder_open(apunn_context *context, apunn_model *model, size_t size,
-                              apn_encoder **encoder)
-{
-    APN_TRY(apn_check_takes_picture(model));
-
-    apn_encoder *opened = apn_alloc(1, size);
-    if (!opened) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    apunn_status status = apunn_runner_open(context, model, &opened->runner);
-    if (status != APUNN_OK) {
-        apn_free(opened);
-        return status;
-    }
-
-    opened->model = model;
-    *encoder = opened;
-    return APUNN_OK;
-}
-
-void apn_encoder_close(apn_encoder *encoder)
-{
-    apunn_runner_close(encoder->runner);
-    apn_buffer_free(&encoder->vector);
-    apn_free(encoder);
-}
-
-apunn_status apn_encoder_run(apn_encoder *encoder, size_t *length)
-{
-    APN_TRY(apunn_runner_run(encoder->runner));
-
-    const apunn_tensor *output = apunn_runner_output(encoder->runner, 0);
-    if (!output || output->count == 0) {
-        return apn_fail(APUNN_ERROR_SHAPE, "the model's output is empty");
-    }
-
-    for (int axis = 0; axis < output->rank; axis++) {
-        if (output->shape[axis] != 1 && (size_t)output->shape[axis] != output->count) {
-            return apn_fail(APUNN_ERROR_SHAPE, "the model's output \"%s\" is a map, not one vector",
-                            output->name);
-        }
-    }
-
-    *length = output->count;
-    return convert(output, &encoder->vector);
 }

@@ -2,6 +2,7 @@
 #include "console.h"
 #include "engine.h"
 #include "image.h"
+#include "json_output.h"
 #include "trace.h"
 
 #include <math.h>

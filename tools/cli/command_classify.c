@@ -1,18 +1,20 @@
 /* apunn classify: the likeliest classes of each picture, or of each face. */
 #include "console.h"
 #include "faces.h"
-#include "labels.h"
+#include "report.h"
+#include "setup.h"
 
-#include <math.h>
+#include <string.h>
 
 static const float usual_margin = 0.2F;
 
 struct classification {
     apunn_classify_options settings;
-    struct labels labels;
+    struct setup setup;
 };
 
-static void choose_settings(const struct engine *engine, apunn_classify_options *settings)
+static void choose_settings(const struct engine *engine, const apunn_description *description,
+                            apunn_classify_options *settings)
 {
     const struct options *options = engine->options;
 
@@ -23,37 +25,26 @@ static void choose_settings(const struct engine *engine, apunn_classify_options 
     settings->height = options->input_size.height;
     settings->axes = (apunn_axes)options->axes;
     settings->scores = options->scores ? (apunn_scores)options->scores : settings->scores;
-    apply_normalization(options, &settings->order, settings->mean, settings->scale);
-}
-
-/* The crop keeps two pixels for each of the input's, so the library's filter still decides what
- * the model sees. */
-static struct reduction choose_reduction(const apunn_model *model,
-                                         const apunn_classify_options *settings)
-{
-    const apunn_tensor *input = apunn_model_input(model, 0);
-    double side = fmax(224, fmax(settings->width, settings->height));
-
-    for (int axis = 1; axis < input->rank; axis++) {
-        side = fmax(side, (double)input->shape[axis]);
-    }
-    return (struct reduction){8, (int)fmin(2 * side / settings->crop_fraction, INT_MAX)};
+    settings->order = description->order;
+    memcpy(settings->mean, description->mean, sizeof settings->mean);
+    memcpy(settings->scale, description->scale, sizeof settings->scale);
 }
 
 static bool open_classifier(struct engine *engine, struct task *task)
 {
     const struct options *options = engine->options;
     struct classification *classification = task->user;
+    struct setup *setup = &classification->setup;
 
-    if ((options->labels && !labels_read(options->labels, &classification->labels)) ||
-        !engine_load_model(engine)) {
+    if (!engine_load_model(engine) || !setup_open(setup, engine, APUNN_TASK_CLASSIFY)) {
         return false;
     }
     if (!check(apunn_classifier_open(engine->context, engine->model, &engine->classifier))) {
         return fail_about(engine->path);
     }
 
-    choose_settings(engine, &classification->settings);
+    setup_say_defaults(setup, engine);
+    choose_settings(engine, setup->description, &classification->settings);
     if (classification->settings.scores == APUNN_SCORES_AUTO) {
         say("%s: its graph does not show whether it gives probabilities, so its values decide; "
             "--scores settles it",
@@ -63,7 +54,7 @@ static bool open_classifier(struct engine *engine, struct task *task)
         return engine_open_detector(engine, options->detector);
     }
 
-    task->reduction = choose_reduction(engine->model, &classification->settings);
+    task->reduction = setup_reduction(setup, classification->settings.crop_fraction);
     return true;
 }
 
@@ -75,9 +66,10 @@ static size_t class_count(const struct engine *engine)
 static bool add_classes(struct engine *engine, struct classification *classification, size_t count,
                         cJSON *parent)
 {
-    const struct words *names = &classification->labels.names;
+    struct labels *labels = &classification->setup.labels;
+    const struct words *names = &labels->names;
 
-    if (names->count && !labels_fit(&classification->labels, class_count(engine))) {
+    if (names->count && !labels_fit(labels, class_count(engine))) {
         return false;
     }
 
@@ -85,11 +77,9 @@ static bool add_classes(struct engine *engine, struct classification *classifica
     for (size_t i = 0; i < count; i++) {
         const apunn_class *found = apunn_classifier_class(engine->classifier, i);
         cJSON *object = json_add(classes, NULL, cJSON_CreateObject());
-        char number[16];
 
-        snprintf(number, sizeof number, "%d", found->index);
-        json_add_number(object, "index", found->index, 0);
-        json_add_text(object, "label", names->count ? names->items[found->index] : number);
+        report_class(object, found->index,
+                     names->count ? names->items[found->index] : found->label);
         json_add_number(object, "score", found->score, 7);
     }
     return true;
@@ -112,16 +102,20 @@ static bool classify_faces(struct engine *engine, struct task *task, const struc
     struct classification *classification = task->user;
     apunn_detect_options detect = detect_options_for(engine, image);
     float margin = engine->options->margin < 0 ? usual_margin : engine->options->margin;
-    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
-    const apunn_face *face;
+    apunn_transform upright = image_upright(image);
     size_t count;
 
-    bool ok = check(apunn_detect(engine->detector, &image->frame, &detect, &count));
-    for (size_t i = 0; ok && (face = apunn_detector_face(engine->detector, i)); i++) {
-        cJSON *object = json_add(faces, NULL, cJSON_CreateObject());
+    if (!check(apunn_detect(engine->detector, &image->frame, &detect, &count))) {
+        return false;
+    }
 
-        face_describe(object, face, image);
-        ok = check(apunn_classify_box(engine->classifier, &image->frame, face->box, margin,
+    cJSON *object = report_faces(line, engine->detector, &upright)->child;
+    bool ok = true;
+
+    for (size_t i = 0; ok && object; i++, object = object->next) {
+        apunn_box box = apunn_detector_face(engine->detector, i)->box;
+
+        ok = check(apunn_classify_box(engine->classifier, &image->frame, box, margin,
                                       &classification->settings, &count)) &&
              add_classes(engine, classification, count, object);
     }
@@ -149,6 +143,6 @@ int command_classify(const struct options *options)
 
     int status = for_each_picture(options, &task);
 
-    labels_free(&classification.labels);
+    setup_free(&classification.setup);
     return status;
 }

@@ -1,7 +1,7 @@
 /* apunn explain: where each layer runs and why, with predicted against measured times. */
 #include "console.h"
 #include "engine.h"
-#include "json.h"
+#include "json_output.h"
 #include "machine.h"
 
 #include <stdlib.h>

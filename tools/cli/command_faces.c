@@ -1,6 +1,7 @@
 /* apunn detect and apunn embed: the faces in each picture, and a vector and a name for each. */
 #include "faces.h"
 #include "known.h"
+#include "report.h"
 
 #include <math.h>
 
@@ -46,10 +47,7 @@ static bool add_embedding(struct engine *engine, struct known *known, const apun
         known_describe(known, object, person, similarity);
     }
 
-    cJSON *array = json_add(object, "embedding", cJSON_CreateArray());
-    for (size_t i = 0; i < length; i++) {
-        json_add_number(array, NULL, embedding[i], 7);
-    }
+    json_add_numbers(object, "embedding", embedding, length, 7);
     return true;
 }
 
@@ -67,18 +65,20 @@ static bool find_faces(struct engine *engine, struct task *task, const struct im
 {
     struct face_task *state = task->user;
     apunn_detect_options detect = detect_options_for(engine, image);
-    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
-    const apunn_face *face;
+    apunn_transform upright = image_upright(image);
     size_t count;
 
-    bool ok =
-        state->are_found || check(apunn_detect(engine->detector, &image->frame, &detect, &count));
+    if (!state->are_found &&
+        !check(apunn_detect(engine->detector, &image->frame, &detect, &count))) {
+        return false;
+    }
 
-    for (size_t i = 0; ok && (face = apunn_detector_face(engine->detector, i)); i++) {
-        cJSON *object = json_add(faces, NULL, cJSON_CreateObject());
+    cJSON *object = report_faces(line, engine->detector, &upright)->child;
+    bool ok = true;
 
-        face_describe(object, face, image);
-        ok = !engine->embedder || add_embedding(engine, &state->known, &image->frame, face, object);
+    for (size_t i = 0; ok && engine->embedder && object; i++, object = object->next) {
+        ok = add_embedding(engine, &state->known, &image->frame,
+                           apunn_detector_face(engine->detector, i), object);
     }
     return ok;
 }
@@ -102,5 +102,5 @@ int command_detect(const struct options *options)
 
 int command_embed(const struct options *options)
 {
-    return for_each_face(options, open_embedder);
+    return options->whole ? command_embed_whole(options) : for_each_face(options, open_embedder);
 }

@@ -2,7 +2,7 @@
 #include "console.h"
 #include "engine.h"
 #include "files.h"
-#include "json.h"
+#include "json_output.h"
 #include "machine.h"
 
 #include <stdlib.h>

@@ -1,12 +1,21 @@
-/* apunn run: a model, once, from .npy files to .npy files. */
+/* apunn run: a model, once, from .npy files or photos to .npy files. */
 #include "console.h"
 #include "engine.h"
 #include "files.h"
+#include "json_output.h"
 #include "npy.h"
+#include "setup.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+struct run {
+    struct engine engine;
+    struct setup setup;   /* opened with the first photo */
+    struct image *photos; /* one for each input, lent to the runner */
+};
 
 /* Names and paths may both hold '=', so the model's own names decide. */
 static bool names(const char *word, const apunn_tensor *input)
@@ -118,14 +127,60 @@ static bool assign_in_order(const struct engine *engine, const char **paths)
     return true;
 }
 
-static bool read_input(struct engine *engine, size_t index, const char *path)
+/* A pipe can be read only once, and is taken for a tensor. */
+static bool may_be_photo(const char *path)
 {
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    int first = file ? fgetc(file) : EOF;
+
+    if (file) {
+        fclose(file);
+    }
+    return first != EOF && first != NPY_FIRST_BYTE;
+}
+
+static bool set_photo(struct run *run, size_t index)
+{
+    const struct engine *engine = &run->engine;
+    const apunn_frame *frame = &run->photos[index].frame;
+    apunn_feed feed = {.size = sizeof feed};
+
+    if (!run->setup.description) {
+        if (!setup_open(&run->setup, engine, APUNN_TASK_AUTO)) {
+            return false;
+        }
+        setup_say_defaults(&run->setup, engine);
+    }
+    if (!check(apunn_description_feed(run->setup.description, frame, &feed))) {
+        return false;
+    }
+
+    /* A second picture, such as a style, has the size that its own input declares. */
+    if (index != run->setup.description->input) {
+        feed.width = feed.height = 0;
+    }
+    return check(apunn_runner_set_frame(engine->runner, index, 0, frame, &feed, NULL));
+}
+
+static bool read_input(struct run *run, size_t index, const char *path)
+{
+    struct engine *engine = &run->engine;
     const apunn_tensor *declared = apunn_model_input(engine->model, index);
     struct array *input = &engine->inputs[index];
 
     if (!path) {
         return fail("%s: input '%s' has no file: give one with --input", engine->path,
                     declared->name);
+    }
+
+    if (may_be_photo(path)) {
+        if (image_load(path, &run->photos[index])) {
+            return set_photo(run, index) || fail_about(engine->path);
+        }
+        if (!run->photos[index].foreign) {
+            return false;
+        }
     }
     return npy_read(path, input) && (array_convert(input, declared->type) || fail_about(path));
 }
@@ -137,19 +192,22 @@ static void blame_inputs(const struct engine *engine, const char **paths)
         const struct array_shape *shape = &engine->inputs[i].shape;
 
         failure_set("%s; %s is %s", failure_text(), paths[i],
-                    shape_text(shape->sizes, shape->rank).text);
+                    engine->inputs[i].data ? shape_text(shape->sizes, shape->rank).text
+                                           : "a photo");
     }
 }
 
-static bool run_on_files(struct engine *engine)
+static bool run_on_files(struct run *run)
 {
+    struct engine *engine = &run->engine;
     size_t count = apunn_model_input_count(engine->model);
     const char **paths = allocate(count, sizeof *paths);
     bool ok =
         (assign_named(engine, paths) && assign_in_order(engine, paths)) || fail_about(engine->path);
 
+    run->photos = allocate(count, sizeof *run->photos);
     for (size_t i = 0; ok && i < count; i++) {
-        ok = read_input(engine, i, paths[i]);
+        ok = read_input(run, i, paths[i]);
     }
 
     ok = ok && engine_prepare(engine);
@@ -158,29 +216,58 @@ static bool run_on_files(struct engine *engine)
         ok = false;
     }
 
+    for (size_t i = 0; i < count; i++) {
+        image_free(&run->photos[i]);
+    }
+    free(run->photos);
     free(paths);
     return ok;
 }
 
+static void print_written(const char *path, const apunn_tensor *output)
+{
+    begin_result();
+    print_text(stdout, path);
+    fputs(": ", stdout);
+    print_tensor(output);
+    end_result();
+}
+
 static bool write_outputs(const struct engine *engine, const char *folder)
 {
+    cJSON *line = cJSON_CreateObject();
+    cJSON *written = json_add(line, "outputs", cJSON_CreateArray());
     bool ok = make_folders(folder) || fail_about(folder);
 
     for (size_t i = 0; ok && i < apunn_model_output_count(engine->model); i++) {
-        char *path = format_text("%s/%zu.npy", folder, i);
+        const apunn_tensor *output = apunn_runner_output(engine->runner, i);
+        char *name = format_text("%zu.npy", i);
+        char *path = join_path(folder, name);
 
-        ok = npy_write(path, apunn_runner_output(engine->runner, i));
+        ok = npy_write(path, output);
+        json_add_text(json_add_tensor(written, output), "file", path);
+        if (ok && !engine->options->json) {
+            print_written(path, output);
+        }
         free(path);
+        free(name);
     }
+
+    if (ok && engine->options->json) {
+        json_write(line);
+    }
+    cJSON_Delete(line);
     return ok;
 }
 
 int command_run(const struct options *options)
 {
-    struct engine engine = {0};
-    int status = exit_status(engine_open(&engine, options, WORK_LITTLE) && open_runner(&engine) &&
-                             run_on_files(&engine) && write_outputs(&engine, options->output_dir));
+    struct run run = {0};
+    struct engine *engine = &run.engine;
+    int status = exit_status(engine_open(engine, options, WORK_LITTLE) && open_runner(engine) &&
+                             run_on_files(&run) && write_outputs(engine, options->output_dir));
 
-    engine_close(&engine);
+    setup_free(&run.setup);
+    engine_close(engine);
     return status;
 }

@@ -1,6 +1,7 @@
 /* apunn track: who is in each frame of a video, who arrives, and who leaves. */
 #include "faces.h"
 #include "known.h"
+#include "report.h"
 
 #include <math.h>
 
@@ -70,27 +71,13 @@ static bool track_frame(struct engine *engine, struct task *task, const struct i
         return false;
     }
 
-    cJSON *arrived = json_add(line, "arrived", cJSON_CreateArray());
-    cJSON *left = json_add(line, "left", cJSON_CreateArray());
-    cJSON *faces = json_add(line, "faces", cJSON_CreateArray());
+    apunn_transform upright = image_upright(image);
+    cJSON *object = report_tracks(line, tracker, &upright)->child;
 
-    for (size_t i = 0; apunn_tracker_left(tracker, i); i++) {
-        json_add_number(left, NULL, (double)apunn_tracker_left(tracker, i), 0);
-    }
-
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; engine->embedder && object; i++, object = object->next) {
         const apunn_tracked_face *tracked = apunn_tracker_face(tracker, i);
-        cJSON *object = json_add(faces, NULL, cJSON_CreateObject());
 
-        if (tracked->arrived) {
-            json_add_number(arrived, NULL, (double)tracked->id, 0);
-        }
-        json_add_number(object, "id", (double)tracked->id, 0);
-        face_describe(object, tracked->face, image);
-        json_add(object, "best_view", cJSON_CreateBool(tracked->best_view));
-        if (engine->embedder) {
-            known_describe(known, object, tracked->person, tracked->similarity);
-        }
+        known_describe(known, object, tracked->person, tracked->similarity);
     }
     return true;
 }

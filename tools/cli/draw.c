@@ -1,4 +1,4 @@
-/* --draw: writes each picture upright with its faces marked, and never over an input. */
+/* Names and encodes the pictures that a command writes. */
 #include "draw.h"
 
 #include "files.h"
@@ -53,23 +53,37 @@ static bool check_not_input(const struct drawing *drawing, const char *path)
 
     struct input key = {.device = status.st_dev, .inode = status.st_ino};
     return !tfind(&key, &drawing->protected_files, compare_files) ||
-           fail("%s: --draw will not overwrite an input", path);
+           fail("%s: %s will not overwrite an input", path, drawing->option);
 }
 
-bool drawing_open(struct drawing *drawing, const char *target, const struct inputs *inputs)
+static bool can_write(const struct drawing *drawing, const char *path)
 {
+    return drawing->is_png ? encoding_of(path) == PNG : encoding_of(path) != NO_ENCODING;
+}
+
+static bool open_output(struct drawing *drawing)
+{
+    drawing->to_output = true;
+    if (drawing->is_png) {
+        return fail("%s writes .png files, and not to standard output", drawing->option);
+    }
+    return !isatty(STDOUT_FILENO) ||
+           fail("standard output is a terminal: pipe --draw - into ffplay or ffmpeg");
+}
+
+bool drawing_open(struct drawing *drawing, const struct inputs *inputs)
+{
+    const char *target = drawing->target, *option = drawing->option;
+
+    if (!target || strcmp(target, "-") == 0) {
+        return !target || open_output(drawing);
+    }
+
     const char *slash = strrchr(target, '/');
     bool several = inputs->has_folder || inputs->count > 1;
     bool exists = is_folder(target);
-    bool has_extension = strchr(slash ? slash : target, '.');
 
-    if (strcmp(target, "-") == 0) {
-        *drawing = (struct drawing){target, .to_output = true};
-        return !isatty(STDOUT_FILENO) ||
-               fail("standard output is a terminal: pipe --draw - into ffplay or ffmpeg");
-    }
-
-    *drawing = (struct drawing){target, .to_folder = exists || several || !has_extension};
+    drawing->to_folder = exists || several || !strchr(slash ? slash : target, '.');
     for (size_t i = 0; i < inputs->count; i++) {
         if (!tsearch(&inputs->items[i], &drawing->protected_files, compare_files)) {
             return fail("out of memory");
@@ -77,14 +91,15 @@ bool drawing_open(struct drawing *drawing, const char *target, const struct inpu
     }
 
     if (!*target) {
-        return fail("--draw needs a name");
+        return fail("%s needs a name", option);
     }
     if (!exists && several && encoding_of(target)) {
-        return fail("--draw takes a folder for several pictures, not %s", target);
+        return fail("%s takes a folder for several pictures, not %s", option, target);
     }
     return check_not_input(drawing, target) &&
-           (drawing->to_folder || encoding_of(target) ||
-            fail("--draw writes .png, .jpg or .bmp files, not %s", target));
+           (drawing->to_folder || can_write(drawing, target) ||
+            fail("%s writes %s files, not %s", option,
+                 drawing->is_png ? ".png" : ".png, .jpg or .bmp", target));
 }
 
 static void keep(void *item)
@@ -127,7 +142,8 @@ static bool save(const struct canvas *canvas, const char *path)
     } else if (encoding == BMP) {
         encoded = stbi_write_bmp_to_func(write_bytes, stream, width, height, 3, canvas->pixels);
     } else {
-        encoded = stbi_write_png_to_func(write_bytes, stream, width, height, 3, canvas->pixels, 0);
+        encoded = stbi_write_png_to_func(write_bytes, stream, width, height, canvas->channels,
+                                         canvas->pixels, 0);
     }
     return output_finish(&output, encoded || fail("out of memory"));
 }
@@ -137,7 +153,8 @@ static bool save(const struct canvas *canvas, const char *path)
 static char *photo_path(struct drawing *drawing, const struct input *input)
 {
     const char *name = strcmp(input->path, "-") == 0 ? "stdin" : input->name;
-    char *first = format_text("%s/%s%s", drawing->target, name, encoding_of(name) ? "" : ".png");
+    char *first =
+        format_text("%s/%s%s", drawing->target, name, can_write(drawing, name) ? "" : ".png");
     const char *extension = strrchr(first, '.');
     char *path = format_text("%s", first);
 
@@ -159,7 +176,8 @@ static char *choose_path(struct drawing *drawing, const struct input *input, int
         return format_text("%s", drawing->target);
     }
     return frame < 0 ? photo_path(drawing, input)
-                     : format_text("%s/%s-%06" PRId64 ".jpg", drawing->target, name, frame);
+                     : format_text("%s/%s-%06" PRId64 ".%s", drawing->target, name, frame,
+                                   drawing->is_png ? "png" : "jpg");
 }
 
 static bool make_parent(char *path)
@@ -176,25 +194,29 @@ static bool make_parent(char *path)
 }
 
 bool drawing_write(struct drawing *drawing, const struct input *input, int64_t frame,
-                   const struct image *image, const cJSON *faces)
+                   const struct examined *picture)
 {
+    const struct image *image = picture->image;
     struct canvas *canvas = &drawing->canvas;
 
+    if (!drawing->target) {
+        return true;
+    }
     if (drawing->to_output) {
         double aspect = image->frame.pixel_aspect > 0 ? image->frame.pixel_aspect : 1;
 
-        return canvas_paint(canvas, image, faces) &&
+        return drawing->paint(canvas, picture) &&
                y4m_write(&drawing->y4m, canvas, drawing->rate,
                          image->frame.rotation % 180 ? 1 / aspect : aspect);
     }
     if (frame > 0 && !drawing->to_folder) {
-        return fail("%s: --draw takes a folder for a video", drawing->target);
+        return fail("%s: %s takes a folder for a video", drawing->target, drawing->option);
     }
 
     /* The folders come first: a path through one that is missing could still reach an input. */
     char *path = choose_path(drawing, input, frame);
     bool ok = (make_parent(path) && check_not_input(drawing, path) &&
-               canvas_paint(canvas, image, faces) && save(canvas, path)) ||
+               drawing->paint(canvas, picture) && save(canvas, path)) ||
               fail_about(path);
 
     free(path);

@@ -1,12 +1,17 @@
-/* --draw: writes each picture upright with its faces marked, and never over an input. */
+/* --draw, --mask and --cut-out: write a picture for each one examined, and never over an input. */
 #ifndef CLI_DRAW_H
 #define CLI_DRAW_H
 
 #include "inputs.h"
 #include "y4m_output.h"
 
+/* Set the first four members, and the rest to zero. */
 struct drawing {
-    const char *target;
+    const char *option; /* for messages */
+    const char *target; /* NULL: the option was not given, and nothing is written */
+    painter paint;
+    bool is_png; /* no other format will do */
+
     bool to_folder;
     bool to_output; /* as Y4M */
     double rate;    /* frames a second, for that */
@@ -17,11 +22,11 @@ struct drawing {
 };
 
 /* A failure is one of usage. `inputs` must outlast the drawing. */
-bool drawing_open(struct drawing *drawing, const char *target, const struct inputs *inputs);
+bool drawing_open(struct drawing *drawing, const struct inputs *inputs);
 void drawing_close(struct drawing *drawing);
 
-/* `faces` is the array that --json prints. `frame` is negative for a photo. */
+/* `frame` is negative for a photo. */
 bool drawing_write(struct drawing *drawing, const struct input *input, int64_t frame,
-                   const struct image *image, const cJSON *faces);
+                   const struct examined *picture);
 
 #endif

@@ -48,6 +48,8 @@ void engine_close(struct engine *engine)
     free(engine->inputs);
 
     apunn_runner_close(engine->runner);
+    apunn_segmenter_close(engine->segmenter);
+    apunn_object_detector_close(engine->objects);
     apunn_embedder_close(engine->embedder);
     apunn_classifier_close(engine->classifier);
     apunn_detector_close(engine->tracker ? NULL : engine->detector);
@@ -68,8 +70,8 @@ bool engine_load_named_model(struct engine *engine, const char *name)
     }
 
     if (is_folder(engine->path)) {
-        if (!(engine->options->command->bit & (BENCH | EXPLAIN))) {
-            return fail("%s: a folder, where one ONNX file is needed", engine->path);
+        if (!(engine->options->command->bit & (BENCH | EXPLAIN | INFO))) {
+            return fail("%s: a folder, where one model's file is needed", engine->path);
         }
 
         char *first = join_path(engine->path, "pnet.onnx");
@@ -99,9 +101,11 @@ bool engine_open_detector(struct engine *engine, const char *model)
 
 apunn_runner *engine_runner(struct engine *engine, size_t index)
 {
-    apunn_runner *own = engine->classifier ? apunn_classifier_runner(engine->classifier)
-                        : engine->embedder ? apunn_embedder_runner(engine->embedder)
-                                           : engine->runner;
+    apunn_runner *own = engine->classifier  ? apunn_classifier_runner(engine->classifier)
+                        : engine->embedder  ? apunn_embedder_runner(engine->embedder)
+                        : engine->objects   ? apunn_object_detector_runner(engine->objects)
+                        : engine->segmenter ? apunn_segmenter_runner(engine->segmenter)
+                                            : engine->runner;
 
     if (own && index-- == 0) {
         return own;
@@ -198,8 +202,8 @@ bool engine_set_inputs(struct engine *engine)
     for (size_t i = 0; i < apunn_model_input_count(engine->model); i++) {
         const struct array *input = &engine->inputs[i];
 
-        if (!check(apunn_runner_set_input(engine->runner, i, input->shape.sizes, input->shape.rank,
-                                          input->data))) {
+        if (input->data && !check(apunn_runner_set_input(engine->runner, i, input->shape.sizes,
+                                                         input->shape.rank, input->data))) {
             return fail_about(engine->path);
         }
     }

@@ -23,6 +23,8 @@ struct engine {
     apunn_detector *detector; /* the tracker's, if there is one */
     apunn_classifier *classifier;
     apunn_embedder *embedder;
+    apunn_object_detector *objects;
+    apunn_segmenter *segmenter;
     apunn_runner *runner;
     apunn_model *model;
     char path[PATH_MAX];      /* of `model` */
@@ -35,7 +37,7 @@ struct engine {
 bool engine_open(struct engine *engine, const struct options *options, enum work work);
 void engine_close(struct engine *engine);
 
-/* Loads the options' model. For bench and explain, MTCNN's folder stands for its P-Net. */
+/* Loads the options' model. For bench, explain and info, MTCNN's folder stands for its P-Net. */
 bool engine_load_model(struct engine *engine);
 bool engine_load_named_model(struct engine *engine, const char *name);
 bool engine_open_runner(struct engine *engine);
@@ -50,6 +52,8 @@ bool engine_apply_pins(struct engine *engine);
 
 /* Fills the inputs with random data. `shapes` is the text of one --shape, or NULL. */
 bool engine_randomize(struct engine *engine, const char *shapes);
+
+/* An input without data is left to the caller. */
 bool engine_set_inputs(struct engine *engine);
 
 /* One run: of the detector on `frame` if there is one, or else of the model on `inputs`. */

@@ -1,4 +1,4 @@
-/* What the commands that find faces share: the detector's options, and a face's JSON and text. */
+/* What the commands that find faces share: the detector's options, and a face's text. */
 #include "faces.h"
 
 #include "console.h"
@@ -30,47 +30,21 @@ bool turn_with_best_faces(struct engine *engine, const struct image *image, int 
     return true;
 }
 
-static void add_pixels(cJSON *parent, const char *key, const float *values, int count)
-{
-    cJSON *array = json_add(parent, key, cJSON_CreateArray());
-
-    for (int i = 0; i < count; i++) {
-        json_add_number(array, NULL, values[i], 2);
-    }
-}
-
-void face_describe(cJSON *object, const apunn_face *face, const struct image *image)
-{
-    apunn_transform upright = image_upright(image);
-    apunn_box box = apunn_transform_box(&upright, face->box);
-
-    add_pixels(object, "box", (float[]){box.x, box.y, box.width, box.height}, 4);
-    json_add_number(object, "score", face->score, 4);
-
-    cJSON *landmarks = json_add(object, "landmarks", cJSON_CreateArray());
-    for (int i = 0; i < face->landmark_count; i++) {
-        apunn_point point = apunn_transform_point(&upright, face->landmarks[i]);
-
-        add_pixels(landmarks, NULL, (float[]){point.x, point.y}, 2);
-    }
-
-    cJSON *pose = json_add(object, "pose", cJSON_CreateObject());
-    json_add_number(pose, "yaw", face->pose.yaw, 1);
-    json_add_number(pose, "pitch", face->pose.pitch, 1);
-    json_add_number(pose, "roll", face->pose.roll, 1);
-    json_add_number(object, "quality", face->quality, 3);
-}
-
-static double number_in(const cJSON *object, const char *key)
-{
-    return cJSON_GetNumberValue(cJSON_GetObjectItem(object, key));
-}
-
 void print_classes(const cJSON *classes, const char *indent)
 {
     for (const cJSON *found = cJSON_GetArrayItem(classes, 0); found; found = found->next) {
-        printf("%s%.4f  ", indent, number_in(found, "score"));
-        print_field("", cJSON_GetStringValue(cJSON_GetObjectItem(found, "label")));
+        printf("%s%.4f  ", indent, json_number_in(found, "score"));
+        print_field("", json_text_in(found, "label"));
+    }
+}
+
+void print_embedding(const cJSON *embedding, const char *indent)
+{
+    const cJSON *first = cJSON_GetArrayItem(embedding, 0);
+
+    for (const cJSON *value = first; value; value = value->next) {
+        printf("%s%.6f%s", value == first ? indent : " ", value->valuedouble,
+               value->next ? "" : "\n");
     }
 }
 
@@ -78,26 +52,24 @@ static void print_face(const cJSON *face)
 {
     const cJSON *box = cJSON_GetObjectItem(face, "box");
     const cJSON *name = cJSON_GetObjectItem(face, "name");
-    const cJSON *first = cJSON_GetArrayItem(cJSON_GetObjectItem(face, "embedding"), 0);
 
     fputs("  ", stdout);
     if (cJSON_HasObjectItem(face, "id")) {
-        printf("#%.0f ", number_in(face, "id"));
+        printf("#%.0f ", json_number_in(face, "id"));
     }
     printf("%.0fx%.0f at (%.0f, %.0f), score %.2f", json_number_at(box, 2), json_number_at(box, 3),
-           json_number_at(box, 0), json_number_at(box, 1), number_in(face, "score"));
+           json_number_at(box, 0), json_number_at(box, 1), json_number_in(face, "score"));
     if (name) {
         fputs(": ", stdout);
         print_text(stdout, cJSON_IsString(name) ? name->valuestring : "no name");
-        printf(", similarity %.2f, quality %.2f", number_in(face, "similarity"),
-               number_in(face, "quality"));
+        printf(", similarity %.2f, quality %.2f", json_number_in(face, "similarity"),
+               json_number_in(face, "quality"));
     }
     putchar('\n');
 
     print_classes(cJSON_GetObjectItem(face, "classes"), "    ");
-    for (const cJSON *value = name ? NULL : first; value; value = value->next) {
-        printf("%s%.6f%s", value == first ? "    " : " ", value->valuedouble,
-               value->next ? "" : "\n");
+    if (!name) {
+        print_embedding(cJSON_GetObjectItem(face, "embedding"), "    ");
     }
 }
 

@@ -1,47 +1,50 @@
 /* Builds the command's JSON with cJSON. */
 #include "json.h"
 
-#include "console.h"
 #include "utf8.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-static void *allocate_bytes(size_t size)
+/* The caller gives the result to cJSON_free. NULL if memory has run out. */
+static char *make_valid(const char *text)
 {
-    return allocate(size, 1);
-}
+    static const char replacement[] = "\xEF\xBF\xBD";
+    char *valid = cJSON_malloc(strlen(text) * strlen(replacement) + 1);
+    char *end = valid;
 
-void json_open(void)
-{
-    cJSON_InitHooks(&(cJSON_Hooks){allocate_bytes, free});
+    while (end && *text) {
+        size_t length = utf8_prefix(text);
+
+        end = length ? (char *)memcpy(end, text, length) + length : stpcpy(end, replacement);
+        text += length ? length : 1;
+    }
+    if (end) {
+        *end = 0;
+    }
+    return valid;
 }
 
 cJSON *json_add(cJSON *parent, const char *key, cJSON *value)
 {
-    if (key) {
-        cJSON_AddItemToObject(parent, key, value);
-    } else {
-        cJSON_AddItemToArray(parent, value);
+    char *valid = key ? make_valid(key) : NULL;
+    bool is_added =
+        key ? cJSON_AddItemToObject(parent, valid, value) : cJSON_AddItemToArray(parent, value);
+
+    cJSON_free(valid);
+    if (!is_added) {
+        cJSON_Delete(value);
+        return NULL;
     }
     return value;
 }
 
 void json_add_text(cJSON *parent, const char *key, const char *text)
 {
-    static const char replacement[] = "\xEF\xBF\xBD";
-    char *valid = allocate(strlen(text) + 1, sizeof replacement);
+    char *valid = make_valid(text);
 
-    for (char *end = valid; *text;) {
-        size_t length = utf8_prefix(text);
-
-        end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
-        text += length ? length : 1;
-    }
-
-    json_add(parent, key, cJSON_CreateString(valid));
-    free(valid);
+    json_add(parent, key, valid ? cJSON_CreateString(valid) : NULL);
+    cJSON_free(valid);
 }
 
 void json_add_number(cJSON *parent, const char *key, double value, int decimals)
@@ -49,6 +52,16 @@ void json_add_number(cJSON *parent, const char *key, double value, int decimals)
     double unit = pow(10, decimals);
 
     json_add(parent, key, cJSON_CreateNumber(round(value * unit) / unit));
+}
+
+void json_add_numbers(cJSON *parent, const char *key, const float *values, size_t count,
+                      int decimals)
+{
+    cJSON *array = json_add(parent, key, cJSON_CreateArray());
+
+    for (size_t i = 0; i < count; i++) {
+        json_add_number(array, NULL, values[i], decimals);
+    }
 }
 
 void json_add_time(cJSON *parent, const char *key, double value)
@@ -65,37 +78,21 @@ void json_add_shape(cJSON *parent, const char *key, const int64_t *shape, int ra
     }
 }
 
-/* cJSON leaves DEL and the C1 controls as they are, and a terminal would obey them. */
-static void put_escaped(const char *text)
+cJSON *json_add_tensor(cJSON *array, const apunn_tensor *tensor)
 {
-    const char *plain = text;
+    cJSON *object = json_add(array, NULL, cJSON_CreateObject());
 
-    while (*text) {
-        struct character character = utf8_character(text);
-
-        if (is_control(character)) {
-            fwrite(plain, 1, (size_t)(text - plain), stdout);
-            printf("\\u%04x", (unsigned)character.code);
-            plain = text + character.length;
-        }
-        text += character.length;
+    json_add_text(object, "name", tensor->name);
+    json_add_text(object, "type", apunn_type_name(tensor->type));
+    if (tensor->rank < 0) {
+        json_add(object, "shape", cJSON_CreateNull());
+    } else {
+        json_add_shape(object, "shape", tensor->shape, tensor->rank);
     }
-    puts(plain);
-}
 
-void json_write(const cJSON *value)
-{
-    char *text = cJSON_PrintUnformatted(value);
-
-    begin_result();
-    put_escaped(text);
-    end_result();
-
-    cJSON_free(text);
-}
-
-void json_print(cJSON *value)
-{
-    json_write(value);
-    cJSON_Delete(value);
+    if (tensor->scale != 0) {
+        json_add(object, "scale", cJSON_CreateNumber(tensor->scale));
+        json_add_number(object, "zero_point", tensor->zero_point, 0);
+    }
+    return object;
 }

@@ -4,7 +4,7 @@
 #include "console.h"
 #include "files.h"
 #include "inputs.h"
-#include "pictures.h"
+#include "setup.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,24 +13,32 @@
 /* The face that a photo is of spans at least this part of its shorter side. */
 enum { SMALLEST_PART = 16 };
 
+static bool take_settings(const struct engine *engine, apunn_embed_options *settings)
+{
+    struct setup setup = {0};
+    bool ok = setup_open(&setup, engine, APUNN_TASK_EMBED);
+
+    if (ok) {
+        *settings = setup_embed_options(&setup);
+    }
+    setup_free(&setup);
+    return ok;
+}
+
 bool known_open_embedder(struct engine *engine, const char *model, struct known *known)
 {
     const struct options *options = engine->options;
     apunn_embed_options *settings = &known->settings;
 
-    if (!engine_load_named_model(engine, model)) {
+    if (!engine_load_named_model(engine, model) || !take_settings(engine, settings)) {
         return false;
     }
     if (!check(apunn_embedder_open(engine->context, engine->model, &engine->embedder))) {
         return fail_about(engine->path);
     }
 
-    apunn_embedder_defaults(engine->embedder, settings, sizeof *settings);
-    settings->side = options->input_size.width;
-    settings->height = options->input_size.height;
     settings->alignment = (apunn_alignment)options->template.alignment;
     settings->points = options->template.has_points ? options->template.points : NULL;
-    apply_normalization(options, &settings->order, settings->mean, settings->scale);
     known->must_say_choice =
         !options->mean.given || !(options->scale.given || options->deviation.given);
 

@@ -1,7 +1,7 @@
 /* The apunn command: picks a subcommand and runs it. */
 #include "console.h"
 #include "image.h"
-#include "json.h"
+#include "json_output.h"
 #include "options.h"
 
 #include <stdlib.h>
@@ -14,23 +14,40 @@
 static const struct subcommand commands[] = {
     {"detect", DETECT, command_detect, "INPUT...", "find faces in photos, folders or video",
      "Finds faces of every size, and prints them best first, in pixels of the upright picture. "
-     "MODEL is a downloaded model's name, an ONNX file of YuNet or UltraFace, or a folder with "
+     "MODEL is a downloaded model's name, an ONNX file of YuNet, SCRFD or UltraFace, or a folder "
+     "with "
      "MTCNN's pnet.onnx, rnet.onnx and onet.onnx." ABOUT_INPUTS},
     {"track", TRACK, command_track, "INPUT", "follow and name the people in a video",
      "Prints the faces in each frame, each with an id that lasts while the person stays, and who "
      "has arrived or left. It looks only where it must, and so costs far less than detect. Photos "
      "are taken as the frames of one video." ABOUT_INPUTS},
+    {"objects", OBJECTS, command_objects, "-m MODEL INPUT...",
+     "find and name objects, poses and their masks",
+     "Prints labelled boxes best first, in pixels of the upright picture, with keypoints and masks "
+     "where the model gives them. MODEL is one of Ultralytics' YOLO or RT-DETR, YOLOX, an SSD with "
+     "its post-processing, a detector that gives labels, boxes and scores, or "
+     "MoveNet." ABOUT_INPUTS},
+    {"segment", SEGMENT, command_segment, "-m MODEL INPUT...",
+     "make a mask, a cut-out or an overlay",
+     "Gives each pixel a class, and prints each class's share of the picture. Class 0 is the "
+     "background. MODEL gives one probability, a score for each class, a map of classes, or "
+     "objects with masks." ABOUT_INPUTS},
     {"classify", CLASSIFY, command_classify, "-m MODEL INPUT...", "say what each picture shows",
-     "Prints each picture's likeliest classes, or with --faces each face's. The crop, mean and "
-     "scale are ImageNet's unless "
-     "options say otherwise." ABOUT_INPUTS},
-    {"embed", EMBED, command_embed, "-m MODEL INPUT...", "turn each face into a unit vector",
-     "Finds faces, aligns each by its landmarks, and prints its embedding. The dot product of two "
+     "Prints each picture's likeliest classes, or with --faces each face's. The labels, crop, mean "
+     "and scale are those that the model carries, or else ImageNet's crop, mean and "
+     "scale." ABOUT_INPUTS},
+    {"embed", EMBED, command_embed, "-m MODEL INPUT...",
+     "turn each face or picture into a unit vector",
+     "Finds faces, aligns each by its landmarks, and prints its embedding; or with --whole that of "
+     "the picture. The dot product of two "
      "embeddings is their cosine similarity." ABOUT_INPUTS},
-    {"run", RUN, command_run, "MODEL --input [NAME=]FILE.npy... --output-dir DIR",
-     "run any ONNX model on .npy tensors",
-     "Runs a model once on tensors in its own layout, and writes its outputs in the graph's "
-     "order."},
+    {"info", INFO, command_info, "MODEL", "show what a model is, and how it would be fed",
+     "Shows a model's task, labels and preprocessing, where each of those comes from, and its "
+     "inputs, outputs, metadata and operators. It runs nothing."},
+    {"run", RUN, command_run, "MODEL --input [NAME=]FILE... --output-dir DIR",
+     "run any model on .npy tensors or a photo",
+     "Runs a model once, writes its outputs in the graph's order, and lists them. A tensor has the "
+     "model's own layout, and a photo is fed as 'apunn info' shows."},
     {"bench", BENCH, command_bench, "MODEL", "time a model",
      "Times a model from input tensors to output tensors on random data, once the GPU has warmed "
      "up and placement has settled. Each --shape gives one line."},
@@ -74,7 +91,8 @@ static int run_command(const struct subcommand *command, int argc, char **argv)
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
-        failure_set("give a command: detect, track, classify, embed, run, bench, explain or probe");
+        failure_set("give a command: detect, track, objects, segment, classify, embed, info, run, "
+                    "bench, explain or probe");
         return usage_error(NULL);
     }
 

@@ -1,18 +1,19 @@
-/* Paints a picture upright with its faces marked and labelled. */
+/* Marks and labels a line's results on a frame, in place. The GStreamer element compiles this too,
+ * so it stands on paint.c, json.c and utf8.c alone. */
 #ifndef CLI_MARKS_H
 #define CLI_MARKS_H
 
-#include "image.h"
+#include "json.h"
+#include "paint.h"
 
-#include <cjson/cJSON.h>
+/* `line` is what --json prints, with places in this frame's stored pixels. */
+void marks_draw(const apunn_frame *frame, const cJSON *line);
 
-/* RGB rows without padding. Starts zeroed, and may be painted again; its owner frees `pixels`. */
-struct canvas {
-    struct size size;
-    uint8_t *pixels;
-};
+/* Tints an object's mask in the colour of its class's marks. Do it before those. */
+void marks_tint_object(const apunn_frame *frame, const apunn_mask *mask, int index);
 
-/* `faces` is the array that --json prints. */
-bool canvas_paint(struct canvas *canvas, const struct image *image, const cJSON *faces);
+/* The same for a mask of classes, in which class 0 is the byte `first`. A byte of 0 is left alone.
+ */
+void marks_tint_classes(const apunn_frame *frame, const apunn_mask *mask, int first);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include "array.h"
 
+enum { NPY_FIRST_BYTE = 0x93 };
+
 /* Takes versions 1 to 3, either byte order, and C or Fortran order. */
 bool npy_parse(const uint8_t *data, size_t size, struct array *array);
 

@@ -18,6 +18,7 @@ static void set_defaults(const struct subcommand *command, struct options *optio
     apunn_context_defaults(&options->context, sizeof options->context);
     apunn_detect_defaults(&options->detect, sizeof options->detect);
     apunn_track_defaults(&options->track, sizeof options->track);
+    apunn_object_defaults(&options->objects, sizeof options->objects);
     apunn_gallery_defaults(&options->gallery, sizeof options->gallery);
 }
 
@@ -125,17 +126,43 @@ static bool check_face_options(const struct options *options)
     if (command == CLASSIFY && asks_for_faces && !options->faces) {
         return fail("--margin, --draw and the detector's options are for --faces");
     }
-    if (options->faces && options->crop >= 0) {
-        return fail("--crop is for a whole picture: --faces takes --margin");
+    if (options->whole && (asks_for_faces || options->known || options->rotation == ROTATE_AUTO)) {
+        return fail("--whole looks for no faces: leave out --known, --draw, --rotate auto and the "
+                    "detector's options");
     }
-    return !options->json || !options->draw || strcmp(options->draw, "-") != 0 ||
+    return !options->faces || options->crop < 0 ||
+           fail("--crop is for a whole picture: --faces takes --margin");
+}
+
+static bool is_same(const char *one, const char *other)
+{
+    return one && other && strcmp(one, other) == 0;
+}
+
+static bool check_drawings(const struct options *options)
+{
+    if (is_same(options->draw, options->mask) || is_same(options->draw, options->cut_out) ||
+        is_same(options->mask, options->cut_out)) {
+        return fail("--draw, --mask and --cut-out each need a name of their own");
+    }
+    return !options->json || !is_same(options->draw, "-") ||
            fail("--json and --draw - would both write to standard output: give one");
+}
+
+static bool check_deviation(const struct options *options)
+{
+    const float *values = options->deviation.values;
+
+    if (options->deviation.given && options->scale.given) {
+        return fail("--scale and --std say the same thing: give one");
+    }
+    return !options->deviation.given || (values[0] && values[1] && values[2]) ||
+           fail("--std cannot be 0");
 }
 
 static bool check_picture_command(const struct options *options)
 {
     const apunn_detect_options *detect = &options->detect;
-    const float *deviation = options->deviation.values;
     const char *name = options->command->name;
 
     if (!options->model && !(options->command->bit & (DETECT | TRACK))) {
@@ -153,13 +180,8 @@ static bool check_picture_command(const struct options *options)
     if (detect->max_face > 0 && detect->min_face > detect->max_face) {
         return fail("--min-face is larger than --max-face");
     }
-    if (options->deviation.given && options->scale.given) {
-        return fail("--scale and --std say the same thing: give one");
-    }
-    if (options->deviation.given && !(deviation[0] && deviation[1] && deviation[2])) {
-        return fail("--std cannot be 0");
-    }
-    return (options->crop != 0 || fail("--crop cannot be 0")) && check_face_options(options);
+    return (options->crop != 0 || fail("--crop cannot be 0")) && check_face_options(options) &&
+           check_drawings(options);
 }
 
 /* Also takes the model from the first operand, where -m has not named one. */
@@ -175,6 +197,9 @@ static bool check_model_command(struct options *options)
         options->model = options->operands.items[taken++];
     }
 
+    while (command == RUN && taken < options->operands.count) {
+        words_add(&options->tensors, options->operands.items[taken++]);
+    }
     if (options->operands.count > taken) {
         return fail("unexpected argument '%s'", options->operands.items[taken]);
     }
@@ -200,8 +225,9 @@ bool options_parse(const struct subcommand *command, int argc, char **argv, stru
     if (options->help) {
         return true;
     }
-    return command->bit & PICTURE_COMMANDS ? check_picture_command(options)
-                                           : check_model_command(options);
+    return check_deviation(options) &&
+           (command->bit & PICTURE_COMMANDS ? check_picture_command(options)
+                                            : check_model_command(options));
 }
 
 void options_free(struct options *options)

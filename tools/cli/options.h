@@ -14,8 +14,13 @@ enum {
     EXPLAIN = 1 << 5,
     PROBE = 1 << 6,
     TRACK = 1 << 7,
-    PICTURE_COMMANDS = DETECT | TRACK | CLASSIFY | EMBED,
-    EVERY_COMMAND = (1 << 8) - 1
+    OBJECTS = 1 << 8,
+    SEGMENT = 1 << 9,
+    INFO = 1 << 10,
+    FACE_COMMANDS = DETECT | TRACK | CLASSIFY | EMBED,
+    PICTURE_COMMANDS = FACE_COMMANDS | OBJECTS | SEGMENT,
+    FEEDING_COMMANDS = TRACK | CLASSIFY | EMBED | OBJECTS | SEGMENT | RUN | INFO,
+    EVERY_COMMAND = (1 << 11) - 1
 };
 
 enum { ROTATE_AUTO = -1, LANDMARKS = 5 };
@@ -67,6 +72,10 @@ struct options {
     double fps;
     int live, faces;
     float margin;
+
+    apunn_object_options objects; /* its threshold is also segment's */
+    const char *mask, *cut_out;
+    int whole;
 };
 
 struct subcommand {
@@ -120,6 +129,10 @@ int command_detect(const struct options *options);
 int command_track(const struct options *options);
 int command_classify(const struct options *options);
 int command_embed(const struct options *options);
+int command_embed_whole(const struct options *options);
+int command_objects(const struct options *options);
+int command_segment(const struct options *options);
+int command_info(const struct options *options);
 int command_run(const struct options *options);
 int command_bench(const struct options *options);
 int command_explain(const struct options *options);

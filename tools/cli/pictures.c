@@ -3,8 +3,10 @@
 
 #include "console.h"
 #include "draw.h"
+#include "json_output.h"
 #include "live.h"
 #include "prefetch.h"
+#include "report.h"
 #include "video.h"
 
 #include <errno.h>
@@ -14,6 +16,8 @@
 #include <string.h>
 
 enum { PHOTO = -1, MANY_FILES = 200, PROGRESS_INTERVAL_MS = 100, PIPE_BYTES = 1 << 20 };
+
+enum { MARKED, MASK, CUT_OUT, DRAWINGS };
 
 struct opened_input {
     bool open;
@@ -26,7 +30,7 @@ struct batch {
     struct task *task;
     struct engine engine;
     struct inputs inputs;
-    struct drawing drawing;
+    struct drawing drawings[DRAWINGS];
     struct decoding decoding;
     struct opened_input first; /* a lone input is opened early, to see whether it is a video */
     size_t inputs_done, pictures_done;
@@ -38,17 +42,6 @@ struct batch {
     bool is_video_underway; /* a frame of it has been examined */
     int status;
 };
-
-static cJSON *begin_line(const struct input *input, int64_t frame)
-{
-    cJSON *line = cJSON_CreateObject();
-
-    json_add_text(line, "image", input->path);
-    if (frame != PHOTO) {
-        json_add_number(line, "frame", (double)frame, 0);
-    }
-    return line;
-}
 
 /* As a message begins. The caller frees it. */
 static char *picture_name(const struct input *input, int64_t frame)
@@ -78,7 +71,7 @@ static void report_failure(struct batch *batch, const struct input *input, int64
     batch->status = exit_status(false);
 
     if (batch->options->json) {
-        cJSON *line = begin_line(input, frame);
+        cJSON *line = report_begin(input->path, frame);
 
         json_add_text(line, "error", failure_text());
         json_print(line);
@@ -88,7 +81,7 @@ static void report_failure(struct batch *batch, const struct input *input, int64
 static void print_line(const struct batch *batch, const struct input *input, int64_t frame,
                        const cJSON *line)
 {
-    if (batch->drawing.to_output) {
+    if (batch->drawings[MARKED].to_output) {
         return;
     }
     if (batch->options->json) {
@@ -145,8 +138,7 @@ static bool turn_upright(struct batch *batch, struct image *image, cJSON *line)
     image_turn(image, batch->rotation, batch->options->mirror);
     struct size size = image_upright_size(image);
 
-    json_add_number(line, "width", size.width, 0);
-    json_add_number(line, "height", size.height, 0);
+    report_size(line, size.width, size.height);
     if (automatic) {
         json_add_number(line, "rotation", batch->rotation, 0);
     }
@@ -157,12 +149,12 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
                          const struct image *stored)
 {
     struct image image = *stored;
-    cJSON *line = begin_line(input, frame);
+    cJSON *line = report_begin(input->path, frame);
 
     batch->is_video_underway &= frame != PHOTO;
     batch->task->starts_video = !batch->is_video_underway;
     batch->task->seconds = (double)frame / batch->rate;
-    batch->drawing.rate = batch->rate;
+    batch->drawings[MARKED].rate = batch->rate;
     if (batch->options->live && frame != PHOTO) {
         json_add_number(line, "dropped", (double)batch->dropped, 0);
     }
@@ -175,9 +167,12 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
         report_warning(input, frame, image.warning, line);
     }
     if (ok) {
-        /* The drawing is there by the time that a reader sees the line. */
-        ok = !batch->options->draw || drawing_write(&batch->drawing, input, frame, &image,
-                                                    cJSON_GetObjectItem(line, "faces"));
+        /* The drawings are there by the time that a reader sees the line. */
+        struct examined picture = {&batch->engine, &image, line};
+
+        for (int i = 0; ok && i < DRAWINGS; i++) {
+            ok = drawing_write(&batch->drawings[i], input, frame, &picture);
+        }
         batch->status |= exit_status(ok);
         batch->pictures_done++;
         print_line(batch, input, frame, line);
@@ -333,7 +328,7 @@ static void take_inputs(struct batch *batch)
     bool overlap = inputs->count > 1 && !batch->options->frame_format;
 
     batch->decoding.allow_damaged = batch->options->allow_damaged;
-    if (!batch->options->draw) {
+    if (!batch->options->draw && !batch->options->mask && !batch->options->cut_out) {
         batch->decoding.reduction = batch->task->reduction;
     }
 
@@ -382,12 +377,29 @@ static enum work estimate_work(struct batch *batch)
     return only->regular ? WORK_SOME : WORK_ENDLESS;
 }
 
+static bool open_drawings(struct batch *batch)
+{
+    const struct options *options = batch->options;
+    struct drawing *drawings = batch->drawings;
+    bool ok = true;
+
+    drawings[MARKED] = (struct drawing){"--draw", options->draw, .paint = canvas_mark};
+    drawings[MASK] = (struct drawing){"--mask", options->mask, canvas_mask, .is_png = true};
+    drawings[CUT_OUT] =
+        (struct drawing){"--cut-out", options->cut_out, canvas_cut_out, .is_png = true};
+
+    for (int i = 0; ok && i < DRAWINGS; i++) {
+        ok = drawing_open(&drawings[i], &batch->inputs);
+    }
+    return ok;
+}
+
 int for_each_picture(const struct options *options, struct task *task)
 {
     struct batch batch = {.options = options, .task = task, .rate = options->fps};
 
     inputs_list(options, &batch.inputs);
-    if (options->draw && !drawing_open(&batch.drawing, options->draw, &batch.inputs)) {
+    if (!open_drawings(&batch)) {
         batch.status = usage_error(options->command);
     } else {
         batch.status =
@@ -404,34 +416,9 @@ int for_each_picture(const struct options *options, struct task *task)
         source_close(&batch.first.source);
     }
     engine_close(&batch.engine);
-    drawing_close(&batch.drawing);
+    for (int i = 0; i < DRAWINGS; i++) {
+        drawing_close(&batch.drawings[i]);
+    }
     inputs_free(&batch.inputs);
     return batch.status;
-}
-
-static void swap_ends(float values[3])
-{
-    float first = values[0];
-
-    values[0] = values[2];
-    values[2] = first;
-}
-
-bool apply_normalization(const struct options *options, apunn_order *order, float mean[3],
-                         float scale[3])
-{
-    /* The defaults stay with their colours. */
-    if (options->order >= 0 && options->order != (int)*order) {
-        *order = (apunn_order)options->order;
-        swap_ends(mean);
-        swap_ends(scale);
-    }
-
-    for (int i = 0; i < 3; i++) {
-        mean[i] = options->mean.given ? options->mean.values[i] : mean[i];
-        scale[i] = options->scale.given ? options->scale.values[i] : scale[i];
-        scale[i] = options->deviation.given ? 1 / options->deviation.values[i] : scale[i];
-    }
-    return options->order >= 0 || options->mean.given || options->scale.given ||
-           options->deviation.given;
 }

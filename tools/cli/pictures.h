@@ -34,8 +34,4 @@ struct task {
 /* Gives the exit status. */
 int for_each_picture(const struct options *options, struct task *task);
 
-/* Applies --mean, --scale, --std and --order, and says whether any was given. */
-bool apply_normalization(const struct options *options, apunn_order *order, float mean[3],
-                         float scale[3]);
-
 #endif

@@ -2,7 +2,7 @@
 #ifndef CLI_Y4M_OUTPUT_H
 #define CLI_Y4M_OUTPUT_H
 
-#include "marks.h"
+#include "canvas.h"
 
 /* Starts zeroed. The first picture's size, rate and pixel aspect are the stream's. */
 struct y4m_output {
