@@ -170,7 +170,7 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
 
     APN_TRY(apn_buffer_reserve(&segmenter->values, output->count, sizeof(float)));
     float *values = segmenter->values.data;
-    apn_read_floats(output, 0, 1, output->count, values);
+    apn_read_numbers(output, 0, 1, output->count, values);
 
     if (apn_may_be_classes(model, output, map)) {
         size_t other = first_other_than_class(values, output->count);

@@ -43,7 +43,7 @@ size_t apn_output_named(const apunn_model *model, const char *name)
     }                                                                                              \
     return
 
-void apn_read_floats(const apunn_tensor *tensor, size_t first, size_t step, size_t count,
+void apn_read_numbers(const apunn_tensor *tensor, size_t first, size_t step, size_t count,
                      float *values)
 {
     float scale = tensor->scale != 0 ? tensor->scale : 1;
@@ -93,7 +93,7 @@ apunn_status apn_convert_output(const apunn_tensor *output, apn_buffer *converte
     }
 
     APN_TRY(apn_buffer_reserve(converted, output->count, sizeof(float)));
-    apn_read_floats(&scaled, 0, 1, output->count, converted->data);
+    apn_read_numbers(&scaled, 0, 1, output->count, converted->data);
     return APUNN_OK;
 }
 

@@ -30,14 +30,14 @@ bool apn_is_from_ultralytics(const apunn_model *model)
     return apn_carried(model, "names")[0] != 0;
 }
 
-bool apn_is_tflite(const apunn_model *model)
+bool apn_is_from_tflite(const apunn_model *model)
 {
     return strcmp(apunn_model_format(model), "tflite") == 0;
 }
 
 bool apn_has_operator(const apunn_model *model, const char *onnx, const char *tflite)
 {
-    const char *name = apn_is_tflite(model) ? tflite : onnx;
+    const char *name = apn_is_from_tflite(model) ? tflite : onnx;
     const apunn_operator *used;
     for (size_t i = 0; (used = apunn_model_operator(model, i)); i++) {
         if (strcmp(used->name, name) == 0) {

@@ -21,6 +21,6 @@ bool apn_is_from_ultralytics(const apunn_model *model);
 
 /* Whether the file has an operator, in ONNX's spelling or in TFLite's. */
 bool apn_has_operator(const apunn_model *model, const char *onnx, const char *tflite);
-bool apn_is_tflite(const apunn_model *model);
+bool apn_is_from_tflite(const apunn_model *model);
 
 #endif

@@ -85,7 +85,7 @@ static bool find_picture(const apunn_model *model, apn_description *description)
 
         if (declares_picture(input, count == 1, &description->declared)) {
             /* An ONNX graph dequantises its own input, which is to get whole pixels. */
-            description->input_scale = apn_is_tflite(model) ? input->scale : 0;
+            description->input_scale = apn_is_from_tflite(model) ? input->scale : 0;
             description->input_zero_point = input->zero_point;
             description->shown.input = i;
             return true;

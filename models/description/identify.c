@@ -267,7 +267,7 @@ static const apn_preprocessing *usual_preprocessing(const apunn_model *model,
     if (shown->task == APUNN_TASK_AUTO) {
         return &apn_unit_pixels;
     }
-    return apn_is_tflite(model) ? &apn_centred_pixels : &apn_imagenet_pixels;
+    return apn_is_from_tflite(model) ? &apn_centred_pixels : &apn_imagenet_pixels;
 }
 
 static void complete_task(const apunn_model *model, apn_description *description)

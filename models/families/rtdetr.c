@@ -50,7 +50,6 @@ static apunn_status decode(const apn_decoding *decoding, float *nms)
 
 const apn_object_family apn_rtdetr = {.name = "rtdetr",
                                       .preprocessing = &apn_unit_pixels,
-                                      .filter = APUNN_FILTER_LINEAR,
                                       .side = 640,
                                       .recognise = recognise,
                                       .decode = decode};

@@ -271,7 +271,6 @@ static apunn_status decode(const apn_decoding *decoding, float *nms)
 const apn_object_family apn_yolo = {.name = "yolo",
                                     .preprocessing = &apn_unit_pixels,
                                     .fit = APUNN_FIT_LETTERBOX,
-                                    .filter = APUNN_FILTER_LINEAR,
                                     .fill = APN_YOLO_FILL,
                                     .side = 640,
                                     .recognise = recognise,

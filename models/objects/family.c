@@ -35,7 +35,7 @@ apunn_status apn_table_of(const apunn_tensor *tensor, size_t columns, bool colum
 void apn_table_read(const apn_table *table, size_t row, size_t first, size_t count, float *values)
 {
     assert(row < table->rows && first + count <= table->columns);
-    apn_read_floats(table->tensor, row * table->row_step + first * table->column_step,
+    apn_read_numbers(table->tensor, row * table->row_step + first * table->column_step,
                     table->column_step, count, values);
 }
 
@@ -89,7 +89,7 @@ static void sift_block(apn_sieve *sieve)
         sieve->largest[i] = -INFINITY;
     }
     for (size_t column = sieve->first; column < sieve->first + sieve->count; column++) {
-        apn_read_floats(table->tensor, sieve->next * table->row_step + column * table->column_step,
+        apn_read_numbers(table->tensor, sieve->next * table->row_step + column * table->column_step,
                         table->row_step, rows, values);
         for (size_t i = 0; i < APN_COUNT(values); i++) {
             sieve->largest[i] = values[i] > sieve->largest[i] ? values[i] : sieve->largest[i];

@@ -57,7 +57,7 @@ static void put_upright(struct canvas *canvas, const struct image *image, const 
 }
 
 /* The best object is put last, over the others. */
-static bool put_objects(struct canvas *canvas, const struct examined *picture, bool by_class)
+static bool put_objects(struct canvas *canvas, const struct subject *picture, bool by_class)
 {
     apunn_object_detector *detector = picture->engine->objects;
     int count = cJSON_GetArraySize(cJSON_GetObjectItem(picture->line, "objects"));
@@ -77,7 +77,7 @@ static bool put_objects(struct canvas *canvas, const struct examined *picture, b
     return true;
 }
 
-static bool paint_upright_mask(struct canvas *canvas, const struct examined *picture, bool by_class)
+static bool paint_upright_mask(struct canvas *canvas, const struct subject *picture, bool by_class)
 {
     if (!clear(canvas, picture->image, 1)) {
         return false;
@@ -90,7 +90,7 @@ static bool paint_upright_mask(struct canvas *canvas, const struct examined *pic
     return true;
 }
 
-bool canvas_mask(struct canvas *canvas, const struct examined *picture)
+bool canvas_mask(struct canvas *canvas, const struct subject *picture)
 {
     return paint_upright_mask(canvas, picture, false);
 }
@@ -100,7 +100,7 @@ static bool is_probability(const struct engine *engine)
     return engine->segmenter && apunn_segmenter_mask(engine->segmenter)->is_probability;
 }
 
-static bool tint(const apunn_frame *frame, const struct examined *picture)
+static bool tint(const apunn_frame *frame, const struct subject *picture)
 {
     struct canvas upright = {0};
     bool ok = paint_upright_mask(&upright, picture, true);
@@ -114,7 +114,7 @@ static bool tint(const apunn_frame *frame, const struct examined *picture)
     return ok;
 }
 
-bool canvas_mark(struct canvas *canvas, const struct examined *picture)
+bool canvas_mark(struct canvas *canvas, const struct subject *picture)
 {
     const struct engine *engine = picture->engine;
     bool has_masks =
@@ -136,7 +136,7 @@ bool canvas_mark(struct canvas *canvas, const struct examined *picture)
     return true;
 }
 
-bool canvas_cut_out(struct canvas *canvas, const struct examined *picture)
+bool canvas_cut_out(struct canvas *canvas, const struct subject *picture)
 {
     struct canvas mask = {0};
     bool is_soft = is_probability(picture->engine);

@@ -14,18 +14,18 @@ struct canvas {
 };
 
 /* A picture that has just been examined. Its masks are still in the engine. */
-struct examined {
+struct subject {
     struct engine *engine;
     const struct image *image;
     const cJSON *line;
 };
 
-typedef bool (*painter)(struct canvas *canvas, const struct examined *picture);
+typedef bool (*painter)(struct canvas *canvas, const struct subject *picture);
 
-bool canvas_mark(struct canvas *canvas, const struct examined *picture);
+bool canvas_mark(struct canvas *canvas, const struct subject *picture);
 
 /* A segmenter's mask, or the number of each object in its line, from 1. */
-bool canvas_mask(struct canvas *canvas, const struct examined *picture);
-bool canvas_cut_out(struct canvas *canvas, const struct examined *picture);
+bool canvas_mask(struct canvas *canvas, const struct subject *picture);
+bool canvas_cut_out(struct canvas *canvas, const struct subject *picture);
 
 #endif

@@ -194,7 +194,7 @@ static bool make_parent(char *path)
 }
 
 bool drawing_write(struct drawing *drawing, const struct input *input, int64_t frame,
-                   const struct examined *picture)
+                   const struct subject *picture)
 {
     const struct image *image = picture->image;
     struct canvas *canvas = &drawing->canvas;

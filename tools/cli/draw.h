@@ -27,6 +27,6 @@ void drawing_close(struct drawing *drawing);
 
 /* `frame` is negative for a photo. */
 bool drawing_write(struct drawing *drawing, const struct input *input, int64_t frame,
-                   const struct examined *picture);
+                   const struct subject *picture);
 
 #endif

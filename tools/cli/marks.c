@@ -19,12 +19,12 @@ enum { COCO_KEYPOINTS = 17 };
 /* A keypoint that scores less is hidden or outside the picture. */
 static const double seen_score = 0.3;
 
-static const struct colour green = {0, 255, 0}, red = {255, 0, 0}, black = {0, 0, 0};
+static const struct rgb green = {0, 255, 0}, red = {255, 0, 0}, black = {0, 0, 0};
 
 /* All are light enough for black letters. */
-static struct colour colour_of(int index)
+static struct rgb colour_of(int index)
 {
-    static const struct colour colours[] = {
+    static const struct rgb colours[] = {
         {0, 255, 0},    {255, 90, 200},  {0, 210, 255},   {255, 220, 0},
         {255, 130, 40}, {170, 140, 255}, {0, 230, 170},   {255, 110, 110},
         {200, 255, 90}, {110, 160, 255}, {255, 190, 220},
@@ -34,7 +34,7 @@ static struct colour colour_of(int index)
 
 void marks_tint_object(const apunn_frame *frame, const apunn_mask *mask, int index)
 {
-    struct colour colours[256] = {{0}};
+    struct rgb colours[256] = {{0}};
 
     colours[255] = colour_of(index);
     paint_mask(frame, mask, colours);
@@ -42,7 +42,7 @@ void marks_tint_object(const apunn_frame *frame, const apunn_mask *mask, int ind
 
 void marks_tint_classes(const apunn_frame *frame, const apunn_mask *mask, int first)
 {
-    struct colour colours[256];
+    struct rgb colours[256];
 
     for (int i = 0; i < 256; i++) {
         colours[i] = colour_of(mask->is_probability ? 1 : i - first);
@@ -66,7 +66,7 @@ static void spell(const char *text, char letters[LONGEST_NAME])
 
 /* Black on a colour, above the corner (x, y) if the picture has room there. */
 static void write_label(const apunn_frame *frame, double x, double y, double zoom, char *letters,
-                        struct colour colour)
+                        struct rgb colour)
 {
     double width = zoom * (stb_easy_font_width(letters) + LABEL_PADDING);
 
@@ -96,7 +96,7 @@ static double line_width(const apunn_frame *frame)
     return fmax(2, round(fmax(frame->width, frame->height) / 600));
 }
 
-static struct colour colour_in(const cJSON *found)
+static struct rgb colour_in(const cJSON *found)
 {
     return cJSON_HasObjectItem(found, "index") ? colour_of((int)json_number_in(found, "index"))
                                                : green;
@@ -144,7 +144,7 @@ static void mark_points(const apunn_frame *frame, const cJSON *points, double do
 
 /* COCO's keypoints are the nose, and then left and right of the eyes, ears, shoulders, elbows,
  * wrists, hips, knees and ankles. */
-static void mark_skeleton(const apunn_frame *frame, const cJSON *points, struct colour colour)
+static void mark_skeleton(const apunn_frame *frame, const cJSON *points, struct rgb colour)
 {
     static const int limbs[][2] = {{0, 1},   {0, 2},   {1, 3},   {2, 4},  {5, 6},  {5, 7},
                                    {7, 9},   {6, 8},   {8, 10},  {5, 11}, {6, 12}, {11, 12},
@@ -167,7 +167,7 @@ static void mark_box(const apunn_frame *frame, const cJSON *found)
     double x = json_number_at(box, 0), y = json_number_at(box, 1);
     double width = json_number_at(box, 2), height = json_number_at(box, 3);
     double line = line_width(frame);
-    struct colour colour = colour_in(found);
+    struct rgb colour = colour_in(found);
 
     paint_box(frame, x - line / 2, y - line / 2, width + line, line, colour);
     paint_box(frame, x - line / 2, y + height - line / 2, width + line, line, colour);

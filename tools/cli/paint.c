@@ -28,7 +28,7 @@ struct ink {
     uint8_t values[3];
 };
 
-static struct ink ink_for(const apunn_frame *frame, struct colour colour)
+static struct ink ink_for(const apunn_frame *frame, struct rgb colour)
 {
     if (frame->format < APUNN_FORMAT_GREY) {
         return (struct ink){{colour.red, colour.green, colour.blue}};
@@ -57,7 +57,7 @@ static int clamp(double value, int limit)
 }
 
 void paint_box(const apunn_frame *frame, double x, double y, double width, double height,
-               struct colour colour)
+               struct rgb colour)
 {
     const struct component *parts = layouts[frame->format];
     struct ink ink = ink_for(frame, colour);
@@ -74,7 +74,7 @@ void paint_box(const apunn_frame *frame, double x, double y, double width, doubl
 }
 
 void paint_line(const apunn_frame *frame, apunn_point from, apunn_point to, double thickness,
-                struct colour colour)
+                struct rgb colour)
 {
     double across = to.x - from.x, down = to.y - from.y;
     int steps = 1 + clamp(fmax(fabs(across), fabs(down)), frame->width + frame->height);
@@ -107,7 +107,7 @@ static void mix_component(const apunn_frame *frame, int index, const apunn_mask 
     }
 }
 
-void paint_mask(const apunn_frame *frame, const apunn_mask *mask, const struct colour *colours)
+void paint_mask(const apunn_frame *frame, const apunn_mask *mask, const struct rgb *colours)
 {
     struct ink inks[256];
 

@@ -5,17 +5,17 @@
 
 #include "apunn_vision.h"
 
-struct colour {
+struct rgb {
     uint8_t red, green, blue;
 };
 
 void paint_box(const apunn_frame *frame, double x, double y, double width, double height,
-               struct colour colour);
+               struct rgb colour);
 void paint_line(const apunn_frame *frame, apunn_point from, apunn_point to, double thickness,
-                struct colour colour);
+                struct rgb colour);
 
 /* Mixes a colour half and half into each pixel of the mask whose byte is not 0. That byte picks one
  * of 256 colours; of a probability, it weakens the last one. */
-void paint_mask(const apunn_frame *frame, const apunn_mask *mask, const struct colour *colours);
+void paint_mask(const apunn_frame *frame, const apunn_mask *mask, const struct rgb *colours);
 
 #endif

@@ -168,7 +168,7 @@ static bool take_picture(struct batch *batch, const struct input *input, int64_t
     }
     if (ok) {
         /* The drawings are there by the time that a reader sees the line. */
-        struct examined picture = {&batch->engine, &image, line};
+        struct subject picture = {&batch->engine, &image, line};
 
         for (int i = 0; ok && i < DRAWINGS; i++) {
             ok = drawing_write(&batch->drawings[i], input, frame, &picture);
