@@ -89,26 +89,26 @@ static void find_neighbours(const apn_viewer *viewer, const apn_map *map, int ax
     }
 }
 
-apunn_status apn_stretch_open(apn_stretch *stretch, const apn_viewer *viewer, const apn_map *map,
-                              apunn_mask *mask)
+apunn_status apn_enlargement_open(apn_enlargement *enlargement, const apn_viewer *viewer,
+                                  const apn_map *map, apunn_mask *mask)
 {
     /* Room for the whole frame, so that an object that comes closer allocates nothing. */
     size_t width = (size_t)viewer->picture.frame.width;
     size_t height = (size_t)viewer->picture.frame.height;
-    APN_TRY(apn_buffer_reserve(&stretch->neighbours, width + height, sizeof(apn_neighbours)));
-    APN_TRY(apn_buffer_reserve(&stretch->pixels, width, height));
+    APN_TRY(apn_buffer_reserve(&enlargement->neighbours, width + height, sizeof(apn_neighbours)));
+    APN_TRY(apn_buffer_reserve(&enlargement->pixels, width, height));
 
-    apn_neighbours *neighbours = stretch->neighbours.data;
+    apn_neighbours *neighbours = enlargement->neighbours.data;
     find_neighbours(viewer, map, 0, mask->x, mask->width, neighbours);
     find_neighbours(viewer, map, 1, mask->y, mask->height, neighbours + width);
-    stretch->columns = neighbours;
-    stretch->rows = neighbours + width;
-    mask->pixels = stretch->pixels.data;
+    enlargement->columns = neighbours;
+    enlargement->rows = neighbours + width;
+    mask->pixels = enlargement->pixels.data;
     return APUNN_OK;
 }
 
-void apn_stretch_free(apn_stretch *stretch)
+void apn_enlargement_free(apn_enlargement *enlargement)
 {
-    apn_buffer_free(&stretch->neighbours);
-    apn_buffer_free(&stretch->pixels);
+    apn_buffer_free(&enlargement->neighbours);
+    apn_buffer_free(&enlargement->pixels);
 }

@@ -31,15 +31,15 @@ typedef struct apn_neighbours {
 } apn_neighbours;
 
 /* Where a mask's columns and rows lie in a map. It keeps its memory; all zeros is an empty one. */
-typedef struct apn_stretch {
+typedef struct apn_enlargement {
     const apn_neighbours *columns, *rows;
     apn_buffer neighbours, pixels;
-} apn_stretch;
+} apn_enlargement;
 
-/* For the stored pixels of `mask`, which gets the stretch's `pixels`, not yet filled. */
-apunn_status apn_stretch_open(apn_stretch *stretch, const apn_viewer *viewer, const apn_map *map,
-                              apunn_mask *mask);
-void apn_stretch_free(apn_stretch *stretch);
+/* For the stored pixels of `mask`, which gets the enlargement's `pixels`, not yet filled. */
+apunn_status apn_enlargement_open(apn_enlargement *enlargement, const apn_viewer *viewer,
+                                  const apn_map *map, apunn_mask *mask);
+void apn_enlargement_free(apn_enlargement *enlargement);
 
 /* Bilinear. A pixel's value is at its index times `step`. */
 static inline float apn_between(const float *values, size_t step, apn_neighbours column,

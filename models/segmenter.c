@@ -13,7 +13,7 @@ enum { MOST_CLASSES = 256 };
 struct apunn_segmenter {
     apn_viewer viewer;              /* has only its description, if the next is there */
     apunn_object_detector *objects; /* for a model that gives each object a mask */
-    apn_stretch stretch;
+    apn_enlargement enlargement;
     apn_buffer values, best; /* the output as floats, and the best class at each of its pixels */
 
     apunn_mask mask; /* its pixels are NULL while there is none */
@@ -98,7 +98,7 @@ void apunn_segmenter_close(apunn_segmenter *segmenter)
     if (segmenter) {
         apn_viewer_close(&segmenter->viewer);
         apunn_object_detector_close(segmenter->objects);
-        apn_stretch_free(&segmenter->stretch);
+        apn_enlargement_free(&segmenter->enlargement);
         apn_buffer_free(&segmenter->values);
         apn_buffer_free(&segmenter->best);
         apn_free(segmenter);
@@ -118,17 +118,17 @@ static size_t first_other_than_class(const float *values, size_t count)
     return i;
 }
 
-static void stretch_classes(const apn_stretch *stretch, const float *classes,
+static void stretch_classes(const apn_enlargement *enlargement, const float *classes,
                             const apunn_mask *mask)
 {
-    uint8_t *pixel = stretch->pixels.data;
+    uint8_t *pixel = enlargement->pixels.data;
 
     for (int y = 0; y < mask->height; y++) {
-        apn_neighbours row = stretch->rows[y];
+        apn_neighbours row = enlargement->rows[y];
         const float *line = classes + (row.weight < 0.5F ? row.first : row.second);
 
         for (int x = 0; x < mask->width; x++) {
-            apn_neighbours column = stretch->columns[x];
+            apn_neighbours column = enlargement->columns[x];
             *pixel++ = (uint8_t)line[column.weight < 0.5F ? column.first : column.second];
         }
     }
@@ -148,16 +148,16 @@ static void make_probabilities(float *values, size_t count, apunn_scores kind)
     }
 }
 
-static void stretch_probabilities(const apn_stretch *stretch, const float *probabilities,
+static void stretch_probabilities(const apn_enlargement *enlargement, const float *probabilities,
                                   const apunn_mask *mask)
 {
-    uint8_t *pixel = stretch->pixels.data;
+    uint8_t *pixel = enlargement->pixels.data;
 
     for (int y = 0; y < mask->height; y++) {
-        apn_neighbours row = stretch->rows[y];
+        apn_neighbours row = enlargement->rows[y];
         for (int x = 0; x < mask->width; x++) {
             *pixel++ =
-                (uint8_t)(apn_between(probabilities, 1, stretch->columns[x], row) * 255 + 0.5F);
+                (uint8_t)(apn_between(probabilities, 1, enlargement->columns[x], row) * 255 + 0.5F);
         }
     }
 }
@@ -175,7 +175,7 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
     if (apn_may_be_classes(model, output, map)) {
         size_t other = first_other_than_class(values, output->count);
         if (other == output->count) {
-            stretch_classes(&segmenter->stretch, values, mask);
+            stretch_classes(&segmenter->enlargement, values, mask);
             return APUNN_OK;
         }
         if (apn_holds_classes(output)) {
@@ -185,7 +185,7 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
     }
 
     make_probabilities(values, output->count, kind ? kind : apunn_model_scores(model, 0));
-    stretch_probabilities(&segmenter->stretch, values, mask);
+    stretch_probabilities(&segmenter->enlargement, values, mask);
     mask->is_probability = 1;
     return APUNN_OK;
 }
@@ -244,14 +244,14 @@ static apunn_status mask_from_scores(apunn_segmenter *segmenter, const apn_map *
     APN_TRY(apn_buffer_reserve(&segmenter->best, area, 1));
 
     uint8_t *best = segmenter->best.data;
-    uint8_t *pixel = segmenter->stretch.pixels.data;
+    uint8_t *pixel = segmenter->enlargement.pixels.data;
     find_best_classes(&scores, area, best);
 
     for (int y = 0; y < mask->height; y++) {
-        apn_neighbours row = segmenter->stretch.rows[y];
+        apn_neighbours row = segmenter->enlargement.rows[y];
 
         for (int x = 0; x < mask->width; x++) {
-            apn_neighbours column = segmenter->stretch.columns[x];
+            apn_neighbours column = segmenter->enlargement.columns[x];
             uint8_t one = best[row.first + column.first];
             bool is_inside = one == best[row.first + column.second] &&
                              one == best[row.second + column.first] &&
@@ -269,7 +269,7 @@ static apunn_status mask_from_map(apunn_segmenter *segmenter, const apunn_frame 
     apn_map map;
     APN_TRY(apn_viewer_look(&segmenter->viewer, frame));
     APN_TRY(apn_map_of_output(&segmenter->viewer, 0, &map));
-    APN_TRY(apn_stretch_open(&segmenter->stretch, &segmenter->viewer, &map, mask));
+    APN_TRY(apn_enlargement_open(&segmenter->enlargement, &segmenter->viewer, &map, mask));
 
     return map.channels == 1 ? mask_from_channel(segmenter, &map, options->scores, mask)
                              : mask_from_scores(segmenter, &map, mask);
@@ -299,7 +299,7 @@ static apunn_status mask_from_objects(apunn_segmenter *segmenter, const apunn_fr
     finding.threshold = options->threshold;
     APN_TRY(apunn_detect_objects(segmenter->objects, frame, &finding, &count));
 
-    apn_buffer *pixels = &segmenter->stretch.pixels;
+    apn_buffer *pixels = &segmenter->enlargement.pixels;
     APN_TRY(apn_buffer_reserve(pixels, (size_t)mask->width, (size_t)mask->height));
     mask->pixels = memset(pixels->data, 0, (size_t)mask->width * (size_t)mask->height);
 

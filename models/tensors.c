@@ -44,7 +44,7 @@ size_t apn_output_named(const apunn_model *model, const char *name)
     return
 
 void apn_read_numbers(const apunn_tensor *tensor, size_t first, size_t step, size_t count,
-                     float *values)
+                      float *values)
 {
     float scale = tensor->scale != 0 ? tensor->scale : 1;
     float zero = tensor->scale != 0 ? (float)tensor->zero_point : 0;

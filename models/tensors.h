@@ -13,7 +13,7 @@ size_t apn_output_named(const apunn_model *model, const char *name);
 
 /* Reads `count` elements of any type, `step` apart, as the numbers that they stand for. */
 void apn_read_numbers(const apunn_tensor *tensor, size_t first, size_t step, size_t count,
-                     float *values);
+                      float *values);
 
 /* Whether an output is plain integers, as class indices are. */
 bool apn_holds_classes(const apunn_tensor *output);

@@ -21,15 +21,16 @@ enum { COARSEST_MAP = 8 };
 enum { CLASSIFIER_SIDE = 224, FACE_SIDE = 112, SEGMENTER_SIDE = 512, LARGEST_FACE_SIDE = 160 };
 
 static const struct {
-    const char *name, *command, *model;
+    const char *name, *command, *model, *refusal;
 } tasks[] = {
-    [APUNN_TASK_AUTO] = {"unknown", "run", "of no known kind"},
-    [APUNN_TASK_DETECT] = {"detect", "detect", "a face detector"},
-    [APUNN_TASK_CLASSIFY] = {"classify", "classify", "a classifier"},
-    [APUNN_TASK_EMBED] = {"embed", "embed", "a face embedder"},
-    [APUNN_TASK_EMBED_WHOLE] = {"embed", "embed --whole", "an embedder"},
-    [APUNN_TASK_OBJECTS] = {"objects", "objects", "an object detector"},
-    [APUNN_TASK_SEGMENT] = {"segment", "segment", "a segmenter"},
+    [APUNN_TASK_AUTO] = {"unknown", "", "", ""},
+    [APUNN_TASK_DETECT] = {"detect", "detect", "a face detector", "not a known face detector"},
+    [APUNN_TASK_CLASSIFY] = {"classify", "classify", "a classifier", "not a classifier"},
+    [APUNN_TASK_EMBED] = {"embed", "embed", "a face embedder", "not an embedder"},
+    [APUNN_TASK_EMBED_WHOLE] = {"embed", "embed --whole", "an embedder", "not an embedder"},
+    [APUNN_TASK_OBJECTS] = {"objects", "objects", "an object detector",
+                            "not a known object detector"},
+    [APUNN_TASK_SEGMENT] = {"segment", "segment", "a segmenter", "not a segmenter"},
 };
 
 const char *apunn_task_name(apunn_task task)
@@ -152,11 +153,12 @@ static void guess_task(const apunn_model *model, apn_description *description)
         settle_task(description, embedding, APUNN_ORIGIN_CARRIED);
     } else if (apn_carries(model, "task", "classify") || description->carried_classes == length) {
         settle_task(description, APUNN_TASK_CLASSIFY, APUNN_ORIGIN_CARRIED);
-    } else if (length >= 128 && length % 64 == 0 &&
-               apunn_model_scores(model, 0) != APUNN_SCORES_PROBABILITIES) {
-        settle_task(description, embedding, APUNN_ORIGIN_GRAPH);
-    } else {
+    } else if (apunn_model_scores(model, 0) == APUNN_SCORES_PROBABILITIES) {
         settle_task(description, APUNN_TASK_CLASSIFY, APUNN_ORIGIN_GRAPH);
+    } else if (apunn_model_output_count(model) == 1) {
+        settle_task(description,
+                    length >= 128 && length % 64 == 0 ? embedding : APUNN_TASK_CLASSIFY,
+                    APUNN_ORIGIN_GRAPH);
     }
 }
 
@@ -175,9 +177,12 @@ apunn_status apn_check_task(const apunn_description *description, apunn_task ask
         (asked == APUNN_TASK_SEGMENT && description->has_masks)) {
         return APUNN_OK;
     }
-    return apn_fail(APUNN_ERROR_UNSUPPORTED, "the model %s %s, not %s: use `apunn %s`",
+
+    bool is_map = gives_vector(asked) && found == APUNN_TASK_SEGMENT;
+    return apn_fail(APUNN_ERROR_UNSUPPORTED, "%s: it %s %s, for `apunn %s`",
+                    is_map ? "the model gives a map, not one vector" : tasks[asked].refusal,
                     description->task_origin == APUNN_ORIGIN_GRAPH ? "looks like" : "is",
-                    tasks[found].model, tasks[asked].model, tasks[found].command);
+                    tasks[found].model, tasks[found].command);
 }
 
 static apunn_status check_asked(const apunn_model *model, const apn_description *description)
@@ -196,12 +201,11 @@ static apunn_status check_asked(const apunn_model *model, const apn_description 
                         "the model gives oriented boxes, which are not decoded: use `apunn run`");
     }
     if (asked == APUNN_TASK_DETECT || asked == APUNN_TASK_OBJECTS) {
-        return apn_fail(
-            APUNN_ERROR_UNSUPPORTED, "not a known %s; `apunn run` gives any outputs",
-            asked == APUNN_TASK_DETECT
-                ? "face detector: the outputs are not YuNet's, SCRFD's or UltraFace's"
-                : "object detector: the outputs are not those of YOLO, YOLOX, SSD, DETR "
-                  "or MoveNet");
+        return apn_fail(APUNN_ERROR_UNSUPPORTED,
+                        "%s: the outputs are not those of %s; `apunn run` gives them as they are",
+                        tasks[asked].refusal,
+                        asked == APUNN_TASK_DETECT ? "YuNet, SCRFD or UltraFace"
+                                                   : "YOLO, YOLOX, SSD, DETR or MoveNet");
     }
     return APUNN_OK;
 }
@@ -225,7 +229,6 @@ static void complete_segmenter(const apunn_model *model, apn_description *descri
     if (apn_is_from_ultralytics(model)) {
         shown->fit = APUNN_FIT_LETTERBOX;
         shown->fill = APN_YOLO_FILL;
-        description->filter = APUNN_FILTER_LINEAR;
     }
     fill_open_sides(shown, SEGMENTER_SIDE);
 }

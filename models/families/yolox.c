@@ -90,7 +90,7 @@ const apn_object_family apn_yolox = {.name = "yolox",
                                      .preprocessing = &apn_plain_pixels,
                                      .fit = APUNN_FIT_LETTERBOX,
                                      .filter = APUNN_FILTER_LINEAR,
-    .fill = APN_YOLO_FILL,
+                                     .fill = APN_YOLO_FILL,
                                      .side = 640,
                                      .recognise = recognise,
                                      .decode = decode};

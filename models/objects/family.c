@@ -36,7 +36,7 @@ void apn_table_read(const apn_table *table, size_t row, size_t first, size_t cou
 {
     assert(row < table->rows && first + count <= table->columns);
     apn_read_numbers(table->tensor, row * table->row_step + first * table->column_step,
-                    table->column_step, count, values);
+                     table->column_step, count, values);
 }
 
 float apn_table_at(const apn_table *table, size_t row, size_t column)
@@ -90,7 +90,7 @@ static void sift_block(apn_sieve *sieve)
     }
     for (size_t column = sieve->first; column < sieve->first + sieve->count; column++) {
         apn_read_numbers(table->tensor, sieve->next * table->row_step + column * table->column_step,
-                        table->row_step, rows, values);
+                         table->row_step, rows, values);
         for (size_t i = 0; i < APN_COUNT(values); i++) {
             sieve->largest[i] = values[i] > sieve->largest[i] ? values[i] : sieve->largest[i];
         }

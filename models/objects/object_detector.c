@@ -18,7 +18,7 @@ struct apunn_object_detector {
     apn_map prototype_map;
     const float *prototypes; /* NULL until the latest frame's first mask */
     apn_buffer converted, mixed;
-    apn_stretch stretch;
+    apn_enlargement enlargement;
     apunn_mask mask;
 };
 
@@ -84,7 +84,7 @@ void apunn_object_detector_close(apunn_object_detector *detector)
         apn_buffer_free(&detector->keypoints);
         apn_buffer_free(&detector->converted);
         apn_buffer_free(&detector->mixed);
-        apn_stretch_free(&detector->stretch);
+        apn_enlargement_free(&detector->enlargement);
         apn_free(detector);
     }
 }
@@ -239,8 +239,9 @@ static void mix_prototypes(const apunn_object_detector *detector, const float *w
     size_t pixel_step = map->channels_last ? channels : 1;
     size_t channel_step = map->channels_last ? 1 : width * (size_t)map->height;
     bool is_turned = detector->viewer.to_stored.m[0] == 0;
-    reach across = reach_of(detector->stretch.columns, detector->mask.width, is_turned ? width : 1);
-    reach down = reach_of(detector->stretch.rows, detector->mask.height, is_turned ? 1 : width);
+    reach across =
+        reach_of(detector->enlargement.columns, detector->mask.width, is_turned ? width : 1);
+    reach down = reach_of(detector->enlargement.rows, detector->mask.height, is_turned ? 1 : width);
 
     for (size_t row = down.first; row <= down.last; row += down.step) {
         for (size_t column = across.first; column <= across.last; column += across.step) {
@@ -270,7 +271,7 @@ static apunn_status make_mask(apunn_object_detector *detector, size_t index)
 
     *mask = pixels_in(&viewer->picture, apunn_object_detector_object(detector, index)->box);
     APN_TRY(apn_buffer_reserve(&detector->mixed, area, sizeof(float)));
-    APN_TRY(apn_stretch_open(&detector->stretch, viewer, map, mask));
+    APN_TRY(apn_enlargement_open(&detector->enlargement, viewer, map, mask));
     if (mask->width == 0 || mask->height == 0) {
         return APUNN_OK;
     }
@@ -279,12 +280,12 @@ static apunn_status make_mask(apunn_object_detector *detector, size_t index)
     mix_prototypes(detector, apn_candidate_values(found, apn_candidate_at(found, index)) +
                                  found->point_count);
 
-    const apn_stretch *stretch = &detector->stretch;
-    uint8_t *pixel = stretch->pixels.data;
+    const apn_enlargement *enlargement = &detector->enlargement;
+    uint8_t *pixel = enlargement->pixels.data;
     for (int y = 0; y < mask->height; y++) {
         for (int x = 0; x < mask->width; x++) {
             float logit =
-                apn_between(detector->mixed.data, 1, stretch->columns[x], stretch->rows[y]);
+                apn_between(detector->mixed.data, 1, enlargement->columns[x], enlargement->rows[y]);
             *pixel++ = logit > 0 ? 255 : 0;
         }
     }

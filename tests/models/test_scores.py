@@ -180,7 +180,7 @@ def test_the_command_says_when_it_goes_by_the_values(apunn, tmp_path):
         onnx.save(with_head(LOGITS, HEADS[name][0]), tmp_path / name)
 
     def classify(*words):
-        return apunn("classify", "-m", *words, "a.png", cwd=tmp_path)
+        return apunn("classify", "--mean", 0, "--std", 1, "-m", *words, "a.png", cwd=tmp_path)
 
     assert "--scores" in complaint(classify("calibrated"))
     assert classify("calibrated", "--scores", "probabilities").stderr == ""

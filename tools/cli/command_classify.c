@@ -11,6 +11,7 @@ static const float usual_margin = 0.2F;
 struct classification {
     apunn_classify_options settings;
     struct setup setup;
+    bool has_begun; /* defaults are named with the first result, and not before a refusal */
 };
 
 static void choose_settings(const struct engine *engine, const apunn_description *description,
@@ -43,7 +44,6 @@ static bool open_classifier(struct engine *engine, struct task *task)
         return fail_about(engine->path);
     }
 
-    setup_say_defaults(setup, engine);
     choose_settings(engine, setup->description, &classification->settings);
     if (classification->settings.scores == APUNN_SCORES_AUTO) {
         say("%s: its graph does not show whether it gives probabilities, so its values decide; "
@@ -71,6 +71,11 @@ static bool add_classes(struct engine *engine, struct classification *classifica
 
     if (names->count && !labels_fit(labels, class_count(engine))) {
         return false;
+    }
+
+    if (!classification->has_begun) {
+        setup_say_defaults(&classification->setup, engine);
+        classification->has_begun = true;
     }
 
     cJSON *classes = json_add(parent, "classes", cJSON_CreateArray());

@@ -136,6 +136,8 @@ static void print_task(const apunn_description *description)
 
     if (description->family) {
         printf("\nfamily:     %s\n", description->family);
+    } else if (description->task_origin == APUNN_ORIGIN_GRAPH) {
+        puts(" (a guess, from the shape of its output)");
     } else {
         end_with_origin(description->task_origin);
     }

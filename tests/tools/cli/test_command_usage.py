@@ -10,7 +10,19 @@ from support import photo_forms
 from support.command import complaint, lines, write_model
 from tools.dev import ROOT
 
-COMMANDS = ["detect", "track", "classify", "embed", "run", "bench", "explain", "probe"]
+COMMANDS = [
+    "detect",
+    "track",
+    "objects",
+    "segment",
+    "classify",
+    "embed",
+    "info",
+    "run",
+    "bench",
+    "explain",
+    "probe",
+]
 
 
 def test_version_is_the_headers(apunn):
@@ -88,7 +100,7 @@ def test_a_bad_model_gets_one_line_with_its_name(apunn, network_file, tmp_path, 
         model.write_bytes(network_file("pnet").read_bytes()[: 0 if fault == "empty" else 9000])
 
     rest = {"run": ["--input", "x.npy", "--output-dir", "out"]}.get(command, [])
-    rest = [photo] if command in ("detect", "track", "classify", "embed") else rest
+    rest = [photo] if command in COMMANDS[: COMMANDS.index("info")] else rest
     result = apunn(command, "--backend", "cpu", "-m", model, *rest, status=1, cwd=tmp_path)
 
     cause = {"missing": "No such file", "empty": "empty", "operator": "Teleport"}.get(fault, "")
