@@ -65,6 +65,14 @@ static void transpose(apn_translation *op)
     apn_write_moved(op, 0, apn_emit_transpose(op, apn_stored_operand(op, 0), order, rank), 0);
 }
 
+static void blocks(apn_translation *op)
+{
+    int value = apn_emit(op, op->rule->op, apn_real_operand(op, 0));
+    apn_build_int(&op->build, "blocksize", apn_flat_int(op->options, 0));
+    apn_build_int(&op->build, "channels_last", 1);
+    apn_write_real(op, 0, value);
+}
+
 static void write_integers(apn_translation *op, int value)
 {
     apn_write_stored(op, 0, apn_emit_cast(op, value, apn_outcome(op, 0)->declared.type));
@@ -275,6 +283,8 @@ const apn_tflite_rule apn_tflite_movement[] = {
     {"PAD", pad, NULL, 2, 0},
     {"PADV2", pad, NULL, 2, 0},
     {"MIRROR_PAD", mirror, NULL, 2, 0},
+    {"DEPTH_TO_SPACE", blocks, "DepthToSpace", 1, 0},
+    {"SPACE_TO_DEPTH", blocks, "SpaceToDepth", 1, 0},
     {"SPACE_TO_BATCH_ND", space_to_batch, NULL, 3, 0},
     {"BATCH_TO_SPACE_ND", batch_to_space, NULL, 3, 0},
     {0},

@@ -283,13 +283,6 @@ static void local_response(apn_translation *op)
     write_picture(op, value);
 }
 
-static void blocks(apn_translation *op)
-{
-    int value = apn_emit(op, op->rule->op, read_picture(op, 0));
-    apn_build_int(&op->build, "blocksize", apn_flat_int(op->options, 0));
-    write_picture(op, value);
-}
-
 const apn_tflite_rule apn_tflite_windows[] = {
     {"CONV_2D", convolution, NULL, 2, false},
     {"DEPTHWISE_CONV_2D", convolution, NULL, 2, true},
@@ -303,7 +296,5 @@ const apn_tflite_rule apn_tflite_windows[] = {
     {"RESIZE_NEAREST_NEIGHBOR", resize, NULL, 2, 0},
     {"RESIZE_BILINEAR", resize, NULL, 2, 2},
     {"LOCAL_RESPONSE_NORMALIZATION", local_response, NULL, 1, 0},
-    {"DEPTH_TO_SPACE", blocks, "DepthToSpace", 1, 0},
-    {"SPACE_TO_DEPTH", blocks, "SpaceToDepth", 1, 0},
     {0},
 };

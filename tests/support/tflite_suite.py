@@ -484,7 +484,8 @@ def tuples(net, name):
 @case(MOST, "ARG_MAX", "ARG_MIN")
 def extreme(net, name):
     shape, (kind, code) = net.shape(), net.pick(("int32", 2), ("int64", 4))
-    inputs = [net.input(shape), net.integers(any_axis(net, len(shape)))]
+    shape[-1] = net.pick(shape[-1], net.draw(14, 40), net.draw(120, 136))
+    inputs = [net.input(shape), net.integers(net.pick(-1, any_axis(net, len(shape))))]
     net.op(name, inputs, options(name.title().replace("_", ""), outputType=code), [kind])
 
 

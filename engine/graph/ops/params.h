@@ -228,6 +228,7 @@ extern const apn_op apn_fake_quantize_op;
 typedef struct apn_block_params {
     int size;
     bool channel_first; /* mode CRD, which is PyTorch's pixel shuffle */
+    bool channels_last; /* not ONNX's: both tensors are NHWC, in mode DCR */
 } apn_block_params;
 
 /* A Cast to float16 inside a graph is imported as one to float32. */

@@ -84,7 +84,8 @@ static apunn_status parse_blocks(apn_graph *graph, apn_node *node)
 
     int mode;
     APN_TRY(apn_attribute_choice(node, "mode", "DCR CRD", &mode));
-    apn_block_params params = {(int)size, mode == 1};
+    apn_block_params params = {(int)size, mode == 1,
+                               apn_attribute_int(node, "channels_last", 0) != 0};
     return apn_keep_params(graph, node, &params, sizeof params);
 }
 
@@ -95,8 +96,9 @@ static apunn_status infer_blocks(const apn_call *call)
     APN_TRY(apn_expect_rank(&shape, 4, 4));
 
     for (int axis = 1; axis < 4; axis++) {
-        int64_t factor = axis == 1 ? params->size * params->size : params->size;
-        bool divides = (axis == 1) == (call->node->op->variant == TO_SPACE);
+        bool is_depth = axis == (params->channels_last ? 3 : 1);
+        int64_t factor = is_depth ? params->size * params->size : params->size;
+        bool divides = is_depth == (call->node->op->variant == TO_SPACE);
         if (divides && shape.dims[axis] % factor != 0) {
             return apn_fail(APUNN_ERROR_SHAPE, "the shape %s does not divide into blocks of %d",
                             apn_shape_text(apn_input(call, 0)).text, params->size);
@@ -108,17 +110,21 @@ static apunn_status infer_blocks(const apn_call *call)
     return APUNN_OK;
 }
 
-/* In space the axes are n c y i x j, and in depth n i j c y x, or n c i j y x for CRD. */
+/* In space the axes are n c y i x j, and in depth n i j c y x, or n c i j y x for CRD. With the
+ * channels last they are n y i x j c, and n y x i j c. */
 static apunn_status run_blocks(const apn_call *call)
 {
-    static const int depth_axes[2][6] = {{0, 3, 4, 1, 5, 2}, {0, 1, 4, 2, 5, 3}};
+    static const int depth_axes[3][6] = {
+        {0, 3, 4, 1, 5, 2}, {0, 1, 4, 2, 5, 3}, {0, 1, 3, 2, 4, 5}};
     const apn_block_params *params = call->node->params;
-    const int *depth_axis = depth_axes[params->channel_first];
+    const int *depth_axis = depth_axes[params->channels_last ? 2 : params->channel_first];
     bool to_space = call->node->op->variant == TO_SPACE;
     const apn_tensor spatial = to_space ? *apn_output(call, 0) : *apn_input(call, 0);
     const int64_t *dims = spatial.dims;
     int64_t size = params->size;
-    int64_t space[6] = {dims[0], dims[1], dims[2] / size, size, dims[3] / size, size};
+    const int64_t spaces[2][6] = {{dims[0], dims[1], dims[2] / size, size, dims[3] / size, size},
+                                  {dims[0], dims[1] / size, size, dims[2] / size, size, dims[3]}};
+    const int64_t *space = spaces[params->channels_last];
 
     apn_tensor source = *apn_input(call, 0);
     source.rank = 6;

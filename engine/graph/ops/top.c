@@ -103,6 +103,34 @@ static size_t best_byte(const arg_job *job, size_t first)
     return (best ^ flips) % LONGEST_BYTE_LINE;
 }
 
+/* The same for a short line without gaps, such as a pixel's classes, in loops that a compiler turns
+ * into vectors. The last group overlaps the one before. */
+enum { BYTE_GROUP = 16, LONGEST_SHORT_LINE = 128 };
+
+static size_t best_byte_of_short_line(const arg_job *job, size_t first)
+{
+    static const int16_t lanes[BYTE_GROUP] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const uint8_t *line = (const uint8_t *)job->input.data + first;
+    int byte_flips = (job->input.type == APUNN_TYPE_INT8 ? 0x80 : 0) ^ (job->smallest ? 0xff : 0);
+    int flips = byte_flips * LONGEST_SHORT_LINE | (job->last ? 0 : LONGEST_SHORT_LINE - 1);
+    int length = (int)job->view.length;
+
+    int16_t best[BYTE_GROUP] = {0};
+    for (int start = 0; start < length; start += BYTE_GROUP) {
+        int at = APN_MIN(start, length - BYTE_GROUP);
+        for (int i = 0; i < BYTE_GROUP; i++) {
+            int16_t key = (int16_t)((line[at + i] * LONGEST_SHORT_LINE + at + lanes[i]) ^ flips);
+            best[i] = (int16_t)APN_MAX(best[i], key);
+        }
+    }
+
+    int16_t overall = 0;
+    for (int i = 0; i < BYTE_GROUP; i++) {
+        overall = (int16_t)APN_MAX(overall, best[i]);
+    }
+    return (size_t)(overall ^ flips) % LONGEST_SHORT_LINE;
+}
+
 static size_t best_by_key(const arg_job *job, size_t first)
 {
     apn_ranked best = {0};
@@ -127,9 +155,12 @@ static void find_best(const void *argument, size_t begin, size_t end)
     bool floats = job->input.type == APUNN_TYPE_FLOAT32;
     bool bytes = (job->input.type == APUNN_TYPE_UINT8 || job->input.type == APUNN_TYPE_INT8) &&
                  job->view.length <= LONGEST_BYTE_LINE;
+    bool is_short = job->view.inner == 1 && job->view.length >= BYTE_GROUP &&
+                    job->view.length <= LONGEST_SHORT_LINE;
     for (size_t line = begin; bytes && line < end; line++) {
         size_t first = job->view.inner == 1 ? line * job->view.length : line_start(job->view, line);
-        job->output[line] = (int64_t)best_byte(job, first);
+        job->output[line] =
+            (int64_t)(is_short ? best_byte_of_short_line(job, first) : best_byte(job, first));
     }
 
     for (size_t line = begin; !bytes && line < end;) {
