@@ -154,6 +154,22 @@ def test_an_application_links_and_finds_its_model(installed, model_under_prefix,
     check_seeded_faces([program], model_under_prefix, "yunet", env=installed.env, cwd=tmp_path)
 
 
+def test_the_element_is_installed_and_finds_its_library(installed, model_under_prefix):
+    require("gst-launch-1.0")
+    if not (BUILD / "gstreamer-1.0").exists():
+        pytest.skip("the element was not built, for lack of GStreamer's development files")
+
+    pipeline = ["videotestsrc", "num-buffers=1", "!", "apunn", "backend=cpu", "!", "fakesink"]
+    env = {"GST_PLUGIN_PATH": installed.prefix / "lib/gstreamer-1.0"}
+    assert "apunn, json=" in run("gst-launch-1.0", "-m", *pipeline, env=env).stdout
+
+
+def test_install_gstreamer_says_what_is_missing(tmp_path):
+    settings = ("PKG_CONFIG=false", f"BUILD={tmp_path}", f"PREFIX={tmp_path}")
+    result = run("make", "install-gstreamer", *settings, cwd=ROOT, env=ALONE, status=2)
+    assert "install libgstreamer-plugins-base1.0-dev" in result.stderr
+
+
 def test_the_commands_work_from_anywhere(installed, model_under_prefix, tmp_path):
     Image.new("RGB", (64, 48)).save(tmp_path / "black.png")
     detected = run(installed.prefix / "bin/apunn", "detect", "--json", "black.png", cwd=tmp_path)

@@ -1,6 +1,5 @@
 /* Labels in JSON or YAML: a list or a map, alone or under one of the keys that tools give it. */
 #include "label_forms.h"
-#include "values.h"
 
 /* Of Transformers, Ultralytics, timm, torchvision and COCO, among others. */
 static const char *const collection_keys[] = {

@@ -1,6 +1,5 @@
 /* Labels as lines of text: a name each, or a name with its class's number before or after it. */
 #include "label_forms.h"
-#include "values.h"
 
 #include <ctype.h>
 #include <stdlib.h>

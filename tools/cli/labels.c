@@ -1,7 +1,6 @@
 /* Tells the form of a labels file, and fits its names to a model's classes. */
 #include "label_forms.h"
 #include "utf8.h"
-#include "values.h"
 #include "yaml_tree.h"
 
 #include <stdlib.h>
@@ -201,11 +200,26 @@ static bool fit_numbered(struct labels *labels, size_t classes)
 }
 
 /* A blank line is a class without a name only where the model has a class for it. */
+/* Where a model does not show its classes, a numbered file may have gaps up to a limit. */
+static bool fit_unknown_classes(struct labels *labels)
+{
+    enum { MOST_CLASSES = 1 << 20 };
+    long last = labels->numbered_count ? labels->numbered[labels->numbered_count - 1].number : -1;
+
+    if (last >= MOST_CLASSES) {
+        return fail("%s: class %ld is past the limit of %d", labels->path, last, MOST_CLASSES);
+    }
+    return last < 0 || fit_numbered(labels, (size_t)last + 1);
+}
+
 bool labels_fit(struct labels *labels, size_t classes)
 {
     struct words *names = &labels->names;
     size_t named = 0;
 
+    if (classes == 0) {
+        return fit_unknown_classes(labels);
+    }
     if (labels->numbered_count) {
         return fit_numbered(labels, classes);
     }

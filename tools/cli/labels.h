@@ -33,7 +33,7 @@ bool labels_read(const char *path, struct labels *labels);
 bool labels_parse(struct labels *labels);
 
 /* Checks the names against the model's classes. One line too many or too few, such as a title or a
- * background class, would shift every name. */
+ * background class, would shift every name. `classes` is 0 where the model does not show them. */
 bool labels_fit(struct labels *labels, size_t classes);
 void labels_free(struct labels *labels);
 

@@ -31,6 +31,12 @@ struct words {
     size_t count;
 };
 
+static inline void words_add(struct words *words, const char *word)
+{
+    words->items = grow(words->items, words->count, sizeof *words->items);
+    words->items[words->count++] = word;
+}
+
 struct size {
     int width, height;
 };

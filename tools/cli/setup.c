@@ -6,9 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-/* Where a model does not show its classes, a numbered file may have gaps up to this number. */
-enum { MOST_UNCHECKED_CLASSES = 1 << 20 };
-
 enum { SMALLEST_REDUCED_INPUT = 224 };
 
 bool setup_open(struct setup *setup, const struct engine *engine, apunn_task task)
@@ -39,17 +36,6 @@ void setup_free(struct setup *setup)
     apunn_description_close(setup->description);
 }
 
-static bool fit_unknown_classes(struct labels *labels)
-{
-    long last = labels->numbered_count ? labels->numbered[labels->numbered_count - 1].number : -1;
-
-    if (last >= MOST_UNCHECKED_CLASSES) {
-        return fail("%s: class %ld is past the limit of %d", labels->path, last,
-                    MOST_UNCHECKED_CLASSES);
-    }
-    return last < 0 || labels_fit(labels, (size_t)last + 1);
-}
-
 bool setup_take_labels(struct setup *setup)
 {
     const apunn_description *description = setup->description;
@@ -63,9 +49,8 @@ bool setup_take_labels(struct setup *setup)
     /* The library adds a background of its own to these. */
     bool may_lack_background =
         description->task == APUNN_TASK_SEGMENT && (description->has_masks || classes == 2);
-    bool ok = classes == 0 ? fit_unknown_classes(labels)
-                           : labels_fit(labels, classes) ||
-                                 (may_lack_background && labels_fit(labels, classes - 1));
+    bool ok = labels_fit(labels, classes) ||
+              (may_lack_background && classes > 1 && labels_fit(labels, classes - 1));
 
     setup->overrides.labels = labels->names.items;
     setup->overrides.label_count = labels->names.count;

@@ -12,12 +12,6 @@
 
 enum { LARGEST_COUNT = 10000000 };
 
-void words_add(struct words *words, const char *word)
-{
-    words->items = grow(words->items, words->count, sizeof *words->items);
-    words->items[words->count++] = word;
-}
-
 const char *choice_name(const struct choice *choices, int value)
 {
     for (; choices->name; choices++) {

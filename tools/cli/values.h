@@ -24,8 +24,6 @@ value_parser parse_bytes;    /* uint64_t, with an optional K, M or G */
 value_parser parse_size;     /* struct size, from WxH or one side */
 value_parser parse_triple;   /* struct triple, from one number or three */
 
-void words_add(struct words *words, const char *word);
-
 bool find_choice(const struct choice *choices, const char *text, int *value);
 
 /* Writes "a, b or c", without aliases. */

@@ -37,3 +37,4 @@ $(BUILD)/%.tidy: %.c .clang-tidy | lib
 TIDY_TIER = $(lastword $(CPU_TIERS))
 $(BUILD)/kernels/cpu/%.tidy: TIDY_FLAGS += $(CPU_FLAGS_$(TIDY_TIER)) -DAPN_TIER_$(TIDY_TIER)
 $(BUILD)/tools/cli/%.tidy $(BUILD)/tests/fuzz/%.tidy: TIDY_FLAGS += $(CLI_CPPFLAGS)
+$(BUILD)/tools/gstreamer/%.tidy $(BUILD)/tests/tools/gstreamer/%.tidy: TIDY_FLAGS += $(GST_CPPFLAGS)

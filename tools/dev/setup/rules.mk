@@ -68,7 +68,7 @@ install: all install-lib
 uninstall:
 	rm -f $(call staged_in,$(INCLUDEDIR),$(notdir $(HEADERS))) \
 	    $(call staged_in,$(LIBDIR),libapunn.a libapunn.so $(SONAME) $(SHARED) pkgconfig/apunn.pc) \
-	    $(call staged_in,$(LIBDIR)/cmake/apunn,$(CMAKE_FILES)) \
+	    $(call staged_in,$(LIBDIR)/cmake/apunn,$(CMAKE_FILES)) $(call staged,$(GSTDIR)/libgstapunn.so) \
 	    $(call staged_in,$(BINDIR),apunn apunn-fetch) $(call staged_in,$(DATADIR),$(COMPLETIONS)) \
 	    $(call staged_in,$(MANDIR)/man1,$(notdir $(MAN_PAGES))) \
 	    $(call staged_in,$(DATADIR)/apunn,$(FETCH_FILES))
