@@ -25,6 +25,7 @@ typedef struct sheet {
 
 typedef struct sheet_pass {
     uint8_t sheet, shift, column;
+    uint8_t skipped; /* sources that the pass before has taken */
     bool remainder; /* takes what a weight has beyond a byte's range, after its zero point */
 } sheet_pass;
 
@@ -33,6 +34,7 @@ typedef struct apn_sheet_plan {
     sheet_pass passes[MOST_PASSES];
     int sheet_count, pass_count;
     int reach, stretch; /* the most of any sheet, and the outputs of one call */
+    bool rolls;
     const char *chunks;
     size_t chunk_bytes;
 } apn_sheet_plan;
@@ -77,7 +79,7 @@ bool apn_byte_depthwise_suits(const apn_layer *layer)
 }
 
 /* Columns of the filter share a sheet if a whole number of strides lies between them. */
-static void add_pass(apn_sheet_plan *plan, const apn_window *window, sheet wanted)
+static void add_pass(apn_sheet_plan *plan, const apn_window *window, sheet wanted, int skipped)
 {
     int stride = window->stride[APN_X];
     int index = 0;
@@ -96,7 +98,7 @@ static void add_pass(apn_sheet_plan *plan, const apn_window *window, sheet wante
     plan->sheets[index].reach = distance / stride;
     plan->reach = APN_MAX(plan->reach, distance / stride);
     plan->passes[plan->pass_count++] =
-        (sheet_pass){(uint8_t)index, (uint8_t)(distance / stride), (uint8_t)wanted.column, false};
+        (sheet_pass){(uint8_t)index, (uint8_t)(distance / stride), (uint8_t)wanted.column, (uint8_t)skipped, false};
 }
 
 static bool weights_fit_bytes(const apn_layer *layer)
@@ -118,9 +120,11 @@ static void cut_filter(apn_sheet_plan *plan, const apn_layer *layer,
     for (int row = 0; row < size[APN_Y]; row += kernel->depth) {
         bool across = size[APN_Y] - row == 1;
         for (int column = 0; column < size[APN_X]; column += across ? kernel->depth : 1) {
-            int sources = across ? size[APN_X] - column : size[APN_Y] - row;
+            /* The last pass across a row steps back, to end at the filter's edge. */
+            int sources = APN_MIN(across ? size[APN_X] : size[APN_Y] - row, kernel->depth);
+            int first = across ? APN_MIN(column, size[APN_X] - sources) : column;
             add_pass(plan, &layer->window,
-                     (sheet){row, column, across, APN_MIN(sources, kernel->depth), 0});
+                     (sheet){row, first, across, sources, 0}, column - first);
         }
     }
 
@@ -151,7 +155,7 @@ static void pack_channel(const apn_cpu_layer *prepared, const apn_sheet_plan *pl
     for (int p = 0; p < plan->pass_count; p++) {
         const sheet_pass *pass = &plan->passes[p];
         const sheet *own = &plan->sheets[pass->sheet];
-        for (int i = 0; i < own->sources && pass->column + own->across * i < size[APN_X]; i++) {
+        for (int i = pass->skipped; i < own->sources; i++) {
             int tap = own->row * size[APN_X] + pass->column + i * (own->across ? 1 : size[APN_X]);
             int weight = sign * centred_weight(layer, channel, tap);
             int at = (p * APN_MOST_BYTES + element) * kernel->depth + i;
@@ -171,6 +175,15 @@ static void pack_channel(const apn_cpu_layer *prepared, const apn_sheet_plan *pl
     finish->offsets[element] = (float)offset_of(layer, channel);
 }
 
+static bool can_roll(const apn_sheet_plan *plan, const apn_layer *layer,
+                     const apn_byte_depthwise_kernel *kernel)
+{
+    const apn_window *window = &layer->window;
+    return kernel->roll && APN_PIXEL_STRIDE(layer->channels) >= kernel->rolled_channels &&
+           window->size[APN_Y] == 3 && window->size[APN_X] == 3 && window->stride[APN_X] <= 2 &&
+           window->dilation[APN_X] == 1 && !plan->passes[plan->pass_count - 1].remainder;
+}
+
 static apunn_status prepare(apn_cpu_layer *prepared)
 {
     const apn_layer *layer = prepared->layer;
@@ -183,6 +196,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 
     *plan = (apn_sheet_plan){0};
     cut_filter(plan, layer, kernel);
+    plan->rolls = can_roll(plan, layer, kernel);
     int pixel_bytes = plan->sheet_count * apn_chunk_width(stride, stride) * 4;
     plan->stretch = APN_ROUND_UP(APN_MAX(SHEET_BYTES / pixel_bytes, 4 * plan->reach + 1), 16);
     plan->chunk_bytes = sizeof(apn_chunk_finish) + (size_t)plan->pass_count * APN_MOST_BYTES *
@@ -196,7 +210,7 @@ static apunn_status prepare(apn_cpu_layer *prepared)
     plan->chunks = memset(chunk, 0, most_chunks * plan->chunk_bytes);
 
     for (int first = 0, width; first < stride; first += width, chunk += plan->chunk_bytes) {
-        width = apn_chunk_width(stride - first, stride);
+        width = plan->rolls ? APN_MOST_BYTES : apn_chunk_width(stride - first, stride);
         for (int element = 0; element < APN_MOST_BYTES; element++) {
             if (first + element % width < layer->channels) {
                 pack_channel(prepared, plan, chunk, element, first + element % width);
@@ -248,6 +262,13 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
         (pass_cost * plan->pass_count + SHEET_COST * plan->sheet_count + FINISH_COST);
     choice->channel_step = APN_MOST_BYTES;
     choice->scratch_bytes = layout_of(prepared, geometry->output.width).bytes;
+
+    if (plan->rolls) {
+        bool whole = APN_PIXEL_STRIDE(prepared->layer->channels) % kernels->byte_depthwise->rolled_channels == 0;
+        choice->operations *= 0.75;
+        choice->channel_step = whole ? APN_MOST_BYTES : 0;
+        choice->scratch_bytes = (size_t)apn_row_elements(&geometry->input[0]);
+    }
 }
 
 /* What stays the same while a band's runs are listed. */
@@ -338,7 +359,7 @@ static void list_runs(run_list *list, const apn_sheet_plan *plan, const apn_rows
     }
 }
 
-static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
+static void run_sheets(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
 {
     const apn_layer *layer = prepared->layer;
     const apn_sheet_plan *plan = prepared->sheet_plan;
@@ -379,6 +400,55 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
             prepared->kernels->byte_depthwise->run(&row);
         }
         apn_look_up_row(prepared, band, output, width);
+    }
+}
+
+/* The scratch is a row of padding. */
+static void run_rolling(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                        const apn_band *band)
+{
+    enum { STRETCH_BYTES = 4096, LEAST_STRETCH = 28 }; /* of each row, cached from unit to unit */
+    const apn_layer *layer = prepared->layer;
+    const apn_window *window = &layer->window;
+    int width = geometry->output.width;
+    apn_byte_rolling row = {.size = geometry->input[0].width,
+                            .step = window->stride[APN_X],
+                            .zero_point = layer->input_formats[0].zero_point,
+                            .chunks = prepared->sheet_plan->chunks,
+                            .chunk_bytes = prepared->sheet_plan->chunk_bytes,
+                            .range = prepared->range,
+                            .stride = APN_PIXEL_STRIDE(layer->channels),
+                            .channels = apn_band_lanes(band, layer->channels)};
+    int stretch = APN_MAX(STRETCH_BYTES / (row.stride * row.step) & ~3, LEAST_STRETCH);
+    const uint8_t *padding = NULL;
+
+    APN_EACH_ROW (band, image, y) {
+        for (int i = 0; i < 3; i++) {
+            int source = y * window->stride[APN_Y] - geometry->pad_before[APN_Y] + i * window->dilation[APN_Y];
+            bool inside = source >= 0 && source < geometry->input[0].height;
+            if (!inside && !padding) {
+                padding = memset(band->scratch, row.zero_point, (size_t)row.size * row.stride);
+            }
+            row.rows[i] = inside ? apn_byte_row(&band->input[0], image, source) : padding;
+        }
+
+        uint8_t *output = apn_byte_row(&band->output, image, y);
+        for (int x = 0; x < width; x += row.count) {
+            row.count = width - x < stretch * 3 / 2 ? width - x : stretch;
+            row.origin = x * row.step - geometry->pad_before[APN_X];
+            row.output = output + (ptrdiff_t)x * row.stride;
+            prepared->kernels->byte_depthwise->roll(&row);
+        }
+        apn_look_up_row(prepared, band, output, width);
+    }
+}
+
+static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, const apn_band *band)
+{
+    if (prepared->sheet_plan->rolls) {
+        run_rolling(prepared, geometry, band);
+    } else {
+        run_sheets(prepared, geometry, band);
     }
 }
 

@@ -19,8 +19,8 @@ enum {
     USUAL_PASSES = DEPTH == 4 ? 3 : 5 /* of a 3x3 filter */
 };
 
-/* With 32 registers, all that a 3x3 filter needs stays in them along the row. */
-#if (defined(APN_TIER_avx512) && HAS_DOT) || defined(__aarch64__)
+/* With 32 registers, all that a 3x3 filter needs stays in them along the row. x86 rolls those. */
+#ifdef __aarch64__
 enum { HOLDS = true };
 #else
 enum { HOLDS = false };
@@ -43,17 +43,9 @@ APN_INLINE void interleave_block(uint8_t *to, const uint8_t *const *from, ptrdif
 
 #elif defined(APN_TIER_avx512)
 
-/* Loading broadcasts for free, and then each source takes one shuffle. */
 APN_INLINE void interleave_block(uint8_t *to, const uint8_t *const *from, ptrdiff_t at, int sources)
 {
-    ivec own_byte = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
-    native lanes = _mm512_setzero_si512();
-    UNROLLED (i, sources) {
-        native row = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(from[i] + at)));
-        lanes = _mm512_mask_shuffle_epi8(lanes, UINT64_C(0x1111111111111111) << i * WEIGHT_BYTES,
-                                         row, (native)own_byte);
-    }
-    ivec_store(to, (ivec)lanes);
+    ivec_store(to, interleave_sixteen(from, at, sources, WEIGHT_BYTES));
 }
 
 #elif defined(APN_TIER_scalar)
@@ -169,55 +161,40 @@ typedef struct tile_line {
     int count, last_bytes;
 } tile_line;
 
-/* `passes` is a constant, or 0 for any number. */
-APN_INLINE void sum_tiles(const apn_byte_depthwise *row, const tile_line *line, int passes)
+/* If it `holds`, there are USUAL_PASSES. */
+APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool holds)
 {
-    bool holds = HOLDS && passes;
-    const char *weights = (const char *)(line->chunk + 1) + line->first * LANE_BYTES;
-    const ivec *starts = (const ivec *)(line->chunk->starts + line->first);
-    const vec *factors = (const vec *)(line->chunk->factors + line->first);
-    const vec *offsets = (const vec *)(line->chunk->offsets + line->first);
-    ptrdiff_t pitch = line->width * LANE_BYTES;
+    const char *chunk = (const char *)line.chunk + line.first * sizeof(float);
+    const char *weights = (const char *)(line.chunk + 1) + line.first * LANE_BYTES;
+    ptrdiff_t pitch = line.width * LANE_BYTES;
+    const int *passes = row->passes;
+    int pass_count = row->pass_count;
 
-    ivec held_weights[USUAL_PASSES][TILE_VECTORS];
-    vec held_factors[TILE];
-    vec held_offsets[TILE];
+    ivec held[USUAL_PASSES][TILE_VECTORS];
     ptrdiff_t shifts[USUAL_PASSES];
-    UNROLLED (pass, passes) {
-        shifts[pass] = row->passes[pass] * pitch;
-        UNROLLED (v, holds * TILE_VECTORS) {
-            held_weights[pass][v] = load_weights(weights + pass * PASS_BYTES, v);
+    UNROLLED (pass, holds * USUAL_PASSES) {
+        shifts[pass] = passes[pass] * pitch;
+        UNROLLED (v, TILE_VECTORS) {
+            held[pass][v] = load_weights(weights + pass * PASS_BYTES, v);
         }
-    }
-    UNROLLED (v, holds * TILE) {
-        held_factors[v] = factors[v];
-        held_offsets[v] = offsets[v];
     }
 
     bool clamps = row->range.low > 0 || row->range.high < UINT8_MAX;
-    ivec low = bytes_splat(row->range.low);
-    ivec high = bytes_splat(row->range.high);
-    const uint8_t *from = row->sheets + line->first * LANE_BYTES;
-    ptrdiff_t from_step = APN_MAX(pitch, VECTOR_BYTES * LANE_BYTES);
-    uint8_t *to = line->to;
-    ptrdiff_t to_step = line->to_step;
-
-    for (int left = line->count;; from += from_step, to += to_step) {
+    const uint8_t *from = row->sheets + line.first * LANE_BYTES;
+    for (;; from += APN_MAX(pitch, VECTOR_BYTES * LANE_BYTES), line.to += line.to_step) {
+        APN_OPAQUE(chunk);
         ivec sums[TILE];
         UNROLLED (v, TILE) {
-            sums[v] = starts[v];
+            sums[v] = ((const ivec *)(chunk + offsetof(apn_chunk_finish, starts)))[v];
         }
-        UNROLLED (pass, passes) {
-            const uint8_t *inputs = from + shifts[pass];
-            APN_OPAQUE(inputs);
+        UNROLLED (pass, holds * USUAL_PASSES) {
             UNROLLED (v, TILE_VECTORS) {
-                add_products(sums, v, ivec_load(inputs + v * VECTOR_BYTES),
-                             holds ? held_weights[pass][v]
-                                   : load_weights(weights + pass * PASS_BYTES, v));
+                add_products(sums, v, ivec_load(from + shifts[pass] + v * VECTOR_BYTES), held[pass][v]);
             }
         }
-        for (int pass = 0; !passes && pass < row->pass_count; pass++) {
-            const uint8_t *inputs = from + row->passes[pass] * pitch;
+        for (ptrdiff_t pass = 0; !holds && pass < pass_count; pass++) {
+            const uint8_t *inputs = from + passes[pass] * pitch;
+            APN_OPAQUE(inputs);
             UNROLLED (v, TILE_VECTORS) {
                 add_products(sums, v, ivec_load(inputs + v * VECTOR_BYTES),
                              load_weights(weights + pass * PASS_BYTES, v));
@@ -226,29 +203,29 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, const tile_line *line, 
 
         vec values[TILE];
         UNROLLED (v, TILE) {
-            values[v] = vec_fma(vec_from_integers(sums[v]), holds ? held_factors[v] : factors[v],
-                                holds ? held_offsets[v] : offsets[v]);
+            values[v] = vec_fma(vec_from_integers(sums[v]),
+                                ((const vec *)(chunk + offsetof(apn_chunk_finish, factors)))[v],
+                                ((const vec *)(chunk + offsetof(apn_chunk_finish, offsets)))[v]);
         }
         ivec bytes = round_in_order(values);
         if (__builtin_expect(clamps, 0)) {
-            bytes = bytes_min(bytes_max(bytes, low), high);
-            APN_REREAD();
+            bytes = bytes_clamp(bytes, &row->range);
         }
 
-        if (--left == 0) {
-            store_bytes_up_to(to, bytes, line->last_bytes);
+        if (--line.count == 0) {
+            store_bytes_up_to(line.to, bytes, line.last_bytes);
             return;
         }
-        ivec_store(to, bytes);
+        ivec_store(line.to, bytes);
     }
 }
 
 __attribute__((noinline)) static void sum_line(const apn_byte_depthwise *row, const tile_line *line)
 {
-    if (LANES > 1 && row->pass_count == USUAL_PASSES) {
-        sum_tiles(row, line, USUAL_PASSES);
+    if (HOLDS && row->pass_count == USUAL_PASSES) {
+        sum_tiles(row, *line, true);
     } else {
-        sum_tiles(row, line, 0);
+        sum_tiles(row, *line, false);
     }
 }
 
@@ -288,5 +265,13 @@ static void convolve(const apn_byte_depthwise *row)
     }
 }
 
-const apn_byte_depthwise_kernel APN_VARIANT(apn_byte_depthwise) = {convolve, DEPTH, WEIGHT_BYTES,
-                                                                   LOWERED};
+const apn_byte_depthwise_kernel APN_VARIANT(apn_byte_depthwise) = {
+    .run = convolve,
+    .depth = DEPTH,
+    .weight_bytes = WEIGHT_BYTES,
+    .lowered = LOWERED,
+#if ROLLED_CHANNELS(HAS_DOT)
+    .roll = APN_VARIANT(apn_byte_roll),
+    .rolled_channels = ROLLED_CHANNELS(HAS_DOT),
+#endif
+};

@@ -44,6 +44,36 @@ APN_INLINE ivec bytes_splat(uint8_t byte)
     return (ivec)((byte_vec){0} + byte);
 }
 
+/* Most clamps change nothing, so the limits are read only here, and hold no registers. */
+APN_INLINE ivec bytes_clamp(ivec bytes, const apn_byte_range *range)
+{
+    APN_OPAQUE(range);
+    return bytes_min(bytes_max(bytes, bytes_splat(range->low)), bytes_splat(range->high));
+}
+
+/* The channels that byte_rolling.c takes at a time. NEON does better to interleave as it stores. */
+#if defined(APN_TIER_neon) || defined(APN_TIER_scalar)
+#define ROLLED_CHANNELS(dot) 0
+#else
+#define ROLLED_CHANNELS(dot) (LANES == 16 && (dot) ? LANES : 2 * LANES)
+#endif
+
+#if LANES == 16
+/* Puts byte i of each source in lane i, `spacing` bytes apart. Loading broadcasts for free, and
+ * then each source takes one shuffle. */
+APN_INLINE ivec interleave_sixteen(const uint8_t *const *from, ptrdiff_t at, int sources, int spacing)
+{
+    ivec own_byte = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
+    native lanes = _mm512_setzero_si512();
+    UNROLLED (i, sources) {
+        native row = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(from[i] + at)));
+        lanes = _mm512_mask_shuffle_epi8(lanes, UINT64_C(0x1111111111111111) << i * spacing, row,
+                                         (native)own_byte);
+    }
+    return (ivec)lanes;
+}
+#endif
+
 APN_INLINE void store_bytes_up_to(uint8_t *to, ivec bytes, ptrdiff_t room)
 {
     if (__builtin_expect(room >= VECTOR_BYTES, 1)) {

@@ -63,11 +63,31 @@ typedef struct apn_byte_depthwise {
     uint8_t *sheets, *results;
 } apn_byte_depthwise;
 
+/* The same for a 3x3 filter that has no dilation across, and as few passes as there can be. */
+typedef struct apn_byte_rolling {
+    const uint8_t *rows[3]; /* a row of padding is zero points */
+    int size, origin, step; /* as in apn_window_axis, where the step is the stride: 1 or 2 */
+    int zero_point;
+
+    const char *chunks; /* from channel 0 on, and all APN_MOST_BYTES wide */
+    size_t chunk_bytes;
+    apn_byte_range range;
+
+    uint8_t *output;
+    int count, stride;
+    apn_span channels; /* a multiple of `rolled_channels`, or else all, and more than those */
+} apn_byte_rolling;
+
+typedef void apn_byte_roll_kernel(const apn_byte_rolling *row);
+
 typedef struct apn_byte_depthwise_kernel {
     void (*run)(const apn_byte_depthwise *row);
     int depth;        /* inputs in a lane */
     int weight_bytes; /* of each signed weight */
     int lowered;      /* how much less than its byte an input counts as */
+
+    apn_byte_roll_kernel *roll; /* or NULL */
+    int rolled_channels;
 } apn_byte_depthwise_kernel;
 
 /* ---- Pixel by pixel ---- */
@@ -164,6 +184,7 @@ APN_BYTE_KERNELS(APN_DECLARE_KERNEL)
 
 extern const apn_byte_depthwise_kernel APN_TIER(apn_byte_depthwise),
     APN_TIER(apn_byte_depthwise_dot);
+apn_byte_roll_kernel APN_TIER(apn_byte_roll), APN_TIER(apn_byte_roll_dot);
 apn_look_up_kernel APN_TIER(apn_look_up_vbmi);
 #endif
 

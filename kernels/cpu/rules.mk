@@ -34,7 +34,7 @@ CPU_DOT_TIERS := $(foreach tier,$(CPU_TIERS),$(if $(CPU_DOT_FLAGS_$(tier)),$(she
     $(CC) $(CPU_DOT_FLAGS_$(tier)) -E -x c /dev/null >/dev/null 2>&1 && echo $(tier))))
 
 CPU_SOURCES = $(filter-out kernels/cpu/tiers.c,$(wildcard kernels/cpu/*.c))
-CPU_DOT_SOURCES = kernels/cpu/byte_depthwise.c kernels/cpu/byte_product.c
+CPU_DOT_SOURCES = kernels/cpu/byte_depthwise.c kernels/cpu/byte_rolling.c kernels/cpu/byte_product.c
 LIB_OBJECTS += $(BUILD)/kernels/cpu/tiers.o
 
 SETTING_tiers := $(foreach tier,$(CPU_TIERS),X($(tier),APUNN_ISA_$(shell echo $(tier) | tr a-z A-Z)))
