@@ -45,7 +45,7 @@ APN_INLINE void interleave_block(uint8_t *to, const uint8_t *const *from, ptrdif
 
 APN_INLINE void interleave_block(uint8_t *to, const uint8_t *const *from, ptrdiff_t at, int sources)
 {
-    ivec_store(to, interleave_sixteen(from, at, sources, WEIGHT_BYTES));
+    ivec_store(to, interleave_sixteen(from, at, sources, masks_for(WEIGHT_BYTES)));
 }
 
 #elif defined(APN_TIER_scalar)

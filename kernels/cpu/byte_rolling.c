@@ -24,13 +24,16 @@ typedef struct byte_roller {
     ptrdiff_t stride;
     ivec padding; /* the zero point in each of a lane's inputs */
     rolled_column columns[3];
+#if LANES == 16
+    lane_masks masks;
+#endif
 } byte_roller;
 
 #if LANES == 16 && HAS_DOT
 
 APN_INLINE void load_column(rolled_column *column, const byte_roller *roll)
 {
-    column->down[0] = interleave_sixteen(roll->rows, (ptrdiff_t)roll->offset, 3, 1);
+    column->down[0] = interleave_sixteen(roll->rows, (ptrdiff_t)roll->offset, 3, roll->masks);
 }
 
 #else
@@ -83,6 +86,7 @@ APN_INLINE void advance(byte_roller *roll)
     columns[2].across[0] = words_zip_low(columns[1].third, columns[2].third);
     columns[2].across[VECTORS - 1] = words_zip_high(columns[1].third, columns[2].third);
     roll->offset += roll->stride;
+    APN_OPAQUE(roll->offset);
 }
 
 /* One vector of the output under the present columns. `at` is its place in a chunk. */
@@ -98,7 +102,7 @@ APN_INLINE vec weigh(const byte_roller *roll, int v, const char *at)
         sum = ivec_dot_quads(sum, inputs, weight);
 #else
         sum += multiply_pairs(inputs, weight);
-        __asm__("" : "+v"(sum)); /* or every product is made first, and spills */
+        __asm__ volatile("" : "+v"(sum)); /* or every product is made first, and spills */
 #endif
     }
     return vec_fma(vec_from_integers(sum), *(const vec *)(at + offsetof(apn_chunk_finish, factors)),
@@ -140,6 +144,12 @@ APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel, co
         .end = (size_t)(row->size * stride),
         .stride = stride,
         .padding = ivec_splat((int32_t)(row->zero_point * (HAS_DOT ? 0x01010101u : 0x00010001u)))};
+#if LANES == 16
+    roll.masks = masks_for(1);
+#endif
+    UNROLLED (y, 3) {
+        APN_OPAQUE(roll.rows[y]);
+    }
     UNROLLED (i, 3 - step) {
         advance(&roll);
     }

@@ -59,15 +59,31 @@ APN_INLINE ivec bytes_clamp(ivec bytes, const apn_byte_range *range)
 #endif
 
 #if LANES == 16
-/* Puts byte i of each source in lane i, `spacing` bytes apart. Loading broadcasts for free, and
- * then each source takes one shuffle. */
-APN_INLINE ivec interleave_sixteen(const uint8_t *const *from, ptrdiff_t at, int sources, int spacing)
+/* Each source's byte in a lane, where they are `spacing` apart. The compiler would make a mask that
+ * it knows afresh for every use. */
+typedef struct lane_masks {
+    __mmask64 of[APN_MOST_INTERLEAVED];
+} lane_masks;
+
+APN_INLINE lane_masks masks_for(int spacing)
+{
+    lane_masks masks;
+    UNROLLED (i, APN_MOST_INTERLEAVED / spacing) {
+        masks.of[i] = UINT64_C(0x1111111111111111) << i * spacing;
+        __asm__("" : "+Yk"(masks.of[i]));
+    }
+    return masks;
+}
+
+/* Puts byte i of each source in lane i. Loading broadcasts for free, and then each source takes one
+ * shuffle. */
+APN_INLINE ivec interleave_sixteen(const uint8_t *const *from, ptrdiff_t at, int sources, lane_masks masks)
 {
     ivec own_byte = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
     native lanes = _mm512_setzero_si512();
     UNROLLED (i, sources) {
         native row = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(from[i] + at)));
-        lanes = _mm512_mask_shuffle_epi8(lanes, UINT64_C(0x1111111111111111) << i * spacing, row,
+        lanes = _mm512_mask_shuffle_epi8(lanes, masks.of[i], row,
                                          (native)own_byte);
     }
     return (ivec)lanes;
