@@ -39,8 +39,7 @@ void apn_rescale(const apn_cpu_layer *prepared, int input, uint8_t *to, const ui
                  ptrdiff_t count)
 {
     apn_byte_combination what = {.a = operand_of(prepared->layer, input, from),
-                                 .zero_point = prepared->layer->format.zero_point,
-                                 .range = prepared->range};
+                                 .zero_point = prepared->layer->format.zero_point};
     prepared->kernels->bytes->combine(to, count, &what);
 }
 

@@ -58,7 +58,7 @@ struct apn_cpu_layer {
 
     apn_byte_range range;   /* what the activation lets through, of the bytes that are rounded */
     const uint8_t *entries; /* see apn_tabulate */
-    const struct apn_sheet_plan *sheet_plan;
+    const struct apn_braid_plan *braid_plan;
     apn_cpu_layer *twin; /* the same layer in floats, for the widened methods */
 };
 

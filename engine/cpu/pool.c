@@ -132,9 +132,8 @@ static void run_bytes(const apn_cpu_layer *prepared, const apn_geometry *geometr
                             .stride = APN_PIXEL_STRIDE(layer->channels),
                             .channels = apn_band_lanes(band, layer->channels),
                             .pooling.kind = layer->pool.kind,
-                            .input_zero_point = layer->input_formats[0].zero_point,
-                            .zero_point = layer->format.zero_point,
-                            .factor = layer->input_formats[0].scale / layer->format.scale};
+                            .from = layer->input_formats[0],
+                            .to = layer->format};
     row.x = pooled_axis(layer, geometry, APN_X, &row.pooling.columns);
 
     APN_EACH_ROW (band, image, y) {

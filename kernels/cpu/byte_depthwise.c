@@ -1,4 +1,4 @@
-/* Depthwise convolution of bytes: interleaves rows into sheets, and sums passes over those. */
+/* Depthwise convolution of bytes: interleaves rows into braids, and sums passes over those. */
 #include "kernels/cpu/byte_tile.h"
 
 /* A lane has four bytes for a dot product, and otherwise two words. NEON cannot multiply pairs of
@@ -13,7 +13,7 @@ enum { DEPTH = 2, WEIGHT_BYTES = 2, LOWERED = 0 };
 
 enum {
     LANE_BYTES = DEPTH * WEIGHT_BYTES,
-    TILE_VECTORS = LANE_BYTES, /* that a tile of a sheet takes, or of the weights */
+    TILE_VECTORS = LANE_BYTES, /* that a tile of a braid takes, or of the weights */
     PASS_BYTES = APN_MOST_BYTES * LANE_BYTES,
     BLOCK = 16,                       /* elements that are interleaved at a time */
     USUAL_PASSES = DEPTH == 4 ? 3 : 5 /* of a 3x3 filter */
@@ -98,12 +98,12 @@ APN_INLINE void interleave_steps(uint8_t *to, const uint8_t *const *from, ptrdif
     }
 }
 
-APN_INLINE void interleave_run(const apn_byte_depthwise *row, const apn_sheet_run *run, int channel,
+APN_INLINE void interleave_run(const apn_byte_depthwise *row, const apn_braid_run *run, int channel,
                                int width, int sources)
 {
     enum { WIDEST = APN_MOST_BYTES, BLOCKS = WIDEST / BLOCK };
     const uint8_t *from[] = {run->sources[0], run->sources[1], run->sources[2], run->sources[3]};
-    uint8_t *to = row->sheets + (ptrdiff_t)run->first * width * LANE_BYTES;
+    uint8_t *to = row->braids + (ptrdiff_t)run->first * width * LANE_BYTES;
     ptrdiff_t step = row->source_step;
     int count = run->count;
 
@@ -122,7 +122,7 @@ APN_INLINE void interleave_run(const apn_byte_depthwise *row, const apn_sheet_ru
 __attribute__((noinline)) static void interleave(const apn_byte_depthwise *row, int channel,
                                                  int width)
 {
-    for (const apn_sheet_run *run = row->runs; run < row->runs + row->run_count; run++) {
+    for (const apn_braid_run *run = row->runs; run < row->runs + row->run_count; run++) {
         if (DEPTH == 4 && !run->full) {
             interleave_run(row, run, channel, width, 3);
         } else {
@@ -169,6 +169,7 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
     ptrdiff_t pitch = line.width * LANE_BYTES;
     const int *passes = row->passes;
     int pass_count = row->pass_count;
+    int zero_point = row->zero_point;
 
     ivec held[USUAL_PASSES][TILE_VECTORS];
     ptrdiff_t shifts[USUAL_PASSES];
@@ -180,7 +181,7 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
     }
 
     bool clamps = row->range.low > 0 || row->range.high < UINT8_MAX;
-    const uint8_t *from = row->sheets + line.first * LANE_BYTES;
+    const uint8_t *from = row->braids + line.first * LANE_BYTES;
     for (;; from += APN_MAX(pitch, VECTOR_BYTES * LANE_BYTES), line.to += line.to_step) {
         APN_OPAQUE(chunk);
         ivec sums[TILE];
@@ -189,7 +190,8 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
         }
         UNROLLED (pass, holds * USUAL_PASSES) {
             UNROLLED (v, TILE_VECTORS) {
-                add_products(sums, v, ivec_load(from + shifts[pass] + v * VECTOR_BYTES), held[pass][v]);
+                add_products(sums, v, ivec_load(from + shifts[pass] + v * VECTOR_BYTES),
+                             held[pass][v]);
             }
         }
         for (ptrdiff_t pass = 0; !holds && pass < pass_count; pass++) {
@@ -207,7 +209,7 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
                                 ((const vec *)(chunk + offsetof(apn_chunk_finish, factors)))[v],
                                 ((const vec *)(chunk + offsetof(apn_chunk_finish, offsets)))[v]);
         }
-        ivec bytes = round_in_order(values);
+        ivec bytes = round_in_order(values, zero_point);
         if (__builtin_expect(clamps, 0)) {
             bytes = bytes_clamp(bytes, &row->range);
         }

@@ -25,8 +25,9 @@ APN_INLINE void copy_in_pieces(pixel_copy copy, int size)
     }
 }
 
-APN_INLINE void copy_pixels(pixel_copy copy)
+__attribute__((noinline)) static void copy_pixels(const pixel_copy *pixels)
 {
+    pixel_copy copy = *pixels;
     if (VECTOR_BYTES > 16 && copy.channels >= VECTOR_BYTES) {
         copy_in_pieces(copy, VECTOR_BYTES);
     } else if (copy.channels >= 16) {
@@ -62,7 +63,7 @@ void APN_TIER(apn_byte_move)(uint8_t *to, ptrdiff_t stride, int count, int chann
     apn_byte_source a = from[0];
     apn_byte_source b = from[1];
     if (kind == APN_MOVE_COPY) {
-        copy_pixels((pixel_copy){to, stride, a, NULL, count, channels});
+        copy_pixels(&(pixel_copy){to, stride, a, NULL, count, channels});
         return;
     }
 
@@ -78,7 +79,7 @@ void APN_TIER(apn_byte_move)(uint8_t *to, ptrdiff_t stride, int count, int chann
 void APN_TIER(apn_byte_pick)(uint8_t *to, const uint8_t *from, const apn_resize_column *columns,
                              int count, int stride)
 {
-    copy_pixels((pixel_copy){to, stride, {from, 0}, columns, count, stride});
+    copy_pixels(&(pixel_copy){to, stride, {from, 0}, columns, count, stride});
 }
 
 void APN_TIER(apn_byte_from_planes)(uint8_t *pixels, const uint8_t *planes, ptrdiff_t plane_step,

@@ -45,12 +45,28 @@ APN_INLINE void sum_of(vec *sums, const apn_byte_pooling *row, pooled_taps taps)
             words[0] = ivec_wrapping_add(words[0], bytes_zip_low(bytes, ivec_splat(0)));
             words[1] = ivec_wrapping_add(words[1], bytes_zip_high(bytes, ivec_splat(0)));
             if (++count == MOST_SUMMED_BYTES) {
-                add_words(sums, words, count, row->input_zero_point);
+                add_words(sums, words, count, row->from.zero_point);
                 count = 0;
             }
         }
     }
-    add_words(sums, words, count, row->input_zero_point);
+    add_words(sums, words, count, row->from.zero_point);
+}
+
+APN_INLINE ivec scaled(const apn_byte_pooling *row, vec *values, float factor)
+{
+    UNROLLED (v, TILE) {
+        values[v] = vec_mul(values[v], vec_splat(factor));
+    }
+    return round_centred(values, row->to.zero_point);
+}
+
+__attribute__((noinline)) static ivec rescaled(const apn_byte_pooling *row, ivec bytes,
+                                               float factor)
+{
+    vec values[TILE];
+    centre_bytes(values, bytes, (float)row->from.zero_point);
+    return scaled(row, values, factor);
 }
 
 static void pool_pixel(const apn_byte_pooling *row, int x)
@@ -59,30 +75,22 @@ static void pool_pixel(const apn_byte_pooling *row, int x)
     ptrdiff_t column = row->x.origin + x * row->x.stride + inside.begin * row->x.dilation;
     pooled_taps taps = {0, row->x.dilation * row->stride, inside.end - inside.begin};
     bool averages = row->pooling.kind == APN_POOL_AVERAGE;
-    bool rescales =
-        taps.count && row->rows && (row->factor != 1 || row->zero_point != row->input_zero_point);
+    bool rescales = taps.count && row->rows && !apn_same_format(row->from, row->to);
 
-    float factor = row->factor;
-    if (averages) {
-        apn_span counted = apn_axis_taps(&row->pooling.columns, x);
-        factor /= (float)APN_MAX(row->pooling.rows * (counted.end - counted.begin), 1);
-    }
+    apn_span counted = apn_axis_taps(&row->pooling.columns, x);
+    int count = averages ? APN_MAX(row->pooling.rows * (counted.end - counted.begin), 1) : 1;
+    float factor = row->from.scale / (row->to.scale * (float)count);
 
     for (int c = row->channels.begin; c < row->channels.end; c += VECTOR_BYTES) {
         taps.first = taps.count ? column * row->stride + c : 0;
-        ivec bytes = averages ? ivec_splat(0) : largest_of(row, taps);
-        if (averages || rescales) {
-            vec values[TILE];
-            if (averages) {
-                sum_of(values, row, taps);
-            } else {
-                centre_bytes(values, bytes, (float)row->input_zero_point);
-            }
-            UNROLLED (v, TILE) {
-                values[v] =
-                    vec_fma(values[v], vec_splat(factor), vec_splat((float)row->zero_point));
-            }
-            bytes = round_centred(values);
+        ivec bytes;
+        if (averages) {
+            vec sums[TILE];
+            sum_of(sums, row, taps);
+            bytes = scaled(row, sums, factor);
+        } else {
+            bytes = largest_of(row, taps);
+            bytes = rescales ? rescaled(row, bytes, factor) : bytes;
         }
         store_bytes_up_to(row->output + x * row->stride + c, bytes, row->channels.end - c);
     }
@@ -99,6 +107,8 @@ APN_INLINE void square_maxima(const apn_byte_pooling *row, int size)
     apn_span channels = row->channels;
     ptrdiff_t stride = row->stride;
     uint8_t *output = row->output;
+    bool rescales = !apn_same_format(row->from, row->to);
+    float factor = row->from.scale / row->to.scale;
 
     for (int c = channels.begin; c < channels.end; c += VECTOR_BYTES) {
         for (ptrdiff_t x = axis.inner.begin; x < axis.inner.end; x++) {
@@ -108,6 +118,7 @@ APN_INLINE void square_maxima(const apn_byte_pooling *row, int size)
                 const uint8_t *from = rows[(i + 1) / size] + first + (i + 1) % size * stride;
                 largest = bytes_max(largest, ivec_load(from));
             }
+            largest = rescales ? rescaled(row, largest, factor) : largest;
             store_bytes_up_to(output + x * stride + c, largest, channels.end - c);
         }
     }
@@ -115,8 +126,7 @@ APN_INLINE void square_maxima(const apn_byte_pooling *row, int size)
 
 void APN_TIER(apn_byte_pool)(const apn_byte_pooling *row)
 {
-    bool square = LANES > 1 && row->pooling.kind == APN_POOL_MAX && row->factor == 1 &&
-                  row->zero_point == row->input_zero_point && row->x.dilation == 1 &&
+    bool square = LANES > 1 && row->pooling.kind == APN_POOL_MAX && row->x.dilation == 1 &&
                   row->rows == row->x.taps && (row->rows == 2 || row->rows == 3);
     apn_span done = square ? row->x.inner : (apn_span){0, 0};
 

@@ -1,4 +1,4 @@
-/* The 3x3 depthwise filter on bytes for x86, which needs no sheets: it rolls along the row with the
+/* The 3x3 depthwise filter on bytes for x86, which needs no braids: it rolls along the row with the
  * last columns in registers, and so takes little more than half the instructions. */
 #include "kernels/cpu/byte_tile.h"
 
@@ -11,7 +11,7 @@ enum {
     PASS_BYTES = 4 * APN_MOST_BYTES
 };
 
-/* What the sheets would hold at one column. Without dot products the third row is `across`, paired
+/* What the braids would hold at one column. Without dot products the third row is `across`, paired
  * with the column before. */
 typedef struct rolled_column {
     ivec down[VECTORS], across[VECTORS];
@@ -105,8 +105,10 @@ APN_INLINE vec weigh(const byte_roller *roll, int v, const char *at)
         __asm__ volatile("" : "+v"(sum)); /* or every product is made first, and spills */
 #endif
     }
-    return vec_fma(vec_from_integers(sum), *(const vec *)(at + offsetof(apn_chunk_finish, factors)),
-                   *(const vec *)(at + offsetof(apn_chunk_finish, offsets)));
+    vec value = vec_from_integers(sum);
+    vec factor = *(const vec *)(at + offsetof(apn_chunk_finish, factors));
+    const vec *offset = (const vec *)(at + offsetof(apn_chunk_finish, offsets));
+    return HAS_DOT ? vec_fma(value, factor, *offset) : vec_mul(value, factor);
 }
 
 /* The constant `pixel` of a tile. */
@@ -133,17 +135,20 @@ APN_INLINE void store_unit(uint8_t *to, ivec tile, int pixel)
 }
 
 /* Returns the last tile, of which it has not stored the last pixel. */
-APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel, const char *restrict at)
+APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel,
+                          const char *restrict at)
 {
     ptrdiff_t stride = row->stride;
     uint8_t *restrict to = row->output + channel;
+    int zero_point = row->zero_point;
     bool clamps = row->range.low > 0 || row->range.high < UINT8_MAX;
     byte_roller roll = {
         .rows = {row->rows[0] + channel, row->rows[1] + channel, row->rows[2] + channel},
         .offset = (size_t)(row->origin * stride),
         .end = (size_t)(row->size * stride),
         .stride = stride,
-        .padding = ivec_splat((int32_t)(row->zero_point * (HAS_DOT ? 0x01010101u : 0x00010001u)))};
+        .padding =
+            ivec_splat((int32_t)(row->input_zero_point * (HAS_DOT ? 0x01010101u : 0x00010001u)))};
 #if LANES == 16
     roll.masks = masks_for(1);
 #endif
@@ -167,7 +172,7 @@ APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel, co
                 results[pixel * VECTORS + v] = ivec_round(weigh(&roll, v, at + v * VECTOR_BYTES));
             }
         }
-        ivec tile = ivec_pack(results[0], results[1], results[2], results[3]);
+        ivec tile = ivec_pack_shifted(results[0], results[1], results[2], results[3], zero_point);
         if (__builtin_expect(clamps, 0)) {
             tile = bytes_clamp(tile, &row->range);
         }

@@ -8,7 +8,7 @@
 
 enum { TILE = 4 };
 
-/* Unsigned words less `zero`, as floats in the order that ivec_pack_blocks undoes. Under the
+/* Unsigned words less `zero`, as floats in the order that round_centred undoes. Under the
  * exponent of 2^23 a word is a float already, so one subtraction does it all. */
 APN_INLINE void centre_words(vec *values, const ivec words[2], float zero)
 {
@@ -27,16 +27,17 @@ APN_INLINE void centre_bytes(vec *values, ivec bytes, float zero)
     centre_words(values, words, zero);
 }
 
-APN_INLINE ivec round_centred(const vec *values)
+/* The zero point comes after the rounding, since an odd one would turn ties the other way. */
+APN_INLINE ivec round_in_order(const vec *values, int zero_point)
 {
-    return ivec_pack_blocks(ivec_round(values[0]), ivec_round(values[1]), ivec_round(values[2]),
-                            ivec_round(values[3]));
+    return ivec_pack_shifted(ivec_round(values[0]), ivec_round(values[1]), ivec_round(values[2]),
+                             ivec_round(values[3]), zero_point);
 }
 
-APN_INLINE ivec round_in_order(const vec *values)
+APN_INLINE ivec round_centred(const vec *values, int zero_point)
 {
-    return ivec_pack(ivec_round(values[0]), ivec_round(values[1]), ivec_round(values[2]),
-                     ivec_round(values[3]));
+    return ivec_pack_blocks_shifted(ivec_round(values[0]), ivec_round(values[1]),
+                                    ivec_round(values[2]), ivec_round(values[3]), zero_point);
 }
 
 APN_INLINE ivec bytes_splat(uint8_t byte)
@@ -77,14 +78,14 @@ APN_INLINE lane_masks masks_for(int spacing)
 
 /* Puts byte i of each source in lane i. Loading broadcasts for free, and then each source takes one
  * shuffle. */
-APN_INLINE ivec interleave_sixteen(const uint8_t *const *from, ptrdiff_t at, int sources, lane_masks masks)
+APN_INLINE ivec interleave_sixteen(const uint8_t *const *from, ptrdiff_t at, int sources,
+                                   lane_masks masks)
 {
     ivec own_byte = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
     native lanes = _mm512_setzero_si512();
     UNROLLED (i, sources) {
         native row = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(from[i] + at)));
-        lanes = _mm512_mask_shuffle_epi8(lanes, masks.of[i], row,
-                                         (native)own_byte);
+        lanes = _mm512_mask_shuffle_epi8(lanes, masks.of[i], row, (native)own_byte);
     }
     return (ivec)lanes;
 }

@@ -1,7 +1,7 @@
 /* The contracts of the kernels that compute on bytes, but for the product.
  *
  * The rules of kernels.h hold, but steps, strides and offsets count bytes. A result is rounded to
- * even and saturated, and must be below 2^31 in size before that. */
+ * even, for which it must be below 2^31 in size; then the zero point is added and it saturates. */
 #ifndef APN_BYTES_H
 #define APN_BYTES_H
 
@@ -13,9 +13,9 @@ enum { APN_MOST_BYTES = 4 * APN_MAX_LANES };
 /* ---- Depthwise convolution ----
  *
  * An instruction multiplies the two or four numbers in a lane and adds them up, so a lane must hold
- * several inputs of one channel. The kernel first interleaves rows into sheets, in which it does.
- * A pass then multiplies a sheet, shifted by some pixels, by as many weights for each channel.
- * Sheets hold their padding and no skipped pixels, so summing is the same for every filter. */
+ * several inputs of one channel. The kernel first interleaves rows into braids, in which it does.
+ * A pass then multiplies a braid, shifted by some pixels, by as many weights for each channel.
+ * Braids hold their padding and no skipped pixels, so summing is the same for every filter. */
 
 enum { APN_MOST_INTERLEAVED = 4 };
 
@@ -28,14 +28,14 @@ static inline int apn_chunk_width(int left, int stride)
     return left > 48 ? APN_MOST_BYTES : left > 16 ? 32 : 16;
 }
 
-/* Consecutive pixels of a sheet. A source that is padding points at zero points, as far. */
-typedef struct apn_sheet_run {
+/* Consecutive pixels of a braid. A source that is padding points at zero points, as far. */
+typedef struct apn_braid_run {
     const uint8_t *sources[APN_MOST_INTERLEAVED];
-    int first, count; /* in pixels, from the first sheet's start */
+    int first, count; /* in pixels, from the first braid's start */
     bool full;        /* the fourth source matters */
-} apn_sheet_run;
+} apn_braid_run;
 
-/* For a chunk's channels, repeated if it is narrower. A byte is (start + the sum) * factor +
+/* For a chunk's channels, repeated if it is narrower. A result is (start + the sum) * factor +
  * offset. The weights follow, as [pass][APN_MOST_BYTES][depth]. */
 typedef struct apn_chunk_finish {
     int32_t starts[APN_MOST_BYTES];
@@ -44,33 +44,36 @@ typedef struct apn_chunk_finish {
 
 /* Some consecutive pixels of one output row. */
 typedef struct apn_byte_depthwise {
-    const apn_sheet_run *runs; /* in the order of their pixels */
+    const apn_braid_run *runs; /* in the order of their pixels */
     int run_count;
     ptrdiff_t source_step; /* from one pixel of a run to the next */
-    const int *passes;     /* the pixel of the sheets that each takes for the first output */
+    const int *passes;     /* the pixel of the braids that each takes for the first output */
     int pass_count;
 
     const char *chunks; /* from the first of `channels` on */
     size_t chunk_bytes;
+    int zero_point;
     apn_byte_range range;
 
     uint8_t *output;
     int count, stride;
     apn_span channels; /* whole quads, from a multiple of APN_MOST_BYTES */
 
-    /* Aligned scratch for the widest chunk: 4 bytes for each of the sheets' elements, and one for
+    /* Aligned scratch for the widest chunk: 4 bytes for each of the braids' elements, and one for
      * each output's. Both have room for APN_MOST_BYTES more elements. */
-    uint8_t *sheets, *results;
+    uint8_t *braids, *results;
 } apn_byte_depthwise;
 
 /* The same for a 3x3 filter that has no dilation across, and as few passes as there can be. */
 typedef struct apn_byte_rolling {
     const uint8_t *rows[3]; /* a row of padding is zero points */
     int size, origin, step; /* as in apn_window_axis, where the step is the stride: 1 or 2 */
-    int zero_point;
+    int input_zero_point;
 
-    const char *chunks; /* from channel 0 on, and all APN_MOST_BYTES wide */
+    /* From channel 0 on, and all APN_MOST_BYTES wide. With weights of two bytes, offsets are 0. */
+    const char *chunks;
     size_t chunk_bytes;
+    int zero_point;
     apn_byte_range range;
 
     uint8_t *output;
@@ -101,7 +104,7 @@ typedef struct apn_byte_operand {
 
 typedef struct apn_byte_combination {
     bool multiplies;       /* or else adds */
-    apn_byte_operand a, b; /* without b's data, `a` is only rescaled */
+    apn_byte_operand a, b; /* without b's data, `a` is only rescaled, with no range */
     int zero_point;
     apn_byte_range range;
 } apn_byte_combination;
@@ -110,7 +113,7 @@ typedef struct apn_byte_combination {
 typedef void apn_byte_combine_kernel(uint8_t *to, ptrdiff_t count,
                                      const apn_byte_combination *what);
 
-/* byte * factor + offset, times the slope if that is negative, plus the zero point: of any size.
+/* byte * factor + offset, times the slope if that is negative, may be of any size.
  * The arrays go by channel, and after `period` start again for APN_MOST_BYTES more. */
 typedef struct apn_byte_scaling {
     const float *factors, *offsets, *slopes; /* the slopes may be NULL */
@@ -134,8 +137,7 @@ typedef struct apn_byte_pooling {
     uint8_t *output;
 
     apn_pooling pooling;
-    int input_zero_point, zero_point;
-    float factor; /* from the input's steps to the output's */
+    apn_number_format from, to;
 } apn_byte_pooling;
 
 typedef void apn_byte_pool_kernel(const apn_byte_pooling *row);

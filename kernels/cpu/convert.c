@@ -1,32 +1,5 @@
-/* Conversions between floats and the narrower number formats. */
+/* Conversions between floats and the narrower number formats. byte_elementwise.c makes bytes. */
 #include "kernels/cpu/functions.h"
-
-/* Dividing, where multiplying by the inverse would sometimes round the other way. */
-APN_INLINE vec quantized(vec value, vec scale, vec zero_point)
-{
-    vec steps = vec_clamp(vec_div(value, scale), vec_sub(vec_zero(), zero_point),
-                          vec_sub(vec_splat(255.0f), zero_point));
-    return vec_add(vec_round(steps), zero_point);
-}
-
-void APN_TIER(apn_to_bytes)(void *to, const float *from, ptrdiff_t count, apn_number_format format)
-{
-    uint8_t *bytes = to;
-    vec scale = vec_splat(format.scale);
-    vec zero_point = vec_splat((float)format.zero_point);
-
-    ptrdiff_t i = 0;
-#pragma GCC unroll 4
-    for (; i + LANES <= count; i += LANES) {
-        vec_store_bytes(bytes + i, quantized(vec_load(from + i), scale, zero_point));
-    }
-    if (i < count) {
-        uint8_t last[LANES];
-        vec_store_bytes(last,
-                        quantized(vec_load_part(from + i, (int)(count - i)), scale, zero_point));
-        memcpy(bytes + i, last, (size_t)(count - i));
-    }
-}
 
 APN_INLINE vec dequantized(const uint8_t *bytes, vec scale, vec zero_point)
 {

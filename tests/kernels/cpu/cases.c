@@ -277,7 +277,7 @@ static void depthwise(test_case *made, int number)
 
 /* What the kernel for bytes tells apart: chunks of channels, rows longer than a call takes, and
  * filters that leave any number of rows over. */
-static void sheets(test_case *made, int number)
+static void braids(test_case *made, int number)
 {
     int channels = PICK(1, 4, 8, 12, 16, 16, 24, 32, 40, 48, 56, 64, 72, 96, 144, 200);
     int width =
@@ -542,7 +542,7 @@ const case_family case_families[] = {
     {"winograd", winograd, 4, 16, 12},
     {"limits", limits, 0, 0, 4},
     {"depthwise", depthwise, 0, 80, 40},
-    {"sheets", sheets, 0, 0, 48},
+    {"braids", braids, 0, 0, 48},
     {"pooling", pooling, 0, 60, 48},
     {"activation", activation, 5 * ACTIVATIONS, 0, 24},
     {"scale", scale, 0, 18, 18},
