@@ -467,6 +467,20 @@ def rows_that_are_no_channels_are_sliced_late(net):
     return net.Slice(joined_levels(net, [1, 24, -1]), [0], [16], [1])
 
 
+@case("Conv " * 4 + "Slice Softmax Conv " * 8 + "Concat Concat Concat* Concat*")
+def distances_as_distributions_are_decoded_as_images(net):
+    boxes, scores = net.Split(joined_levels(net, [1, 48, -1]), [16, 32], axis=1, results=2)
+    bins = net.Transpose(net.Reshape(boxes, [1, 4, 4, net.shape(boxes)[2]]), perm=[0, 2, 1, 3])
+    return [net.conv(net.Softmax(bins, axis=1), 1), scores]
+
+
+@case("Conv " * 5 + "Concat Concat Concat* Transpose* Softmax*")
+def a_softmax_over_the_sides_stays_plain(net):
+    boxes = joined_levels(net, [1, 48, -1])
+    bins = net.Transpose(net.Reshape(boxes, [1, 4, 12, net.shape(boxes)[2]]), perm=[0, 2, 1, 3])
+    return net.conv(net.Softmax(bins, axis=2), 1)
+
+
 # ---- Phases -------------------------------------------------------------------------------------
 
 

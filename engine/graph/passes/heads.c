@@ -1,12 +1,12 @@
 /* A detector flattens the head of each level, joins them, and only then parts boxes from scores and
- * activates those. This does the parting and activating before the flattening, where layers can. */
+ * decodes those. This does as much as it can of that before the flattening, where layers can. */
 #include "base/numbers.h"
 #include "graph/passes/passes.h"
 
-enum { MOST_LEVELS = 8, MOST_PARTS = 4, MOST_STEPS = 8 };
+enum { MOST_LEVELS = 8, MOST_PARTS = 4, MOST_STEPS = 16 };
 
 /* Values that the pass may add, and the most that one node takes. */
-enum { ROOM = 4096, ROOM_FOR_NODE = (MOST_STEPS + 8) * MOST_LEVELS * MOST_PARTS };
+enum { ROOM = 8192, ROOM_FOR_NODE = (MOST_STEPS + 8) * MOST_LEVELS * MOST_PARTS };
 
 /* A Concat of Reshapes. These are copies, since adding a node moves the graph's. */
 typedef struct joined_levels {
@@ -80,6 +80,13 @@ static int64_t fixed_length(const apn_edit *edit, int value, int64_t axis, int s
                    ? fixed_length(edit, node->inputs[0], params->order[axis], steps - 1)
                    : 0;
     }
+    if (apn_node_is(node, "Slice")) {
+        apn_slice_entry entries[APN_MAX_RANK];
+        bool fits = apn_slice_entries(edit, node, 4, entries) == 1 && entries->axis == axis;
+        int64_t length = fits ? fixed_length(edit, node->inputs[0], axis, steps - 1) : 0;
+        return length ? apn_slice_clamp(length, entries->start, entries->end, entries->step).count
+                      : 0;
+    }
     if (apn_node_is(node, "Concat") && node->input_count <= MOST_PARTS) {
         int64_t own = ((const apn_axis_params *)node->params)->axis;
         int64_t total = 0;
@@ -97,23 +104,47 @@ static int64_t fixed_length(const apn_edit *edit, int value, int64_t axis, int s
                : 0;
 }
 
-/* The channels, if each level is flattened to [batch, channels, pixels] and joined by pixels. */
-static int64_t flattened_channels(const apn_edit *edit, const joined_levels *levels)
+/* A picture, and the target of [batch, channels, pixels] to which it is flattened. */
+typedef struct flattening {
+    int picture;
+    int64_t target[3];
+} flattening;
+
+/* Looks through the Reshapes that only check the batch, as add_reshape makes them. */
+static bool read_flattening(const apn_edit *edit, const apn_node *reshape, flattening *level)
+{
+    *level = (flattening){0};
+    for (int step = 0; step < 2 && reshape && apn_node_is(reshape, "Reshape"); step++) {
+        const apn_tensor *target = apn_edit_constant(edit, reshape->inputs[1]);
+        if (!target || apn_tensor_count(target) != 3) {
+            return false;
+        }
+
+        for (size_t axis = 0; axis < 3; axis++) {
+            level->target[axis] =
+                level->target[axis] ? level->target[axis] : apn_tensor_integer(target, axis);
+        }
+        level->picture = reshape->inputs[0];
+        if (level->target[1] || level->target[2]) {
+            return level->target[1] > 0 && level->target[2] != 0 &&
+                   level->target[1] == fixed_length(edit, level->picture, 1, MOST_STEPS);
+        }
+        reshape = apn_edit_producer(edit, level->picture);
+    }
+    return false;
+}
+
+/* The channels, if each level is flattened so and they are joined by pixels; or 0. */
+static int64_t find_flattenings(const apn_edit *edit, const joined_levels *levels, flattening *each)
 {
     int64_t axis = ((const apn_axis_params *)levels->concat.params)->axis;
-    int64_t channels = 0;
     for (int level = 0; level < levels->concat.input_count; level++) {
-        const apn_node *reshape = &levels->reshapes[level];
-        const apn_tensor *target = apn_edit_constant(edit, reshape->inputs[1]);
-        int64_t own = fixed_length(edit, reshape->inputs[0], 1, MOST_STEPS);
-        if (!target || apn_tensor_count(target) != 3 || apn_tensor_integer(target, 1) != own ||
-            apn_tensor_integer(target, 0) == 0 || apn_tensor_integer(target, 2) == 0 ||
-            (level > 0 && own != channels)) {
+        if (!read_flattening(edit, &levels->reshapes[level], &each[level]) ||
+            each[level].target[1] != each[0].target[1]) {
             return 0;
         }
-        channels = own;
     }
-    return axis == 2 || axis == -1 ? channels : 0;
+    return axis == 2 || axis == -1 ? each[0].target[1] : 0;
 }
 
 /* The channels that each output of a Split takes. False unless it takes whole pixels. */
@@ -169,6 +200,15 @@ static int add_list(apn_edit *edit, const char *name, const int64_t *numbers, in
     return value;
 }
 
+static int add_slice(apn_edit *edit, const char *name, int value, apn_slice_range channels)
+{
+    const apn_node slice = {.name = name, .op = apn_op_find("Slice"), .input_count = 4};
+    const int operands[] = {value, add_list(edit, name, &channels.first, 1),
+                            add_list(edit, name, &(int64_t){channels.first + channels.count}, 1),
+                            add_list(edit, name, &(int64_t){1}, 1)};
+    return add_like(edit, slice, operands, APN_ABSENT);
+}
+
 /* Slices before any functions that have made a value, in the hope of undoing a Concat. Finding its
  * channels has bounded their number. */
 static int slice_early(apn_edit *edit, const char *name, int value, apn_slice_range part)
@@ -179,39 +219,32 @@ static int slice_early(apn_edit *edit, const char *name, int value, apn_slice_ra
                               apn_node_input(&producer, 1), apn_node_input(&producer, 2)};
         return add_like(edit, producer, inputs, APN_ABSENT);
     }
-
-    const apn_node slice = {.name = name, .op = apn_op_find("Slice"), .input_count = 4};
-    const int operands[] = {value, add_list(edit, name, &part.first, 1),
-                            add_list(edit, name, &(int64_t){part.first + part.count}, 1),
-                            add_list(edit, name, &(int64_t){1}, 1)};
-    return add_like(edit, slice, operands, APN_ABSENT);
+    return add_slice(edit, name, value, part);
 }
 
-/* Flattening keeps the channels apart only if it keeps the batch. So a size at which the model's
- * own Reshape would mix them is refused. */
-static int flatten_part(apn_edit *edit, const char *name, apn_node reshape, apn_slice_range part)
+/* `target` starts with 0. Flattening keeps the channels apart only if it keeps the batch, so a
+ * size at which the model's own Reshape would mix them is refused. */
+static int add_reshape(apn_edit *edit, const char *name, int value, const flattening *level,
+                       const int64_t *target, int rank)
 {
     static const apn_reshape_params zeros_copy = {0};
-    const apn_tensor *target = apn_edit_constant(edit, reshape.inputs[1]);
-    int64_t batch = apn_tensor_integer(target, 0);
-    const int64_t flat[] = {0, part.count, apn_tensor_integer(target, 2)};
-    reshape.params = &zeros_copy;
-
-    int inputs[] = {slice_early(edit, name, reshape.inputs[0], part),
-                    add_list(edit, name, flat, 3)};
+    const apn_node reshape = {
+        .name = name, .op = apn_op_find("Reshape"), .input_count = 2, .params = &zeros_copy};
+    int inputs[] = {value, add_list(edit, name, target, rank)};
     inputs[0] = add_like(edit, reshape, inputs, APN_ABSENT);
-    if (batch < 0) {
+    if (level->target[0] <= 0) {
         return inputs[0];
     }
 
-    inputs[1] = add_list(edit, name, (const int64_t[]){batch, 0, 0}, 3);
+    inputs[1] = add_list(edit, name, (const int64_t[]){level->target[0], 0, 0, 0}, rank);
     return add_like(edit, reshape, inputs, APN_ABSENT);
 }
 
 static void distribute_parts(apn_edit *edit, apn_node node, const joined_levels *levels)
 {
-    int64_t channels = flattened_channels(edit, levels);
-    apn_slice_range parts[MOST_PARTS];
+    flattening each[MOST_LEVELS] = {0};
+    int64_t channels = find_flattenings(edit, levels, each);
+    apn_slice_range parts[MOST_PARTS] = {0};
     bool fits =
         channels > 0 && (apn_node_is(&node, "Split") ? split_parts(edit, &node, channels, parts)
                                                      : slice_part(edit, &node, channels, parts));
@@ -219,10 +252,120 @@ static void distribute_parts(apn_edit *edit, apn_node node, const joined_levels 
     for (int index = 0; fits && index < node.output_count; index++) {
         int flat[MOST_LEVELS];
         for (int level = 0; level < levels->concat.input_count; level++) {
-            flat[level] = flatten_part(edit, node.name, levels->reshapes[level], parts[index]);
+            const int64_t target[] = {0, parts[index].count, each[level].target[2]};
+            int part = slice_early(edit, node.name, each[level].picture, parts[index]);
+            flat[level] = add_reshape(edit, node.name, part, &each[level], target, 3);
         }
         add_like(edit, levels->concat, flat, node.outputs[index]);
     }
+}
+
+/* ---- Distances as distributions -------------------------------------------------------------- */
+
+/* YOLOv8 and its successors give each side of a box some bins, and take their mean: a Reshape to
+ * [batch, sides, bins, pixels], a Softmax over the bins, and a convolution to one channel. */
+typedef struct expectation {
+    apn_node steps[MOST_STEPS]; /* from the convolution back, without the Transposes */
+    int step_count;
+    int64_t batch, sides, bins;
+} expectation;
+
+static bool averages_one_pixel(const apn_edit *edit, const apn_node *conv, int64_t bins)
+{
+    const apn_window *window = &((const apn_window_params *)conv->params)->window;
+    const apn_tensor *weights = apn_weight_bytes(edit, conv);
+    weights = weights ? weights : apn_edit_constant(edit, conv->inputs[1]);
+    bool fits = weights && weights->rank == 4 && weights->dims[1] == bins &&
+                (int64_t)apn_tensor_count(weights) == bins;
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        fits &= window->stride[axis] == 1 && !window->pad_before[axis] && !window->pad_after[axis];
+    }
+    return fits && conv->outputs[0] != APN_ABSENT;
+}
+
+/* Walks back from a convolution, with `axes` saying where each of its own lies. Gives the value
+ * that is reshaped, or APN_ABSENT. */
+static int find_expectation(const apn_edit *edit, const apn_node *conv, expectation *found)
+{
+    static const apn_axis_params across_channels = {.axis = 1};
+    int axes[] = {0, 1, 2, 3};
+    found->steps[0] = *conv;
+    found->step_count = 1;
+
+    const apn_node *node = conv;
+    for (int step = 1; step < MOST_STEPS && !apn_node_is(node, "Reshape"); step++) {
+        bool is_alone = edit->uses[node->inputs[0]].readers == 1;
+        node = is_alone ? apn_edit_producer(edit, node->inputs[0]) : NULL;
+        if (!node) {
+            return APN_ABSENT;
+        }
+
+        const apn_transpose_params *transpose = node->params;
+        const apn_axis_params *softmax = node->params;
+        if (apn_node_is(node, "Transpose") && transpose->rank == 4) {
+            for (int axis = 0; axis < 4; axis++) {
+                axes[axis] = transpose->order[axes[axis]];
+            }
+        } else if (apn_node_is(node, "Softmax") && (!softmax->flatten || axes[1] == 3) &&
+                   (softmax->axis == axes[1] || softmax->axis == axes[1] - 4)) {
+            found->steps[found->step_count] = *node;
+            found->steps[found->step_count++].params = &across_channels;
+        } else if (node->op == &apn_fake_quantize_op) {
+            found->steps[found->step_count++] = *node;
+        } else if (!apn_node_is(node, "Reshape")) {
+            return APN_ABSENT;
+        }
+    }
+
+    const apn_tensor *target = apn_edit_constant(edit, apn_node_input(node, 1));
+    if (!target || apn_tensor_count(target) != 4 || axes[0] != 0 || axes[1] != 2 || axes[2] != 1) {
+        return APN_ABSENT;
+    }
+    found->sides = apn_tensor_integer(target, 1);
+    found->bins = apn_tensor_integer(target, 2);
+    found->batch = apn_tensor_integer(target, 0);
+    bool fits = found->sides >= 1 && found->sides <= MOST_PARTS &&
+                averages_one_pixel(edit, conv, found->bins);
+    return fits ? node->inputs[0] : APN_ABSENT;
+}
+
+static int add_expectations(apn_edit *edit, const expectation *found, apn_node concat, int picture)
+{
+    static const apn_axis_params across_channels = {.axis = 1};
+    int sides[MOST_PARTS];
+    for (int side = 0; side < found->sides; side++) {
+        apn_slice_range bins = {side * found->bins, 1, found->bins};
+        sides[side] = add_slice(edit, found->steps->name, picture, bins);
+        for (const apn_node *step = found->steps + found->step_count; step-- > found->steps;) {
+            const int inputs[] = {sides[side], apn_node_input(step, 1), apn_node_input(step, 2)};
+            sides[side] = add_like(edit, *step, inputs, APN_ABSENT);
+        }
+    }
+
+    concat.params = &across_channels;
+    concat.input_count = (int)found->sides;
+    return add_like(edit, concat, sides, APN_ABSENT);
+}
+
+static void distribute_expectation(apn_edit *edit, const expectation *found,
+                                   const joined_levels *levels)
+{
+    static const apn_axis_params along_pixels = {.axis = 3};
+    flattening each[MOST_LEVELS] = {0};
+    if (find_flattenings(edit, levels, each) != found->sides * found->bins) {
+        return;
+    }
+
+    int flat[MOST_LEVELS];
+    apn_node concat = levels->concat;
+    for (int level = 0; level < concat.input_count; level++) {
+        const int64_t target[] = {0, 1, found->sides, each[level].target[2]};
+        each[level].target[0] = found->batch > 0 ? found->batch : each[level].target[0];
+        int sides = add_expectations(edit, found, concat, each[level].picture);
+        flat[level] = add_reshape(edit, found->steps->name, sides, &each[level], target, 4);
+    }
+    concat.params = &along_pixels;
+    add_like(edit, concat, flat, found->steps->outputs[0]);
 }
 
 void apn_distribute_heads(apn_edit *edit)
@@ -234,7 +377,10 @@ void apn_distribute_heads(apn_edit *edit)
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
         const apn_node node = graph->nodes[index];
         joined_levels levels;
-        if (!find_levels(edit, apn_node_input(&node, 0), &levels)) {
+        expectation found;
+        bool convolves = apn_node_is(&node, "Conv");
+        int joined = convolves ? find_expectation(edit, &node, &found) : apn_node_input(&node, 0);
+        if (!find_levels(edit, joined, &levels)) {
             continue;
         }
 
@@ -242,7 +388,9 @@ void apn_distribute_heads(apn_edit *edit)
         if (graph->value_count + ROOM_FOR_NODE > most_values) {
             return;
         }
-        if (apn_node_among(&node, parting)) {
+        if (convolves) {
+            distribute_expectation(edit, &found, &levels);
+        } else if (apn_node_among(&node, parting)) {
             distribute_parts(edit, node, &levels);
         } else if (apn_is_uniform_elementwise(edit, &node) && node.outputs[0] != APN_ABSENT &&
                    edit->uses[node.inputs[0]].readers == 1) {
