@@ -44,6 +44,9 @@ static void run_sample(const apn_cpu_layer *prepared, const apn_geometry *geomet
         apn_area row = {left, y, left + geometry->output.width, y + 1};
         if (band->output.format.element == APN_FLOAT32) {
             apn_sampler_rows(sampler, row, apn_float_rows(&band->output, image, y), band->scratch);
+        } else if (apn_sampler_has_bytes(sampler, format)) {
+            apn_sampler_copy_row(sampler, y, row.left, row.right,
+                                 apn_any_row(&band->output, image, y));
         } else {
             sample_narrow_row(prepared->kernels, sampler, row, format,
                               apn_any_row(&band->output, image, y), band);

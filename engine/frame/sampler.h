@@ -30,6 +30,11 @@ typedef struct apn_area {
  * number of threads may call it at once, each with its own aligned scratch. */
 void apn_sampler_rows(const apn_sampler *sampler, apn_area area, float *const *rows, void *scratch);
 
+/* Whether quantising the samples to this format gives the frame's own bytes. If so, the second
+ * function writes columns [left, right) of a row of them, four bytes a pixel. */
+bool apn_sampler_has_bytes(const apn_sampler *sampler, apn_number_format format);
+void apn_sampler_copy_row(const apn_sampler *sampler, int y, int left, int right, uint8_t *row);
+
 /* What a SAMPLE layer reads: a sampler for each image of the batch. */
 typedef struct apn_frames {
     apn_sampler **samplers;

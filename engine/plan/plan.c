@@ -114,6 +114,10 @@ static apunn_status add_sampling_layers(apn_plan *plan)
         if (!sampling) {
             return APUNN_ERROR_MEMORY;
         }
+
+        /* A model's own bytes are sampled as they are, so they must keep their format. */
+        assert(link->layer->input_formats[0].element == APN_FLOAT32 ||
+               apn_same_format(link->layer->input_formats[0], link->layer->format));
         *sampling = *link->layer;
         sampling->kind = APN_LAYER_SAMPLE;
         sampling->op = "Sample";

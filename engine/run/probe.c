@@ -46,19 +46,43 @@ static double since(double start_us)
     return APN_MAX(now_us - start_us, 0.01);
 }
 
+static double cpu_gflops(const apn_specimen *specimen)
+{
+    double best_us = INFINITY;
+    for (int i = 0; i < TRIES; i++) {
+        double start_us = apn_now_us();
+        apn_specimen_run(specimen);
+        best_us = fmin(best_us, since(start_us));
+    }
+    return 1e-3 * specimen->choice.operations / best_us;
+}
+
+/* The GPU's rates for bytes are left to the learner, since they would take programs of their own.
+ */
+static apunn_status measure_bytes(const probe *p, apn_family family)
+{
+    apn_region region = {0};
+    apn_specimen specimen = {0};
+    apunn_status status =
+        apn_specimen_make_bytes(&region, p->context->options.isa, family, &specimen);
+    if (status == APUNN_OK) {
+        p->figures->cpu.gflops[APN_UINT8][family] = cpu_gflops(&specimen);
+    }
+
+    apn_cpu_release(specimen.prepared);
+    apn_region_free(&region);
+    return status;
+}
+
 static apunn_status measure_cpu(probe *p)
 {
     for (int family = 0; family < APN_COMMON_FAMILIES; family++) {
         apn_specimen *specimen = &p->specimens[family];
         APN_TRY(apn_specimen_make(&p->region, p->context->options.isa, family, specimen));
-
-        double best_us = INFINITY;
-        for (int i = 0; i < TRIES; i++) {
-            double start_us = apn_now_us();
-            apn_specimen_run(specimen);
-            best_us = fmin(best_us, since(start_us));
+        p->figures->cpu.gflops[APN_FLOAT32][family] = cpu_gflops(specimen);
+        if (family != APN_FAMILY_NORMALIZE) {
+            APN_TRY(measure_bytes(p, family));
         }
-        p->figures->cpu.gflops[APN_FLOAT32][family] = 1e-3 * specimen->choice.operations / best_us;
     }
 
     char *block = apn_region_alloc(&p->region, 2, COPY_BYTES);

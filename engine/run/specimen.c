@@ -46,8 +46,8 @@ static size_t floats_in(const apn_extent *extent)
            APN_PIXEL_STRIDE(extent->channels);
 }
 
-static apunn_status point_at_rows(apn_region *region, float *data, const apn_extent *extent,
-                                  apn_rows *rows)
+static apunn_status point_at_rows(apn_region *region, void *data, const apn_extent *extent,
+                                  apn_number_format format, apn_rows *rows)
 {
     size_t count = (size_t)extent->images * extent->height;
     void **table = data ? apn_region_alloc_raw(region, count, sizeof *table) : NULL;
@@ -56,9 +56,10 @@ static apunn_status point_at_rows(apn_region *region, float *data, const apn_ext
     }
 
     for (size_t row = 0; row < count; row++) {
-        table[row] = data + row * (floats_in(extent) / count);
+        table[row] =
+            (char *)data + row * extent->width * apn_pixel_bytes(format.element, extent->channels);
     }
-    *rows = (apn_rows){.table = table, .count = extent->height};
+    *rows = (apn_rows){.table = table, .format = format, .count = extent->height};
     return APUNN_OK;
 }
 
@@ -98,9 +99,20 @@ static void describe(const specimen_shape *from, apn_specimen *specimen)
                                 .channels = {0, from->channels}};
 }
 
+/* Random floats serve as random bytes too. */
+static void quantize(apn_layer *layer)
+{
+    layer->format = (apn_number_format){APN_UINT8, 1, 128};
+    layer->input_formats[0] = layer->format;
+    if (layer->kind == APN_LAYER_CONV) {
+        layer->byte_weights = (apn_byte_weights){(const int8_t *)layer->weights, layer->bias, NULL};
+        layer->weights = NULL;
+    }
+}
+
 /* Without an input, it gets a random one. */
 static apunn_status make(apn_region *region, apunn_isa isa, const specimen_shape *from,
-                         float *input, apn_specimen *specimen)
+                         apn_element element, float *input, apn_specimen *specimen)
 {
     describe(from, specimen);
 
@@ -115,8 +127,13 @@ static apunn_status make(apn_region *region, apunn_isa isa, const specimen_shape
         }
     }
 
+    if (element == APN_UINT8) {
+        quantize(layer);
+    }
+
     specimen->input = input ? input : random_floats(region, floats_in(&from->input));
-    APN_TRY(point_at_rows(region, specimen->input, &from->input, &specimen->band.input[0]));
+    APN_TRY(point_at_rows(region, specimen->input, &from->input, layer->input_formats[0],
+                          &specimen->band.input[0]));
     APN_TRY(apn_cpu_prepare(isa, layer, &specimen->prepared));
     const apn_sequence sequence = apn_lone_layer(layer, &specimen->geometry);
     apn_cpu_backend.choose(specimen->prepared, &sequence, &specimen->choice);
@@ -129,14 +146,14 @@ apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family fam
     assert(family < APN_COUNT(shapes));
     specimen->fused = family == APN_FAMILY_FUSED;
     if (!specimen->fused) {
-        return make(region, isa, &shapes[family], NULL, specimen);
+        return make(region, isa, &shapes[family], APN_FLOAT32, NULL, specimen);
     }
 
     apn_specimen earlier = {0};
-    apunn_status status = make(region, isa, &expansion, NULL, &earlier);
+    apunn_status status = make(region, isa, &expansion, APN_FLOAT32, NULL, &earlier);
     if (status == APUNN_OK) {
         apn_specimen_run(&earlier);
-        status = make(region, isa, &shapes[family], earlier.output, specimen);
+        status = make(region, isa, &shapes[family], APN_FLOAT32, earlier.output, specimen);
     }
     if (earlier.prepared) {
         apn_cpu_release(earlier.prepared);
@@ -147,6 +164,13 @@ apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family fam
     specimen->input = earlier.input;
     specimen->input_bytes = earlier.input_bytes;
     return status;
+}
+
+apunn_status apn_specimen_make_bytes(apn_region *region, apunn_isa isa, apn_family family,
+                                     apn_specimen *specimen)
+{
+    assert(family < APN_COMMON_FAMILIES && family != APN_FAMILY_NORMALIZE);
+    return make(region, isa, &shapes[family], APN_UINT8, NULL, specimen);
 }
 
 apn_sequence apn_specimen_sequence(const apn_specimen *specimen)
@@ -162,7 +186,8 @@ apn_sequence apn_specimen_sequence(const apn_specimen *specimen)
 apunn_status apn_specimen_fork(apn_region *region, apn_specimen *copy)
 {
     copy->output = apn_region_alloc(region, copy->output_bytes, 1);
-    APN_TRY(point_at_rows(region, copy->output, &copy->geometry.output, &copy->band.output));
+    APN_TRY(point_at_rows(region, copy->output, &copy->geometry.output, copy->layer.format,
+                          &copy->band.output));
     copy->band.scratch = apn_region_alloc_raw(region, copy->choice.scratch_bytes, 1);
     return copy->band.scratch ? APUNN_OK : APUNN_ERROR_MEMORY;
 }

@@ -26,6 +26,10 @@ typedef struct apn_specimen {
 apunn_status apn_specimen_make(apn_region *region, apunn_isa isa, apn_family family,
                                apn_specimen *specimen);
 
+/* The same for a common family that has kernels for bytes, on the CPU alone. */
+apunn_status apn_specimen_make_bytes(apn_region *region, apunn_isa isa, apn_family family,
+                                     apn_specimen *specimen);
+
 /* What a GPU computes from `input`. It points into the specimen. */
 apn_sequence apn_specimen_sequence(const apn_specimen *specimen);
 

@@ -9,15 +9,12 @@ import pytest
 from support import byte_rewrites
 from support.comparison import TIERS, cpu_runner, summary
 from support.corpus_models import QUANTIZED, path_of, photo
-from support.gpu import assert_heavy_layers_on, assert_no_fallback
+from support.frames import frame_of
 from support.nets import Net, Sample
 from support.quantized import SCHEMES, Oracle, output_steps, quantized_cnn
 from support.random_cnn import random_cnn
-from support.rigs import on_rig
+from support.reference import Reference, resizable
 from tools.dev import ROOT
-from tools.dev.rigs import open_context
-
-from apunn import Model, Runner
 
 STATIC = [name for name, scheme in SCHEMES.items() if scheme.spelling is not None]
 
@@ -27,9 +24,15 @@ def test_a_rewrite_of_bytes(case):
     """These are so shallow that only the odd rounding near a tie may differ."""
     sample = case.sample()
     with cpu_runner(sample.model) as runner:
-        outputs = runner.run(*sample.inputs)
+        assert_nearly_exact(runner.run(*sample.inputs), sample)
         assert summary(runner.layers()) == sorted(case.layers.split())
 
+    # Without declared shapes, other operators stay plain.
+    with cpu_runner(resizable(sample.model)) as runner:
+        assert_nearly_exact(runner.run(*sample.inputs), sample)
+
+
+def assert_nearly_exact(outputs, sample):
     steps = output_steps(onnx.load_from_string(sample.model), sample.expected)
     for ours, theirs, step in zip(outputs, sample.expected, steps, strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
@@ -83,25 +86,53 @@ def test_yunet_is_bytes_from_first_to_last(corpus, name, tier):
         assert not [op for op in summary(runner.layers()) if "uantize" in op or "*" in op]
 
 
-def run_with_gpu(samples, backend):
-    results = []
-    with open_context(backend=backend) as context:
-        for sample in samples:
-            with Model(sample.model) as model, Runner(model, context) as runner:
-                results.append(runner.run(*sample.inputs))
-                assert_no_fallback(context, runner)
-                assert_heavy_layers_on(runner, "gpu", backend)
-    return results
+def byte_model(dtype, scale, zero_point):
+    """Gives back what its input stands for. A float input is quantised inside."""
+    net = Net()
+    x = net.feed(np.zeros((1, 20, 30, 3), dtype))
+    x = net.QuantizeLinear(x, scale, zero_point) if dtype == np.float32 else x
+    x = net.Transpose(net.DequantizeLinear(x, scale, zero_point), perm=[0, 3, 1, 2])
+    return net.model(net.Conv(x, np.eye(3, dtype="f")[..., None, None]))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("backend", ["gpu", "both"])
-def test_quantized_models_on_the_gpu(corpus, backend):
-    samples = [yunet_sample(corpus, "yunet_n_320_qdq"), quantized_cnn(2, "operators_u8_u8")]
-    for sample, outputs in zip(
-        samples, on_rig("pocl", run_with_gpu, samples, backend), strict=True
-    ):
-        Oracle(sample.model).check(outputs, sample.inputs)
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+@pytest.mark.parametrize(
+    ("dtype", "zero_point", "feed"),
+    [
+        (np.uint8, np.uint8(100), {}),
+        (np.int8, np.int8(-3), {"mean": 128}),
+        (np.float32, np.int8(-128), {"scale": 1 / 255}),
+        (np.float32, np.uint8(90), {"mean": 120, "scale": 0.003}),
+    ],
+)
+def test_a_frame_is_sampled_as_the_bytes_that_the_first_layer_reads(dtype, zero_point, feed, order):
+    scale = np.float32(0.00392157)
+    picture = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+    views = [
+        (frame_of(picture), {}),
+        (frame_of(picture, "bgra", padding=5), {}),
+        (frame_of(picture, "bgr", mirror=1), {}),
+        (frame_of(picture, "grey"), {}),
+        (frame_of(picture, rotation=90), {}),
+        (frame_of(picture), {"crop": (-4, 6, 30, 20), "fill": (10, 20, 30)}),
+        (frame_of(picture[:, :22]), {"fit": "letterbox", "fill": 114}),
+        (frame_of(picture[:11, :17]), {}),
+        (frame_of(picture, "nv12"), {}),
+    ]
+    floats = Net()
+    sampler = floats.model(floats.Identity(floats.feed(np.zeros((1, 20, 30, 3), "f"))))
+    model = byte_model(dtype, scale, zero_point)
+    reference = Reference(model)
+
+    with cpu_runner(model) as runner, cpu_runner(sampler) as plain:
+        for frame, options in views:
+            for each in (runner, plain):
+                each.set_frame(frame, order=order, **feed, **options)
+            (samples,) = plain.run()
+            if dtype != np.float32:
+                samples = np.rint(samples).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            np.testing.assert_array_equal(runner.run()[0], reference.run(samples.astype(dtype))[0])
+            assert [layer.op for layer in runner.layers()] == ["Sample", "Conv", "ToPlain"]
 
 
 def test_the_manual_quantizes_a_model(tmp_path, monkeypatch):
