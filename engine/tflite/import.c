@@ -248,11 +248,15 @@ static apunn_status read_operators(model_reader *reader, apn_flat_table subgraph
                                    const apn_translation *whole)
 {
     apn_flat_vector operators = apn_flat_list(subgraph, SUBGRAPH_OPERATORS, 4);
-    for (size_t i = 0; i < operators.count; i++) {
+    void *memory;
+    APN_TRY(apn_tflite_scratch(&reader->file, operators.count * sizeof *whole, &memory));
+
+    apn_translation *op = memory;
+    for (size_t i = 0; i < operators.count; i++, op++) {
         apn_flat_table table = apn_flat_child_at(operators, i);
         const apn_operator_code *code = &reader->codes[apn_flat_int(table, OPERATOR_CODE)];
-        apn_translation op = *whole;
-        apunn_status status = translate(reader, table, code, &op);
+        *op = *whole;
+        apunn_status status = translate(reader, table, code, op);
         if (status != APUNN_OK) {
             return apn_fail(status, "operator %zu (%s): %s", i, code->name, apunn_last_error());
         }

@@ -30,6 +30,7 @@ typedef struct apn_file_tensor {
     const uint8_t *contents; /* of a constant: dense, and in no alignment */
     bool is_dequantized;     /* the constant comes through a DEQUANTIZE, so all read it as floats */
     int value;               /* of any other tensor, once that has been written */
+    const struct apn_translation *source; /* the operator that wrote it, or NULL */
 } apn_file_tensor;
 
 /* ---- tensors.c and sparse.c ------------------------------------------------------------------ */
@@ -56,7 +57,7 @@ apunn_status apn_tflite_densify(apn_tflite_file *file, apn_flat_table sparsity,
 typedef struct apn_translation {
     apn_builder build;
     apn_tflite_file *file;
-    const struct apn_tflite_rule *rule;
+    const struct apn_tflite_rule *rule; /* NULL for a composite */
     apn_flat_table options;
     apn_flat_vector custom_options;
 
@@ -133,6 +134,12 @@ typedef struct apn_tflite_rule {
 /* Each ends with a rule that has no name, and is in the file of its own. */
 extern const apn_tflite_rule apn_tflite_windows[], apn_tflite_mathematics[], apn_tflite_movement[],
     apn_tflite_slices[], apn_tflite_selection[];
+
+/* Whether it is a CONV_2D or DEPTHWISE_CONV_2D without pads, strides or dilations (windows.c). */
+bool apn_is_plain_convolution(const apn_translation *op);
+
+/* Such an operator's real result, for this real input and these dilations. */
+int apn_emit_convolution(apn_translation *op, int value, const int64_t dilations[2]);
 
 typedef struct apn_operator_code {
     char name[64];

@@ -127,6 +127,13 @@ static void range(apn_translation *op)
 
 /* ---- Joining --------------------------------------------------------------------------------- */
 
+static int concatenate(apn_translation *op, const int *parts, int count, int axis)
+{
+    int value = apn_build_node(&op->build, "Concat", parts, count);
+    apn_build_int(&op->build, "axis", axis);
+    return value;
+}
+
 /* The variant packs: it joins along a new axis. */
 static void join(apn_translation *op)
 {
@@ -139,24 +146,23 @@ static void join(apn_translation *op)
         parts[i] = packs ? apn_emit_with(op, "Unsqueeze", parts[i], axis) : parts[i];
     }
 
-    int value = apn_build_node(&op->build, "Concat", parts, count);
-    apn_build_int(&op->build, "axis", axis);
+    int value = concatenate(op, parts, count, axis);
     apn_write_real(op, 0, packs ? value : apn_activate(op, value, 1));
 }
 
 /* ---- Padding --------------------------------------------------------------------------------- */
 
 /* The file has a pair for each axis, and the graph all that come before, then all after. */
-static int read_pads(apn_translation *op)
+static int pads_of(apn_translation *op, int pairs)
 {
-    int pads = apn_emit(op, "Transpose", apn_stored_operand(op, 1));
+    int pads = apn_emit(op, "Transpose", pairs);
     return apn_emit_with(op, "Reshape", apn_emit_cast(op, pads, APUNN_TYPE_INT64), -1);
 }
 
 static void pad(apn_translation *op)
 {
     int value = apn_real_operand(op, 0);
-    int pads = read_pads(op);
+    int pads = pads_of(op, apn_stored_operand(op, 1));
     apn_write_real(op, 0, apn_emit_triple(op, "Pad", value, pads, apn_real_operand(op, 2)));
 }
 
@@ -175,7 +181,7 @@ static void mirror(apn_translation *op)
 
     int value = apn_real_operand(op, 0);
     if (!repeats_edge || !is_wide) {
-        value = apn_emit_pair(op, "Pad", value, read_pads(op));
+        value = apn_emit_pair(op, "Pad", value, pads_of(op, apn_stored_operand(op, 1)));
         apn_build_text(&op->build, "mode", repeats_edge ? "edge" : "reflect");
         count = 0;
     }
@@ -184,85 +190,106 @@ static void mirror(apn_translation *op)
         int64_t after = pads[2 * (size_t)axis + 1];
         int first = apn_emit_slice(op, value, axis, before - 1, before ? -APN_HUGE : -1, -1);
         int last = apn_emit_slice(op, value, axis, -1, -1 - after, -1);
-        value = apn_emit_triple(op, "Concat", first, value, last);
-        apn_build_int(&op->build, "axis", axis);
+        value = concatenate(op, APN_INPUTS(first, value, last), axis);
     }
     apn_write_real(op, 0, value);
 }
 
-/* ---- Between space and the batch, as around a dilated convolution ---------------------------- */
+/* ---- Between space and the batch ------------------------------------------------------------- */
 
-/* The block, the pads or crops of the height and width, and the input's shape. A tensor of three
- * axes is taken to be one pixel wide. */
-typedef struct blocking {
-    int64_t block[APN_MAX_INTEGERS], margins[APN_MAX_INTEGERS];
-    int64_t height, width, channels;
-    bool is_narrow;
-} blocking;
+enum { MAX_BLOCK = 256 };
 
-static int start_blocking(apn_translation *op, blocking *found)
+static const int64_t spatial_axes[] = {1, 2};
+
+/* Returns how many axes the block has, or 0 after a failure. */
+static int read_block(apn_translation *op, int64_t block[APN_MAX_INTEGERS])
 {
-    const apn_file_tensor *input = apn_operand(op, 0);
-    bool is_narrow = input->declared.rank == 3;
-    *found = (blocking){.block = {1, 1},
-                        .height = apn_fixed_size(input, 1),
-                        .width = is_narrow ? 1 : apn_fixed_size(input, 2),
-                        .channels = apn_fixed_size(input, -1),
-                        .is_narrow = is_narrow};
-    apn_require_integers(op, 1, found->block, is_narrow ? 1 : 2);
-    apn_require_integers(op, 2, found->margins, is_narrow ? 2 : 4);
-    apn_require(op, found->height && found->width && found->channels, "its input's size is open");
-    apn_require(op,
-                APN_MIN(found->block[0], found->block[1]) > 0 &&
-                    APN_MAX(found->block[0], found->block[1]) <= APN_MAX_PAD,
-                "its block is out of range");
-
-    int value = apn_real_operand(op, 0);
-    return is_narrow ? apn_emit_with(op, "Unsqueeze", value, 2) : value;
+    int count = apn_operand_integers(op, 1, block);
+    bool is_valid = count == 1 || count == 2;
+    for (int i = 0; is_valid && i < count; i++) {
+        is_valid = block[i] >= 1 && block[i] <= MAX_BLOCK;
+    }
+    return apn_require(op, is_valid, "its block is not constant, or out of range") ? count : 0;
 }
 
-static int pad_space(apn_translation *op, int value, const int64_t *margins, int sign)
+/* `pairs` is for the axes after the batch. */
+static int pad_space(apn_translation *op, int value, int pairs, int count)
 {
-    const int64_t pads[] = {0, sign * margins[0], sign * margins[2], 0,
-                            0, sign * margins[1], sign * margins[3], 0};
-    return apn_emit_pair(op, "Pad", value, apn_build_list(&op->build, pads, 8));
+    int pads = pads_of(op, pairs);
+    int axes = apn_build_list(&op->build, spatial_axes, count);
+    return apn_build_node(&op->build, "Pad", APN_INPUTS(value, pads, APN_ABSENT, axes));
 }
 
 static void space_to_batch(apn_translation *op)
 {
-    static const int64_t order[] = {2, 4, 0, 1, 3, 5};
-    blocking in;
-    int value = start_blocking(op, &in);
-    if (op->build.status) {
-        return;
-    }
+    int64_t block[APN_MAX_INTEGERS];
+    int count = read_block(op, block);
+    int value = apn_real_operand(op, 0);
+    value = pad_space(op, value, apn_stored_operand(op, 2), count);
 
-    int64_t rows = (in.height + in.margins[0] + in.margins[1]) / in.block[0];
-    int64_t columns = (in.width + in.margins[2] + in.margins[3]) / in.block[1];
-    const int64_t split[] = {0, rows, in.block[0], columns, in.block[1], in.channels};
-    value = apn_emit_reshape(op, pad_space(op, value, in.margins, 1), split, 6);
-    value = apn_emit_transpose(op, value, order, 6);
-    value = apn_emit_reshape(op, value, (const int64_t[]){-1, rows, columns, in.channels}, 4);
-    apn_write_real(op, 0, in.is_narrow ? apn_emit_with(op, "Squeeze", value, 2) : value);
+    for (int axis = count; axis >= 1; axis--) {
+        int parts[MAX_BLOCK];
+        int size = (int)block[axis - 1];
+        for (int i = 0; i < size; i++) {
+            parts[i] = apn_emit_slice(op, value, axis, i, APN_HUGE, size);
+        }
+        value = concatenate(op, parts, size, 0);
+    }
+    apn_write_real(op, 0, value);
 }
 
+/* Converters often leave a dilated convolution as a plain one between these two operators. That
+ * is rebuilt, with what remains of the pads after the crops, and the first spelling is then dead.
+ */
+static bool rebuild_dilated(apn_translation *op, const int64_t block[2])
+{
+    const apn_translation *convolution = apn_operand(op, 0)->source;
+    const apn_translation *start = convolution ? apn_operand(convolution, 0)->source : NULL;
+    int64_t first_block[APN_MAX_INTEGERS];
+    if (!start || !start->rule || start->rule->translate != space_to_batch ||
+        apn_operand_integers(start, 1, first_block) != 2 || first_block[0] != block[0] ||
+        first_block[1] != block[1] || !apn_is_plain_convolution(convolution)) {
+        return false;
+    }
+
+    apn_translation redone = *start;
+    redone.build = op->build;
+    int pads = apn_stored_operand(&redone, 2);
+    int value = apn_real_operand(&redone, 0);
+    op->build = redone.build;
+    pads = apn_emit_pair(op, "Sub", pads, apn_stored_operand(op, 2));
+    value = pad_space(op, value, pads, 2);
+
+    redone = *convolution;
+    redone.build = op->build;
+    value = apn_emit_convolution(&redone, value, block);
+    op->build = redone.build;
+    apn_write_real(op, 0, value);
+    return true;
+}
+
+/* Parts that are joined along one axis are interleaved along the axis before it. */
 static void batch_to_space(apn_translation *op)
 {
-    static const int64_t order[] = {2, 3, 0, 4, 1, 5};
-    blocking in;
-    int value = start_blocking(op, &in);
-    if (op->build.status) {
+    int64_t block[APN_MAX_INTEGERS];
+    int count = read_block(op, block);
+    if (count == 2 && rebuild_dilated(op, block)) {
         return;
     }
 
-    /* The first reshape refuses any other size. */
-    const int64_t declared[] = {0, in.height, in.width, in.channels};
-    const int64_t split[] = {in.block[0], in.block[1], -1, in.height, in.width, in.channels};
-    const int64_t joined[] = {0, in.height * in.block[0], in.width * in.block[1], in.channels};
-    value = apn_emit_reshape(op, apn_emit_reshape(op, value, declared, 4), split, 6);
-    value = apn_emit_reshape(op, apn_emit_transpose(op, value, order, 6), joined, 4);
-    value = pad_space(op, value, in.margins, -1);
-    apn_write_real(op, 0, in.is_narrow ? apn_emit_with(op, "Squeeze", value, 2) : value);
+    int value = apn_real_operand(op, 0);
+    for (int axis = 1; axis <= count; axis++) {
+        int64_t factors[] = {1, 1, 1, 1};
+        factors[axis] = block[axis - 1];
+        int first = apn_emit(op, "Split", value);
+        const int *parts = apn_build_outputs(&op->build, (int)factors[axis]);
+        int shape = apn_emit(op, "Shape", first);
+        shape = apn_emit_pair(op, "Mul", shape, apn_build_list(&op->build, factors, count + 2));
+        value = concatenate(op, parts, (int)factors[axis], axis + 1);
+        value = apn_emit_pair(op, "Reshape", value, shape);
+    }
+    int crops = apn_emit(op, "Neg", apn_stored_operand(op, 2));
+    apn_write_real(op, 0, pad_space(op, value, crops, count));
 }
 
 const apn_tflite_rule apn_tflite_movement[] = {

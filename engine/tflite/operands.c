@@ -221,6 +221,7 @@ void apn_write_stored(apn_translation *op, int index, int value)
     if (!op->build.status) {
         op->build.graph->values[value].name = tensor->name;
         tensor->value = value;
+        tensor->source = op;
         tensor->contents = NULL;
         tensor->is_dequantized = false;
     }

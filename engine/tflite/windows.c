@@ -20,10 +20,9 @@ static void write_picture(apn_translation *op, int value)
 }
 
 /* An attribute from two fields of the options, of which the horizontal one comes first. */
-static void copy_pair(apn_translation *op, const char *name, int field, int fallback)
+static void copy_pair(apn_translation *op, const char *name, int field)
 {
-    const int64_t pair[] = {apn_flat_integer(op->options, field + 1, 4, fallback),
-                            apn_flat_integer(op->options, field, 4, fallback)};
+    const int64_t pair[] = {apn_flat_int(op->options, field + 1), apn_flat_int(op->options, field)};
     apn_build_ints(&op->build, name, pair, 2);
 }
 
@@ -32,7 +31,7 @@ static void copy_window(apn_translation *op)
     int padding = apn_flat_byte(op->options, PADDING);
     apn_require(op, padding <= VALID, "its padding is unknown");
     apn_build_text(&op->build, "auto_pad", padding == SAME ? "SAME_UPPER" : "VALID");
-    copy_pair(op, "strides", STRIDE_X, 0);
+    copy_pair(op, "strides", STRIDE_X);
 }
 
 /* ---- Weights --------------------------------------------------------------------------------- */
@@ -92,12 +91,22 @@ static int read_bias(apn_translation *op, int data, int index)
 
 /* ---- Convolutions and dense layers ----------------------------------------------------------- */
 
+/* A depthwise convolution has its multiplier before this field. The dilations follow it. */
+static int activation_field(const apn_translation *op)
+{
+    return op->rule->variant ? 4 : 3;
+}
+
+static int64_t dilation_of(const apn_translation *op, int axis)
+{
+    return apn_flat_integer(op->options, activation_field(op) + (axis == APN_X ? 1 : 2), 4, 1);
+}
+
 /* Filters are [outputs][height][width][inputs], or if depthwise [1][height][width][outputs]. */
-static void convolution(apn_translation *op)
+int apn_emit_convolution(apn_translation *op, int value, const int64_t dilations[2])
 {
     static const int64_t from_depthwise[] = {3, 0, 1, 2};
     bool is_depthwise = op->rule->variant;
-    int activation_field = is_depthwise ? 4 : 3;
     const int64_t *filter = apn_operand(op, 1)->declared.dims;
     int64_t channels = apn_fixed_size(apn_operand(op, 0), 3);
     int64_t groups = filter[3] ? channels / filter[3] : 0;
@@ -107,13 +116,28 @@ static void convolution(apn_translation *op)
         apn_require(op, filter[0] == 1, "its weights' first axis is not 1 long");
     }
 
-    int picture = read_picture(op, 0);
+    int picture = apn_emit_transpose(op, value, to_channels_first, 4);
     int weights = read_weights(op, 0, is_depthwise ? from_depthwise : to_channels_first, 4, 1);
-    int value = apn_emit_triple(op, "Conv", picture, weights, read_bias(op, 0, 2));
+    value = apn_emit_triple(op, "Conv", picture, weights, read_bias(op, 0, 2));
     copy_window(op);
-    copy_pair(op, "dilations", activation_field + 1, 1);
+    apn_build_ints(&op->build, "dilations", dilations, 2);
     apn_build_int(&op->build, "group", APN_MAX(groups, 1));
-    write_picture(op, apn_activate(op, value, activation_field));
+    value = apn_activate(op, value, activation_field(op));
+    return apn_emit_transpose(op, value, to_channels_last, 4);
+}
+
+static void convolution(apn_translation *op)
+{
+    const int64_t dilations[] = {dilation_of(op, APN_Y), dilation_of(op, APN_X)};
+    apn_write_real(op, 0, apn_emit_convolution(op, apn_real_operand(op, 0), dilations));
+}
+
+bool apn_is_plain_convolution(const apn_translation *op)
+{
+    return op->rule && op->rule->translate == convolution &&
+           apn_flat_byte(op->options, PADDING) == VALID &&
+           apn_flat_int(op->options, STRIDE_X) == 1 && apn_flat_int(op->options, STRIDE_Y) == 1 &&
+           dilation_of(op, APN_X) == 1 && dilation_of(op, APN_Y) == 1;
 }
 
 /* The pads are those of the convolution that would lead from the output back to the input. An
@@ -240,7 +264,7 @@ static void pool(apn_translation *op)
     value = op->rule->variant ? apn_emit_pair(op, "Mul", value, value) : value;
     value = apn_emit(op, op->rule->op, value);
     copy_window(op);
-    copy_pair(op, "kernel_shape", WIDTH, 0);
+    copy_pair(op, "kernel_shape", WIDTH);
     value = op->rule->variant ? apn_emit(op, "Sqrt", value) : value;
     write_picture(op, apn_activate(op, value, ACTIVATION));
 }

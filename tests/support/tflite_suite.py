@@ -172,7 +172,24 @@ def batches(net, name):
     if name[0] == "S":
         sides = (np.multiply(sides, block) - np.sum(margins, 1)).tolist()
     x = net.input([batch * (1 if name[0] == "S" else math.prod(block)), *sides, 3])
-    net.op(name, [x, net.integers(block), net.integers(margins)], like=x)
+    net.op(name, [x, net.integers(block), net.listed(margins)], like=x)
+
+
+@case(MOST)
+def dilation_spelled_out(net):
+    block, pads = [net.draw(1, 3), net.draw(2, 3)], net.random.integers(0, 3, (2, 2))
+    sides = np.multiply([net.draw(5, 7), net.draw(5, 7)], block) - pads.sum(1)
+    x = net.input([net.draw(1, 2), *sides.tolist(), 4])
+    x = net.op("SPACE_TO_BATCH_ND", [x, net.integers(block), net.listed(pads)], like=x)
+
+    settings = {"padding": net.pick(1, 1, 0), "strideH": 1, "strideW": 1} | activation(net)
+    if net.pick(True, False):
+        x = net.op("CONV_2D", [x, *net.layer(x, [5, 3, 2, 4])], options("Conv2D", **settings))
+    else:
+        settings = options("DepthwiseConv2D", depthMultiplier=1, **settings)
+        x = net.op("DEPTHWISE_CONV_2D", [x, *net.layer(x, [1, 3, 3, 4], 3)], settings)
+    crops = net.listed(net.random.integers(0, 2, (2, 2)))
+    net.op("BATCH_TO_SPACE_ND", [x, net.integers(block), crops], like=x)
 
 
 # ---- Mathematics ---------------------------------------------------------------------------------

@@ -94,12 +94,17 @@ def test_inputs_and_outputs_are_declared_as_the_file_has_them():
 
 
 def encoder_and_decoder(net):
-    """With a slice as PyTorch's converter writes it: every axis has its size."""
+    """With a slice as PyTorch's converter writes it, and a dilation as TensorFlow's does."""
     x = net.input([1, 8, 12, 3])
     halve = {"strideH": 2, "strideW": 2}
     y = net.op("CONV_2D", [x, *net.layer(x, [16, 3, 3, 3])], options("Conv2D", **halve))
     half = net.op("SLICE", [y, net.integers([0, 0, 0, 8]), net.integers([1, 4, 6, 8])], like=y)
     y = net.op("MUL", [half, net.op("LOGISTIC", [half], format=(1 / 256, -128))])
+
+    block, plainly = net.integers([2, 2]), options("Conv2D", padding=1, strideH=1, strideW=1)
+    y = net.op("SPACE_TO_BATCH_ND", [y, block, net.integers([[2, 2], [2, 2]])], like=y)
+    y = net.op("CONV_2D", [y, *net.layer(y, [8, 3, 3, 8])], plainly)
+    y = net.op("BATCH_TO_SPACE_ND", [y, block, net.integers([[0, 0], [0, 0]])], like=y)
     weights, bias = net.layer(y, [4, 2, 2, 8])
     inputs = [net.integers([1, 8, 12, 4]), weights, y, bias]
     net.op("TRANSPOSE_CONV", inputs, options("TransposeConv", **halve))
