@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnx import helper, load_from_string
 
-from support import tflite_files, tflite_nets, tflite_suite
+from support import byte_rewrites, rewrites, tflite_files, tflite_nets, tflite_suite
 from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
@@ -33,6 +33,7 @@ def onnx():
     cases = [plain_case(name, seed) for name in FAMILIES for seed in range(6)]
     cases += [Case(f"quantized_{seed}", quantized) for seed in range(2)]
     cases += [*CASES, *map(random_cnn, range(120)), *map(random_shapes, range(60))]
+    cases += [*byte_rewrites.CASES, *rewrites.CASES]
     models = [case.sample().model for case in cases]
     models += [with_optional_inputs(case.sample().model) for case in CASES[::8]]
     return (model for model in models if len(model) <= LARGEST_SEED)

@@ -324,7 +324,7 @@ static int find_expectation(const apn_edit *edit, const apn_node *conv, expectat
     found->sides = apn_tensor_integer(target, 1);
     found->bins = apn_tensor_integer(target, 2);
     found->batch = apn_tensor_integer(target, 0);
-    bool fits = found->sides >= 1 && found->sides <= MOST_PARTS &&
+    bool fits = found->sides >= 1 && found->sides <= MOST_PARTS && found->bins >= 1 &&
                 averages_one_pixel(edit, conv, found->bins);
     return fits ? node->inputs[0] : APN_ABSENT;
 }

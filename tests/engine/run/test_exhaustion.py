@@ -5,6 +5,7 @@ import onnx
 import pytest
 from PIL import Image
 
+from support import byte_rewrites, rewrites
 from support.nets import Case, Net
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.programs import run
@@ -14,6 +15,7 @@ from tools.dev.rigs import RIGS
 
 QUICK = [Case("quantized", quantized), plain_case("older_forms", 0), *map(random_cnn, range(2))]
 FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 10))]
+FURTHER += [*byte_rewrites.CASES[::3], *(case for case in rewrites.CASES if "decoded" in case.name)]
 
 
 @pytest.fixture
