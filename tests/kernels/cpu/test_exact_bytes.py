@@ -1,4 +1,4 @@
-"""A quantised convolution gives the bytes of QLinearConv's definition, bit for bit, on every tier."""
+"""A quantised convolution gives the bytes that QLinearConv defines, bit for bit, on every tier."""
 
 import numpy as np
 import pytest
