@@ -14,7 +14,7 @@ enum {
     CACHED_BYTES = 512 * 1024, /* larger filters are fetched ahead, for more patches at a time */
     USUAL_PATCHES = 24,
     MOST_PATCHES = 54,
-    STRIP_SUMS = 768 /* of each of the four rows that are transformed back together */
+    LINE_SUMS = 768 /* of each of the four rows that are transformed back together */
 };
 
 static size_t filter_bytes(const apn_layer *layer, const apn_kernels *kernels)
@@ -145,10 +145,10 @@ static apunn_status prepare(apn_cpu_layer *prepared)
 }
 
 /* Patches side by side: where their outputs start, and how many of those are wanted. */
-typedef struct patch_strip {
+typedef struct patch_line {
     int image, top, left;
     int height, width;
-} patch_strip;
+} patch_line;
 
 typedef struct byte_patches {
     const apn_cpu_layer *prepared;
@@ -159,10 +159,10 @@ typedef struct byte_patches {
     ptrdiff_t patch_bytes, input_step, sum_step; /* the steps go from one position to the next */
 
     uint8_t *inputs, *window;
-    int32_t *sums, *strip_sums;
+    int32_t *sums, *line_sums;
     const uint8_t *pointers[MOST_PATCHES + APN_TILE_PIXELS];
-    patch_strip strips[MOST_PATCHES];
-    int strip_count;
+    patch_line lines[MOST_PATCHES];
+    int line_count;
 } byte_patches;
 
 /* Gives the parts of the scratch their places, and returns its size. Odd numbers of cache lines
@@ -181,12 +181,12 @@ static size_t lay_out(byte_patches *work, const apn_cpu_layer *prepared, uint8_t
     work->sum_step = APN_ROUND_UP(work->most * work->tiling.panel, APN_MAX_LANES) | APN_MAX_LANES;
 
     size_t sums = APN_PATCH_AREA * work->input_step;
-    size_t strip_sums = sums + APN_PATCH_AREA * work->sum_step * sizeof(int32_t);
-    size_t window = strip_sums + sizeof(int32_t[APN_PATCH_OUTPUTS][STRIP_SUMS]);
+    size_t line_sums = sums + APN_PATCH_AREA * work->sum_step * sizeof(int32_t);
+    size_t window = line_sums + sizeof(int32_t[APN_PATCH_OUTPUTS][LINE_SUMS]);
     if (scratch) {
         work->inputs = scratch;
         work->sums = (int32_t *)(scratch + sums);
-        work->strip_sums = (int32_t *)(scratch + strip_sums);
+        work->line_sums = (int32_t *)(scratch + line_sums);
         work->window = scratch + window;
     }
     return window + APN_PATCH_AREA * stride + 4 * APN_ALIGNMENT;
@@ -237,24 +237,24 @@ static void multiply_panel(const byte_patches *work, int first, int vectors)
     }
 }
 
-static apn_stretch stretch_of(const byte_patches *work, const patch_strip *strip, int row,
+static apn_stretch stretch_of(const byte_patches *work, const patch_line *line, int row,
                               apn_span channels)
 {
     const apn_layer *layer = work->prepared->layer;
     const apn_rows *output = &work->band->output;
     const apn_rows *residual = &work->band->input[1];
     ptrdiff_t stride = APN_PIXEL_STRIDE(layer->channels);
-    size_t at = strip->left * stride + channels.begin;
-    int y = strip->top + row;
+    size_t at = line->left * stride + channels.begin;
+    int y = line->top + row;
 
     apn_stretch stretch = {.stride = stride,
-                           .pixels = strip->width,
+                           .pixels = line->width,
                            .first_channel = channels.begin,
                            .channels = apn_span_length(channels)};
-    stretch.output = (char *)apn_any_row(output, strip->image, y) +
+    stretch.output = (char *)apn_any_row(output, line->image, y) +
                      at * apn_element_bytes(output->format.element);
     if (layer->input_count > 1) {
-        stretch.residual = (char *)apn_any_row(residual, strip->image, y) +
+        stretch.residual = (char *)apn_any_row(residual, line->image, y) +
                            at * apn_element_bytes(residual->format.element);
     }
     return stretch;
@@ -265,17 +265,17 @@ static void finish_panel(const byte_patches *work, apn_span channels, int width)
     const apn_cpu_layer *prepared = work->prepared;
     const int32_t *sums = work->sums;
 
-    for (const patch_strip *strip = work->strips; strip < work->strips + work->strip_count;
-         strip++) {
-        int patches = APN_DIVIDE_UP(strip->width, APN_PATCH_OUTPUTS);
-        prepared->kernels->byte_transforms->output(work->strip_sums, STRIP_SUMS, sums,
+    for (const patch_line *line = work->lines; line < work->lines + work->line_count;
+         line++) {
+        int patches = APN_DIVIDE_UP(line->width, APN_PATCH_OUTPUTS);
+        prepared->kernels->byte_transforms->output(work->line_sums, LINE_SUMS, sums,
                                                    work->sum_step, patches, width,
                                                    prepared->byte_filter->biases + channels.begin);
         sums += patches * width;
 
-        for (int row = 0; row < strip->height; row++) {
-            apn_stretch stretch = stretch_of(work, strip, row, channels);
-            apn_finish_sums(prepared, &stretch, work->strip_sums + row * STRIP_SUMS);
+        for (int row = 0; row < line->height; row++) {
+            apn_stretch stretch = stretch_of(work, line, row, channels);
+            apn_finish_sums(prepared, &stretch, work->line_sums + row * LINE_SUMS);
         }
     }
 }
@@ -295,13 +295,13 @@ static void run_block(byte_patches *work)
         finish_panel(work, panel, vectors * work->tiling.lanes);
     }
 
-    for (int i = 0; layer->table && i < work->strip_count; i++) {
-        for (int row = 0; row < work->strips[i].height; row++) {
-            apn_stretch stretch = stretch_of(work, &work->strips[i], row, channels);
+    for (int i = 0; layer->table && i < work->line_count; i++) {
+        for (int row = 0; row < work->lines[i].height; row++) {
+            apn_stretch stretch = stretch_of(work, &work->lines[i], row, channels);
             apn_look_up_stretch(work->prepared, &stretch);
         }
     }
-    work->count = work->strip_count = 0;
+    work->count = work->line_count = 0;
 }
 
 /* Transforms the window from column `start` of `rows`, where NULL is padding. A row that is not all
@@ -336,7 +336,7 @@ static void add_patch(byte_patches *work, const uint8_t *const *rows, int start)
 static void add_patches(byte_patches *work, int image, int top, int height)
 {
     const apn_geometry *geometry = work->geometry;
-    int longest = STRIP_SUMS / APN_PATCH_OUTPUTS / work->tiling.panel;
+    int longest = LINE_SUMS / APN_PATCH_OUTPUTS / work->tiling.panel;
     const uint8_t *rows[APN_PATCH];
     for (int i = 0; i < APN_PATCH; i++) {
         int y = top - geometry->pad_before[APN_Y] + i;
@@ -347,7 +347,7 @@ static void add_patches(byte_patches *work, int image, int top, int height)
     for (int left = 0, width; left < geometry->output.width; left += width) {
         int room = APN_MIN(longest, work->most - work->count) * APN_PATCH_OUTPUTS;
         width = APN_MIN(geometry->output.width - left, room);
-        work->strips[work->strip_count++] = (patch_strip){image, top, left, height, width};
+        work->lines[work->line_count++] = (patch_line){image, top, left, height, width};
         for (int x = left; x < left + width; x += APN_PATCH_OUTPUTS) {
             add_patch(work, rows, x - geometry->pad_before[APN_X]);
         }
