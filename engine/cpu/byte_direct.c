@@ -53,7 +53,7 @@ static size_t lay_out(row_block *work, const apn_cpu_layer *prepared, const apn_
     size_t columns = (width - 1) * stride + apn_window_length(&layer->window, APN_X);
     size_t pixels = BLOCK_PIXELS + width + APN_TILE_PIXELS;
 
-    work->pixel_bytes = APN_PIXEL_STRIDE(layer->input_channels[0]) *
+    work->pixel_bytes = APN_PIXEL_STRIDE(filter->span * layer->input_channels[0]) *
                         (ptrdiff_t)apn_operand_bytes(filter->tiling.products->operands);
     work->pitch = APN_ROUND_UP(columns * work->pixel_bytes, APN_ALIGNMENT);
 
@@ -78,7 +78,7 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
     const apn_layer *layer = prepared->layer;
     const apn_byte_filter *filter = prepared->byte_filter;
 
-    double products = (double)apn_taps(layer) * 4 * filter->fours;
+    double products = (double)filter->taps * 4 * filter->fours;
     if (layer->kind == APN_LAYER_CONV_TRANSPOSE) {
         products /= (double)layer->window.stride[APN_Y] * layer->window.stride[APN_X];
     }
@@ -104,6 +104,7 @@ static void list_runs(row_block *work)
     const apn_byte_filter *filter = work->prepared->byte_filter;
     const apn_window_axis *x = &work->x.axis;
     int span = layer->groups == 1 && x->dilation == 1 && work->x.tap_step == 1 ? x->taps : 1;
+    span = APN_MAX(span, filter->span);
     apn_input_run *run = work->runs;
 
     for (int i = 0; i < work->y.axis.taps; i++) {
@@ -112,13 +113,13 @@ static void list_runs(row_block *work)
             int tap = row * layer->window.size[APN_X] + work->x.first_tap + j * work->x.tap_step;
             *run++ =
                 (apn_input_run){i * work->pitch + (ptrdiff_t)j * x->dilation * work->pixel_bytes,
-                                (ptrdiff_t)tap * filter->fours};
+                                (ptrdiff_t)tap / filter->span * filter->fours};
         }
     }
     work->panel.runs = work->runs;
     work->panel.runs_end = run;
-    work->panel.run_bytes =
-        (ptrdiff_t)span * 4 * filter->fours * apn_operand_bytes(filter->tiling.products->operands);
+    work->panel.run_bytes = (ptrdiff_t)span / filter->span * 4 * filter->fours *
+                            apn_operand_bytes(filter->tiling.products->operands);
 }
 
 /* `starts` is room for those of a transposed convolution, which depend on the subgrid's taps. */
@@ -263,33 +264,6 @@ static void end_block(row_block *work)
     work->staged_bytes = 0;
 }
 
-static void stage_row(row_block *work, int image, int64_t y)
-{
-    const apn_layer *layer = work->prepared->layer;
-    const apn_window_axis *x = &work->x.axis;
-    apn_stage_kernel *stage = work->prepared->byte_filter->tiling.products->stage;
-    int zero_point = layer->input_formats[0].zero_point;
-    ptrdiff_t stride = APN_PIXEL_STRIDE(layer->input_channels[0]);
-    uint8_t *to = work->staged + work->staged_bytes;
-
-    ptrdiff_t columns =
-        (ptrdiff_t)(x->count - 1) * x->stride + (ptrdiff_t)(x->taps - 1) * x->dilation + 1;
-    ptrdiff_t begin = APN_CLAMP(-(ptrdiff_t)x->origin, 0, columns);
-    ptrdiff_t end = APN_CLAMP((ptrdiff_t)x->size - x->origin, begin, columns);
-    if (y < 0 || y >= work->y.axis.size) {
-        begin = end = columns;
-    }
-
-    stage(to, NULL, begin * stride, zero_point);
-    if (begin < end) {
-        const uint8_t *row = apn_byte_row(&work->band->input[0], image, (int)y);
-        stage(to + begin * work->pixel_bytes, row + (x->origin + begin) * stride,
-              (end - begin) * stride, zero_point);
-    }
-    stage(to + end * work->pixel_bytes, NULL, (columns - end) * stride, zero_point);
-    work->staged_bytes += work->pitch;
-}
-
 /* The first window of a row of outputs. If it `follows` the last row, it shares what it can. */
 static const uint8_t *first_window(row_block *work, int image, int index, bool follows)
 {
@@ -305,7 +279,11 @@ static const uint8_t *first_window(row_block *work, int image, int index, bool f
 
     int shared = follows && y->dilation == 1 ? APN_MAX(y->taps - y->stride, 0) : 0;
     for (int tap = shared; tap < y->taps; tap++) {
-        stage_row(work, image, top + (int64_t)tap * y->dilation);
+        int64_t row = top + (int64_t)tap * y->dilation;
+        bool inside = row >= 0 && row < y->size;
+        apn_stage_row(work->prepared, &work->x.axis, work->staged + work->staged_bytes,
+                      inside ? apn_byte_row(&work->band->input[0], image, (int)row) : NULL);
+        work->staged_bytes += work->pitch;
     }
     return work->staged + work->staged_bytes - y->taps * work->pitch;
 }
@@ -335,7 +313,8 @@ static void add_row(row_block *work, int image, int index, bool follows)
 {
     const uint8_t *window = first_window(work, image, index, follows);
     const uint8_t **pixels = work->pixels + work->pixel_count;
-    uintptr_t step = work->x.axis.stride * work->pixel_bytes;
+    uintptr_t step =
+        (work->prepared->byte_filter->span > 1 ? 1 : work->x.axis.stride) * work->pixel_bytes;
     int count = work->x.axis.count;
 
     /* Four at a time, as a narrow layer has only a few cycles for a pixel. */

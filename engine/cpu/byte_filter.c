@@ -7,6 +7,9 @@
 /* With more products than this, a sum could overflow 32 bits. */
 enum { LONGEST_FILTER = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
+/* Dot products of bytes gain so much that neither Winograd's method in floats nor folding pays. */
+enum { DOT_GAIN = 3 };
+
 bool apn_byte_product_suits(const apn_layer *layer)
 {
     return layer->byte_weights.values && apn_filter_size(layer) <= LONGEST_FILTER;
@@ -14,9 +17,7 @@ bool apn_byte_product_suits(const apn_layer *layer)
 
 void apn_pick_byte_products(apn_cpu_layer *prepared, bool winograd)
 {
-    /* Winograd's method in floats takes a third of the products, after its transforms. */
-    enum { WINOGRAD_GAIN = 3 };
-    bool may_win = winograd && prepared->kernels->byte_products->gain < WINOGRAD_GAIN;
+    bool may_win = winograd && prepared->kernels->byte_products->gain < DOT_GAIN;
 
     prepared->methods[0] = &apn_method_byte_product;
     prepared->methods[1] = may_win ? &apn_method_widened_winograd : NULL;
@@ -74,11 +75,11 @@ typedef struct packed_column {
     int32_t *start;
 } packed_column;
 
-static void pack_words(const apn_byte_filter *filter, const packed_column *column, size_t taps)
+static void pack_words(const apn_byte_filter *filter, const packed_column *column)
 {
     int16_t *to = (int16_t *)column->panel + 2 * column->index;
     const int8_t *from = column->values;
-    for (size_t tap = 0; tap < taps; tap++, from += 4 * filter->fours) {
+    for (int tap = 0; tap < filter->taps; tap++, from += 4 * filter->fours) {
         for (int k = column->used.begin; k < column->used.end; k++) {
             to[(size_t)(k & ~1) * column->width + (k & 1)] =
                 (int16_t)(from[k] - column->zero_point);
@@ -102,7 +103,7 @@ static void pack_bytes(const apn_layer *layer, const apn_byte_filter *filter,
 
     const int8_t *from = column->values;
     int32_t *start = column->start;
-    for (size_t tap = 0; tap < apn_taps(layer); tap++) {
+    for (int tap = 0; tap < filter->taps; tap++) {
         int32_t first_pairs = 0;
         int32_t last_pairs = 0;
         for (int four = filter->fours; four > 0; four--, from += 4, to += step) {
@@ -125,10 +126,11 @@ static void pack_column(const apn_layer *layer, const apn_byte_filter *filter,
     const apn_byte_weights *weights = &layer->byte_weights;
     const int8_t *from = weights->values + (size_t)APN_MAX(channel, 0) * apn_filter_size(layer);
     size_t taps = apn_taps(layer);
-    size_t depth = apn_span_length(column->used);
+    size_t depth = apn_group_depth(layer);
 
     for (size_t tap = 0; tap < taps; tap++) {
-        int8_t *to = column->values + tap * 4 * filter->fours + column->used.begin;
+        int8_t *to = column->values + tap / filter->span * 4 * filter->fours +
+                     tap % filter->span * depth + column->used.begin;
         if (channel < 0) {
             memset(to, 1, depth);
         } else if (taps == 1) {
@@ -142,7 +144,7 @@ static void pack_column(const apn_layer *layer, const apn_byte_filter *filter,
 
     if (filter->tiling.products->operands == APN_OPERANDS_WORDS) {
         column->zero_point = weights->zero_points ? weights->zero_points[channel] : 0;
-        pack_words(filter, column, taps);
+        pack_words(filter, column);
     } else {
         pack_bytes(layer, filter, column);
     }
@@ -156,7 +158,7 @@ static void pack_group(const apn_layer *layer, const apn_byte_filter *filter, in
     int width = APN_ROUND_UP(channels, tiling->lanes);
     int skipped = group * apn_group_depth(layer) % 4;
     packed_column column = {.values = reordered,
-                            .used = {skipped, skipped + apn_group_depth(layer)}};
+                            .used = {skipped, skipped + filter->span * apn_group_depth(layer)}};
     memset(reordered, 0, filter->column_bytes);
 
     for (int c = 0; c < channels + (filter->zero_points != NULL); c++) {
@@ -185,11 +187,17 @@ static apunn_status pack(apn_cpu_layer *prepared, apn_byte_filter *filter)
 {
     const apn_layer *layer = prepared->layer;
     apn_operands operands = filter->tiling.products->operands;
-    int depth = apn_group_depth(layer);
+    bool folds = layer->kind == APN_LAYER_CONV && layer->input_channels[0] <= 2 &&
+                 layer->groups == 1 && layer->window.size[APN_X] <= APN_LONGEST_FOLD &&
+                 filter->tiling.products->gain < DOT_GAIN;
+    filter->span = folds ? layer->window.size[APN_X] : 1;
+    filter->taps = (int)apn_taps(layer) / filter->span;
+
+    int depth = filter->span * apn_group_depth(layer);
     for (int group = 0; group < APN_MIN(layer->groups, 4); group++) {
         filter->fours = APN_MAX(filter->fours, APN_DIVIDE_UP(group * depth % 4 + depth, 4));
     }
-    filter->column_bytes = apn_taps(layer) * 4 * filter->fours * apn_operand_bytes(operands);
+    filter->column_bytes = (size_t)filter->taps * 4 * filter->fours * apn_operand_bytes(operands);
     filter->columns = APN_ROUND_UP(apn_group_channels(layer), filter->tiling.lanes);
 
     if (layer->byte_weights.zero_points && operands != APN_OPERANDS_WORDS) {

@@ -22,6 +22,9 @@ typedef struct apn_byte_filter {
     const uint8_t *weights;
     size_t column_bytes;
     int columns;
+    /* A grey image would fill a quarter of each four, so staging may fold the `span` taps of a
+     * filter's row into one, which has all their input channels. Otherwise the span is 1. */
+    int span, taps;
     int fours; /* of a tap, from the four in which the group's first input channel lies */
     const int32_t *zero_points; /* or NULL */
 
@@ -48,6 +51,8 @@ apn_sum_scaling apn_sum_scaling_of(const apn_layer *layer, int channel, float st
 /* Sums take at most so many bytes at a time, so that they stay in the first-level cache. */
 enum { APN_SUMS_BYTES = 6 * 1024 };
 
+enum { APN_LONGEST_FOLD = 16 };
+
 apn_tiling apn_tiling_for(const apn_byte_products *products, int lanes, int channels);
 
 static inline int apn_tiling_vectors(const apn_tiling *tiling, int channels)
@@ -71,6 +76,11 @@ double apn_finishing_cost(const apn_cpu_layer *prepared, const apn_geometry *geo
 
 /* Sets prepared->byte_filter. */
 apunn_status apn_prepare_byte_filter(apn_cpu_layer *prepared);
+
+/* Writes the operands of a row's windows: every column from the first window to the last, or if
+ * taps are folded, one for each window. A NULL row is padding. It may write a vector too many. */
+void apn_stage_row(const apn_cpu_layer *prepared, const apn_window_axis *x, uint8_t *to,
+                   const uint8_t *row);
 
 /* Everything after the product but the table. It may overwrite the sums. */
 void apn_finish_sums(const apn_cpu_layer *prepared, const apn_stretch *stretch, int32_t *sums);

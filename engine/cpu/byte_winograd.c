@@ -265,11 +265,10 @@ static void finish_panel(const byte_patches *work, apn_span channels, int width)
     const apn_cpu_layer *prepared = work->prepared;
     const int32_t *sums = work->sums;
 
-    for (const patch_line *line = work->lines; line < work->lines + work->line_count;
-         line++) {
+    for (const patch_line *line = work->lines; line < work->lines + work->line_count; line++) {
         int patches = APN_DIVIDE_UP(line->width, APN_PATCH_OUTPUTS);
-        prepared->kernels->byte_transforms->output(work->line_sums, LINE_SUMS, sums,
-                                                   work->sum_step, patches, width,
+        prepared->kernels->byte_transforms->output(work->line_sums, LINE_SUMS, sums, work->sum_step,
+                                                   patches, width,
                                                    prepared->byte_filter->biases + channels.begin);
         sums += patches * width;
 

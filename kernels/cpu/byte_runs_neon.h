@@ -16,7 +16,7 @@ typedef struct run_position {
 /* Counting comes early in a step, so that neither its loads nor its branch wait for it. */
 APN_INLINE void advance(run_position *at, int pixels, int vectors)
 {
-    if (pixels > 2 && vectors > 1) {
+    if (pixels > 2 && vectors > PRODUCT_VECTORS / 2) {
         __builtin_prefetch(at->ahead, 0, 2);
         at->ahead += at->ahead_step;
     }

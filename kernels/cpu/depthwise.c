@@ -23,6 +23,23 @@ APN_INLINE void add_sliding(vec *sums, int taps, int stride, bool edge, const ap
     ptrdiff_t step = BYTES(row->input_stride);
     APN_OPAQUE(start);
     ptrdiff_t offset = start * step;
+#if defined(APN_TIER_neon) && defined(__aarch64__)
+    /* An in-order core wants its loads together, and each sum's additions far apart. */
+    if (!edge && stride == 1) {
+        vec inputs[BLOCK - 1 + WIDEST];
+        UNROLLED (x, BLOCK - 1 + taps) {
+            inputs[x] = vec_load(bytes_on(from, offset + x * step));
+        }
+        UNROLLED (tap, taps) {
+            UNROLLED (i, BLOCK) {
+                __asm__ volatile("fmla %0.4s, %1.4s, %2.4s"
+                                 : "+w"(sums[i])
+                                 : "w"(filter[tap]), "w"(inputs[i + tap]));
+            }
+        }
+        return;
+    }
+#endif
     UNROLLED (x, (BLOCK - 1) * stride + taps) {
         if (!edge || is_inside(start + x, row->x.size)) {
             vec value = vec_load(bytes_on(from, offset));

@@ -164,7 +164,9 @@ static void print_features(apunn_isa best)
     apn_mask_features(0);
     apn_kernels without = *apn_kernels_for(&best);
     unsigned features = apn_mask_features(~0u);
-    bool used = without.to_halves != apn_kernels_for(&best)->to_halves;
+    const apn_kernels *with = apn_kernels_for(&best);
+    bool used =
+        without.to_halves != with->to_halves || without.byte_products != with->byte_products;
 
     printf("features: %s", used ? "used" : "unused");
     for (size_t bit = 0; bit < APN_COUNT(names); bit++) {

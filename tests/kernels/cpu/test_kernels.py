@@ -111,9 +111,10 @@ def test_a_feature_picks_kernels_within_a_tier(checker):
 
 
 @pytest.mark.parametrize(("core", "found"), [("cortex-a53", set()), ("cortex-a76", {"asimddp"})])
-def test_arm_features_are_found(core, found):
+def test_arm_features_are_found_and_used(core, found):
     target = TARGETS["aarch64"]
-    assert features(*target.emulator, "-cpu", core, target.make(CHECK) / CHECK)[1] == found
+    command = (*target.emulator, "-cpu", core, target.make(CHECK) / CHECK)
+    assert features(*command) == (bool(found), found)
 
 
 @pytest.mark.parametrize(
