@@ -63,6 +63,7 @@ static void pick_float_methods(apn_cpu_layer *prepared)
         [APN_LAYER_PAD] = &apn_method_pad,
         [APN_LAYER_LRN] = &apn_method_normalize,
         [APN_LAYER_SOFTMAX] = &apn_method_normalize,
+        [APN_LAYER_NORM] = &apn_method_layer_norm,
         [APN_LAYER_CONVERT] = &apn_method_convert,
         [APN_LAYER_SAMPLE] = &apn_method_sample,
     };

@@ -43,6 +43,9 @@ static inline float *const *apn_float_rows(const apn_rows *rows, int image, int 
     return (float *const *)apn_any_rows(rows, image, y);
 }
 
+/* A layer's packed weights and kernels. Immutable, so threads and runners share it. */
+typedef struct apn_cpu_layer apn_cpu_layer;
+
 /* A unit of work: the same output rows and channels of some images. Each input's window holds what
  * apn_layer_rows gives for those rows, and no more. The output overlaps no input. */
 typedef struct apn_band {
@@ -52,10 +55,8 @@ typedef struct apn_band {
     void *plain; /* the whole plain tensor that FROM_PLAIN reads or TO_PLAIN writes: no slack */
     int plain_column; /* FROM_PLAIN and SAMPLE: where a narrowed output starts in a whole row */
     void *scratch;    /* choice.scratch_bytes, aligned to APN_ALIGNMENT, with any contents */
+    const apn_cpu_layer *next; /* a hint: the layer whose weights are needed soon; or NULL */
 } apn_band;
-
-/* A layer's packed weights and kernels. Immutable, so threads and runners share it. */
-typedef struct apn_cpu_layer apn_cpu_layer;
 
 extern const apn_backend apn_cpu_backend;
 

@@ -13,14 +13,13 @@ static int source_of(const apn_layer *layer, int channel)
     return channel / (layer->channels / layer->groups) * (layer->input_channels[0] / layer->groups);
 }
 
-#define IS_STEM(taps, step) || (window->size[APN_X] == (taps) && window->stride[APN_X] == (step))
-
 static bool is_stem(const apn_layer *layer)
 {
     const apn_window *window = &layer->window;
     return layer->kind == APN_LAYER_CONV && layer->groups == 1 && layer->input_channels[0] <= 4 &&
            !layer->whole_input && window->size[APN_Y] <= APN_STEM_SIZE &&
-           window->dilation[APN_X] == 1 && (false APN_STEMS(IS_STEM));
+           window->dilation[APN_X] == 1 && window->stride[APN_X] <= 2 && window->size[APN_X] > 1 &&
+           window->size[APN_X] <= APN_STEM_SIZE;
 }
 
 bool apn_depthwise_suits(const apn_layer *layer, const apn_kernels *kernels)

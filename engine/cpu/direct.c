@@ -10,8 +10,8 @@ enum {
     MOST_TILES = 48,
     USUAL_SEGMENTS = 512,
     CACHED_BYTES = 64 * 1024, /* larger weights are fetched ahead */
-    BLOCK_BYTES = 128 * 1024, /* of input and output, which stay cached from panel to panel */
-    LEAST_BLOCK_PIXELS = 192  /* so that large weights are not fetched too often */
+    AHEAD_BYTES = 256 * 1024, /* and by so much at most */
+    BLOCK_BYTES = 128 * 1024  /* of input and output, which stay cached from panel to panel */
 };
 
 /* A gathered pixel: its image, and where its window starts. */
@@ -110,6 +110,13 @@ void apn_name_product(const apn_layer *layer, const apn_geometry *geometry, bool
     }
 }
 
+/* With fewer pixels, listing a call's tiles and its last, short one take too large a share. Weights
+ * that do not stay cached must serve more. */
+static int call_pixels(const apn_cpu_layer *prepared)
+{
+    return prepared->weight_bytes > 2 * AHEAD_BYTES ? 192 : 96;
+}
+
 static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice)
 {
     /* Multiply-adds that take as long as starting on a tap, and as finishing an output. */
@@ -126,22 +133,47 @@ static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, 
                          (taps * (apn_group_depth(layer) + TAP_COST) + STORE_COST);
 
     apn_name_product(layer, geometry, false, choice);
-    choice->call_pixels = prepared->weight_bytes > BLOCK_BYTES ? LEAST_BLOCK_PIXELS : 48;
+    choice->call_pixels = call_pixels(prepared);
     choice->channel_step = apn_channel_step(prepared);
     choice->scratch_bytes = MOST_TILES * sizeof(apn_tile) +
                             (USUAL_SEGMENTS + (size_t)tile_segments(layer)) * sizeof(apn_segment);
 }
 
-static void run_panel(const tile_block *work, apn_product *product, int channels,
-                      const char *ahead_end)
+/* Weights are fetched into the cache while earlier ones are multiplied: first the layer's own, and
+ * then the start of the next layer's. */
+typedef struct fetching {
+    const char *end; /* of those that the product's `ahead` points into */
+    const apn_cpu_layer *next;
+    bool own;
+} fetching;
+
+/* How far fetching may go while a panel that ends at `used` is at work. */
+static const char *fetch_limit(fetching *fetch, apn_product *product, const char *used)
+{
+    if (fetch->own && product->ahead < used) {
+        product->ahead = used;
+    }
+
+    const apn_cpu_layer *next = fetch->next;
+    if (product->ahead >= fetch->end && next && next->weights) {
+        product->ahead = (const char *)(next->transformed ? next->transformed : next->weights);
+        *fetch = (fetching){.end = product->ahead + APN_MIN(next->weight_bytes, AHEAD_BYTES)};
+    }
+    return fetch->own ? used + APN_MIN(fetch->end - used, AHEAD_BYTES) : fetch->end;
+}
+
+static void run_panel(const tile_block *work, apn_product *product, int channels, fetching *fetch)
 {
     const apn_kernels *kernels = work->prepared->kernels;
     int vectors = apn_vectors_for(kernels, channels);
+    size_t floats = apn_filter_size(work->prepared->layer) * (size_t)(vectors * kernels->lanes);
+    const char *used = (const char *)(product->weights + floats);
 
     product->last_lanes = channels - (vectors - 1) * kernels->lanes;
     for (int i = 0; i < work->tile_count; i++) {
+        const char *limit = fetch_limit(fetch, product, used);
         product->ahead_step =
-            product->ahead < ahead_end ? APN_AHEAD_LINES(kernels->lanes) * APN_CACHE_LINE : 0;
+            product->ahead < limit ? APN_AHEAD_LINES(kernels->lanes) * APN_CACHE_LINE : 0;
         apn_product_for(kernels, work->tiles[i].height, vectors)(product, &work->tiles[i]);
     }
 }
@@ -153,9 +185,9 @@ static void run_block(tile_block *work)
     int channels = apn_group_channels(layer);
     size_t length = apn_filter_size(layer);
     size_t group_width = apn_whole_vectors(prepared->kernels, channels);
-    size_t panel_bytes =
-        prepared->weight_bytes > CACHED_BYTES ? prepared->panel * length * sizeof(float) : 0;
-    const char *weights_end = (const char *)prepared->weights + prepared->weight_bytes;
+    const char *weights = (const char *)prepared->weights;
+    bool large = prepared->weight_bytes > CACHED_BYTES;
+    fetching fetch = {weights + (large ? prepared->weight_bytes : 0), work->band->next, large};
     apn_product product = {
         .depth = apn_group_depth(layer),
         .aligned_depth =
@@ -164,7 +196,8 @@ static void run_block(tile_block *work)
         .input_step = prepared->height * work->input_stride * work->x.axis.stride,
         .output_step = prepared->height * work->output_stride * work->x.step,
         .residual = work->residual,
-        .finish = prepared->finish};
+        .finish = prepared->finish,
+        .ahead = weights};
 
     for (int channel = work->band->channels.begin; channel < work->band->channels.end;) {
         int group = layer->groups == 1 ? 0 : channel / channels;
@@ -175,11 +208,8 @@ static void run_block(tile_block *work)
         product.input_offset = group * product.depth;
         product.channel = channel;
         product.output_offset = channel;
-        product.ahead =
-            (const char *)(product.weights + apn_whole_vectors(prepared->kernels, count) * length);
         bool whole_quads = layer->groups == 1 && prepared->kernels->lanes >= 4;
-        run_panel(work, &product, whole_quads ? APN_PIXEL_STRIDE(count) : count,
-                  product.ahead + APN_MIN(panel_bytes, (size_t)(weights_end - product.ahead)));
+        run_panel(work, &product, whole_quads ? APN_PIXEL_STRIDE(count) : count, &fetch);
         channel += count;
     }
 
@@ -384,7 +414,7 @@ static void run(const apn_cpu_layer *prepared, const apn_geometry *geometry, con
     work.gathered_padding = false;
 
     int fitting = (int)(BLOCK_BYTES / sizeof(float) / (work.input_stride + work.output_stride));
-    work.pixel_limit = APN_MAX(fitting, LEAST_BLOCK_PIXELS + 24);
+    work.pixel_limit = APN_MAX(fitting, call_pixels(prepared) + 24);
 
     for (int y = 0; y < apn_subgrid_count(layer, geometry, APN_Y); y++) {
         apn_subgrid_at(&work.y, layer, geometry, APN_Y, y);

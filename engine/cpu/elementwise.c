@@ -1,4 +1,4 @@
-/* Layers that work on each pixel alone: scaling, arithmetic, LRN, softmax and conversion. */
+/* Layers that work on each pixel alone: scaling, arithmetic, normalisation and conversion. */
 #include "cpu/method.h"
 
 /* A layer with neither factors nor bias is only its activation, which then needs no second pass. */
@@ -141,6 +141,30 @@ static void run_normalize(const apn_cpu_layer *prepared, const apn_geometry *geo
 }
 
 const apn_method apn_method_normalize = {NULL, choose_normalize, run_normalize};
+
+static void choose_layer_norm(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                              apn_choice *choice)
+{
+    enum { LANE_COST = 6, PIXEL_COST = 200 };
+
+    choice->kernel = "layer norm";
+    choice->operations = apn_output_lanes(prepared, geometry) * LANE_COST +
+                         apn_extent_pixels(&geometry->output) * PIXEL_COST;
+}
+
+static void run_layer_norm(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                           const apn_band *band)
+{
+    const apn_layer *layer = prepared->layer;
+
+    APN_EACH_ROW (band, image, y) {
+        prepared->kernels->layer_norm(apn_row(&band->output, image, y),
+                                      apn_row(&band->input[0], image, y), geometry->output.width,
+                                      layer->channels, layer->epsilon);
+    }
+}
+
+const apn_method apn_method_layer_norm = {NULL, choose_layer_norm, run_layer_norm};
 
 /* The side of a conversion that is not float32. */
 static apn_number_format narrow_format(const apn_layer *layer)

@@ -16,9 +16,9 @@ typedef struct apn_method {
 
 extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd,
     apn_method_depthwise, apn_method_pool, apn_method_global_pool, apn_method_scale,
-    apn_method_binary, apn_method_normalize, apn_method_from_plain, apn_method_to_plain,
-    apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert, apn_method_sample,
-    apn_method_byte_product, apn_method_byte_winograd, apn_method_widened,
+    apn_method_binary, apn_method_normalize, apn_method_layer_norm, apn_method_from_plain,
+    apn_method_to_plain, apn_method_channels, apn_method_pad, apn_method_resize, apn_method_convert,
+    apn_method_sample, apn_method_byte_product, apn_method_byte_winograd, apn_method_widened,
     apn_method_widened_winograd;
 
 extern const apn_method apn_method_byte_depthwise, apn_method_byte_pool, apn_method_table,

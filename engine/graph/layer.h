@@ -26,6 +26,7 @@ typedef enum apn_layer_kind {
     APN_LAYER_PAD,      /* of height and width; a negative pad crops */
     APN_LAYER_LRN,
     APN_LAYER_SOFTMAX, /* across channels */
+    APN_LAYER_NORM,    /* (x - mean) / sqrt(variance + epsilon), across channels */
     APN_LAYER_CONVERT, /* between float32 and another number format: see apn_layer */
     APN_LAYER_SAMPLE   /* frames to image; CPU only. Binding puts it in a FROM_PLAIN's place */
 } apn_layer_kind;
@@ -70,10 +71,10 @@ typedef struct apn_layer {
     int input_channels[APN_LAYER_INPUTS];
     int channels; /* of the output */
 
-    /* Each image is float32 or bytes, in any mix, but LRN and SOFTMAX have only floats and only
-     * CONVERT has float16. A layer computes on what its inputs stand for, so padding is the zero
-     * point. It makes a byte as ONNX's QuantizeLinear does: x / scale, rounded to even, plus the
-     * zero point, saturated. CONVERT is exact; the others may be one step off near a tie. */
+    /* Each image is float32 or bytes, in any mix, but LRN, SOFTMAX and NORM have only floats and
+     * only CONVERT has float16. A layer computes on what its inputs stand for, so padding is the
+     * zero point. It makes a byte as ONNX's QuantizeLinear does: x / scale, rounded to even, plus
+     * the zero point, saturated. CONVERT is exact; the others may be one step off near a tie. */
     apn_number_format input_formats[APN_LAYER_INPUTS];
     apn_number_format format;    /* of the output */
     const apn_byte_table *table; /* or NULL; CONV, CONV_TRANSPOSE, SCALE, BINARY that write bytes */
@@ -114,6 +115,7 @@ typedef struct apn_layer {
             bool at_bind; /* the node has the inputs of a Pad, whose pads replace the window's */
         } pad;
         apn_lrn lrn;
+        float epsilon; /* NORM */
         apn_binary_kind binary;
         bool linear;                       /* RESIZE; otherwise nearest */
         const apn_channel_source *sources; /* CHANNELS: one for each output channel */

@@ -156,6 +156,8 @@ static double element_work(const apn_layer *layer, const apn_geometry *geometry)
         return 2.0 * layer->lrn.size + 12;
     case APN_LAYER_SOFTMAX:
         return 30;
+    case APN_LAYER_NORM:
+        return 12;
     default:
         return 2 + layer->input_count + (layer->activation.kind >= APN_ACTIVATION_SIGMOID ? 8 : 0);
     }
@@ -169,7 +171,7 @@ static double layer_work(const apn_recipe *recipe, apn_form form, const apn_laye
     }
 
     double pixels = pixels_of(&geometry->output);
-    if (layer->kind == APN_LAYER_SOFTMAX) {
+    if (layer->kind == APN_LAYER_SOFTMAX || layer->kind == APN_LAYER_NORM) {
         pixels = rounded_up(pixels, recipe->lanes);
     }
     return pixels * APN_PIXEL_STRIDE(layer->channels) * element_work(layer, geometry);

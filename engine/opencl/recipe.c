@@ -70,8 +70,8 @@ static void plan_simple(const apn_style *style, const apn_layer *layer, apn_sour
                         apn_family family, apn_recipe *recipe)
 {
     int stride = APN_PIXEL_STRIDE(layer->channels);
-    int part =
-        source == APN_SOURCE_SOFTMAX ? stride : apn_chosen_tile(style, APN_TUNED_POOL)->channels;
+    bool whole_pixels = source == APN_SOURCE_SOFTMAX || source == APN_SOURCE_LAYER_NORM;
+    int part = whole_pixels ? stride : apn_chosen_tile(style, APN_TUNED_POOL)->channels;
 
     recipe->variants[APN_FORM_MAIN] = variant_of(style, source, 1, 4);
     recipe->name = apn_variant_signature(&recipe->variants[APN_FORM_MAIN])->name;
@@ -296,6 +296,10 @@ static bool plan_kind(const apn_style *style, const apn_layer *layer, apn_recipe
         arguments->lrn_scale = layer->lrn.alpha / (float)layer->lrn.size;
         arguments->lrn_bias = layer->lrn.bias;
         arguments->lrn_power = layer->lrn.beta;
+        return true;
+    case APN_LAYER_NORM:
+        plan_simple(style, layer, APN_SOURCE_LAYER_NORM, APN_FAMILY_NORMALIZE, recipe);
+        arguments->lrn_bias = layer->epsilon;
         return true;
     case APN_LAYER_SOFTMAX:
         plan_simple(style, layer, APN_SOURCE_SOFTMAX, APN_FAMILY_NORMALIZE, recipe);

@@ -21,7 +21,8 @@
     X(APN_SOURCE_PAD, pad, 1, false)                                                               \
     X(APN_SOURCE_CHANNELS, channels, APN_LAYER_INPUTS, false)                                      \
     X(APN_SOURCE_LRN, lrn, 1, false)                                                               \
-    X(APN_SOURCE_SOFTMAX, softmax, 1, false)
+    X(APN_SOURCE_SOFTMAX, softmax, 1, false)                                                       \
+    X(APN_SOURCE_LAYER_NORM, layer_norm, 1, false)
 
 #define APN_SOURCE_VALUE(value, name, inputs, extra) value,
 typedef enum apn_source { APN_SOURCES(APN_SOURCE_VALUE) APN_SOURCE_COUNT } apn_source;

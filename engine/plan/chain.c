@@ -15,8 +15,8 @@
 #define LAST_LEVEL_CACHES 16.0
 #define MEMORY_SLOW_DOWN 3.0
 
-/* Strips leave the rest of the cache to the tensors that stream in and out. */
-#define STRIP_CACHE_SHARE 0.6
+/* Rings and weights leave the rest of the cache to the tensors that stream in and out. */
+#define USABLE_CACHE_SHARE 0.6
 enum { MOST_STRIPS = 1024 };
 
 /* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
@@ -120,7 +120,7 @@ static double traffic_us(const apn_chain *chain, const apn_figures *figures, int
 {
     const apn_link *exit = &chain->links[chain->last];
     const apn_extent *output = &exit->geometry.output;
-    double cache = figures->cpu.cache_kb * 1024;
+    double cache = USABLE_CACHE_SHARE * figures->cpu.cache_kb * 1024;
     double images = output->images * share;
 
     double stored = (double)exit->row_bytes * output->height * images;
@@ -147,7 +147,7 @@ static int count_strips(const apn_chain *chain, const apn_figures *figures)
         return 1;
     }
 
-    double wanted = ceil(sum->ring_bytes / (STRIP_CACHE_SHARE * (cache - sum->weight_bytes)));
+    double wanted = ceil(sum->ring_bytes / (USABLE_CACHE_SHARE * (cache - sum->weight_bytes)));
     int strips = (int)APN_MIN(wanted, sum->most_strips);
     double saved_us =
         traffic_us(chain, figures, 1, 1, 1) - traffic_us(chain, figures, 1, strips, 1);

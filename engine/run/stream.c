@@ -97,6 +97,20 @@ static void tally(const unit *u, int position, const apn_band *band, double star
                   (band->channels.end - band->channels.begin) / whole->channels;
 }
 
+/* The layer soon after a link whose weights are many enough to be fetched ahead; or NULL. */
+static const apn_cpu_layer *next_with_weights(const apn_plan *plan, int position)
+{
+    enum { LOOK_AHEAD = 4, LEAST_BYTES = 24 * 1024 };
+    for (int next = position + 1; next <= position + LOOK_AHEAD && next < plan->link_count;
+         next++) {
+        const apn_link *link = &plan->links[next];
+        if (link->layer && link->cpu.weight_bytes >= LEAST_BYTES) {
+            return link->prepared;
+        }
+    }
+    return NULL;
+}
+
 static void compute(const unit *u, int position, apn_span rows, const apn_span *needed)
 {
     const apn_link *link = &u->plan->links[position];
@@ -117,6 +131,9 @@ static void compute(const unit *u, int position, apn_span rows, const apn_span *
     band.plain = NULL;
     band.plain_column = columns.begin;
     band.scratch = u->workspace;
+    band.next = rows.begin == 0 || rows.end == link->geometry.output.height
+                    ? next_with_weights(u->plan, position)
+                    : NULL;
     void **table = (void **)(u->workspace + u->step->table_offset);
 
     if (link->layer->kind == APN_LAYER_FROM_PLAIN) {

@@ -18,10 +18,40 @@ APN_INLINE vec mish(vec x)
     return vec_mul(x, over_two_more(vec_mul(e, vec_add(e, vec_splat(2.0f)))));
 }
 
-APN_INLINE vec gelu(vec x)
+/* SiLU, or else the sigmoid itself. */
+APN_INLINE void gate(bool silu, vec *x)
 {
-    vec tail = vec_half_erfc(vec_mul(vec_abs(x), vec_splat(0.70710678f)));
-    return vec_mul(x, vec_if_less(x, vec_zero(), tail, vec_sub(vec_splat(1.0f), tail)));
+    vec powers[ABREAST];
+    UNROLLED (i, ABREAST) {
+        powers[i] = vec_mul(x[i], vec_splat(-LOG2_E));
+    }
+    powers_of_two(powers, ABREAST);
+    UNROLLED (i, ABREAST) {
+        x[i] = vec_div(silu ? x[i] : vec_splat(1.0f), vec_add(powers[i], vec_splat(1.0f)));
+    }
+}
+
+/* max(x, 0) - |x| Q(|x|), where Q is the normal distribution's tail. The terms are fitted to Q's
+ * logarithm, for a result within 1.3e-7. Past 14 they turn back, and Q is 0 by then. */
+APN_INLINE void gelu(vec *x)
+{
+    static const float terms[] = {2.65734659e-5f,
+                                  -7.11012591e-4f,
+                                  7.8856759e-3f,
+                                  -0.0531052165f,
+                                  -0.459001827f,
+                                  -1.15112768f,
+                                  -1};
+    vec sizes[ABREAST];
+    vec tails[ABREAST];
+    UNROLLED (i, ABREAST) {
+        sizes[i] = vec_min(vec_splat(14.0f), vec_abs(x[i]));
+    }
+    polynomials(tails, sizes, ABREAST, terms, APN_COUNT(terms));
+    powers_of_two(tails, ABREAST);
+    UNROLLED (i, ABREAST) {
+        x[i] = vec_fnma(sizes[i], tails[i], vec_max(vec_zero(), x[i]));
+    }
 }
 
 APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
@@ -33,10 +63,6 @@ APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
         return hard_sigmoid(x, alpha, beta);
     case APN_ACTIVATION_HARD_SWISH:
         return vec_mul(x, hard_sigmoid(x, alpha, beta));
-    case APN_ACTIVATION_SIGMOID:
-        return vec_gated(vec_splat(1.0f), x);
-    case APN_ACTIVATION_SILU:
-        return vec_gated(x, x);
     case APN_ACTIVATION_TANH:
         return over_two_more(vec_expm1(vec_add(x, x)));
     case APN_ACTIVATION_ELU:
@@ -45,11 +71,37 @@ APN_INLINE vec activated(apn_activation_kind kind, vec x, vec alpha, vec beta)
         return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_negate(vec_abs(x)))));
     case APN_ACTIVATION_MISH:
         return mish(x);
-    case APN_ACTIVATION_GELU:
-        return gelu(x);
     default:
         return x;
     }
+}
+
+APN_INLINE void activate_abreast(apn_activation_kind kind, float *to, const float *from)
+{
+    vec x[ABREAST];
+    UNROLLED (i, ABREAST) {
+        x[i] = vec_load(from + i * LANES);
+    }
+    if (kind == APN_ACTIVATION_GELU) {
+        gelu(x);
+    } else {
+        gate(kind == APN_ACTIVATION_SILU, x);
+    }
+    UNROLLED (i, ABREAST) {
+        vec_store(to + i * LANES, x[i]);
+    }
+}
+
+APN_INLINE bool goes_abreast(apn_activation_kind kind)
+{
+    return kind == APN_ACTIVATION_SIGMOID || kind == APN_ACTIVATION_SILU ||
+           kind == APN_ACTIVATION_GELU;
+}
+
+/* The floats that an activation takes at a time. */
+APN_INLINE int step_of(apn_activation_kind kind)
+{
+    return goes_abreast(kind) ? ABREAST * LANES : LANES;
 }
 
 APN_INLINE void activate_all(apn_activation_kind kind, float *to, const float *from,
@@ -58,8 +110,12 @@ APN_INLINE void activate_all(apn_activation_kind kind, float *to, const float *f
     vec alpha = vec_splat(activation->alpha);
     vec beta = vec_splat(activation->beta);
 
-    for (ptrdiff_t i = 0; i < count; i += LANES) {
-        vec_store(to + i, activated(kind, vec_load(from + i), alpha, beta));
+    for (ptrdiff_t i = 0; i < count; i += step_of(kind)) {
+        if (goes_abreast(kind)) {
+            activate_abreast(kind, to + i, from + i);
+        } else {
+            vec_store(to + i, activated(kind, vec_load(from + i), alpha, beta));
+        }
     }
 }
 
@@ -91,14 +147,19 @@ static void activate_vectors(float *to, const float *from, ptrdiff_t count,
 void APN_TIER(apn_activate)(float *to, const float *from, ptrdiff_t count,
                             const apn_activation *activation)
 {
-    int rest = (int)(count % LANES);
+    int step = step_of(activation->kind);
+    int rest = (int)(count & (step - 1));
     activate_vectors(to, from, count - rest, activation);
 
     if (rest) {
-        float last[LANES];
-        vec_store(last, vec_load_part(from + count - rest, rest));
-        activate_vectors(last, last, LANES, activation);
-        vec_store_part(to + count - rest, vec_load(last), rest);
+        float last[ABREAST * LANES] = {0};
+        for (int i = 0; i < rest; i += LANES) {
+            vec_store(last + i, vec_load_up_to(from + count - rest + i, rest - i));
+        }
+        activate_vectors(last, last, step, activation);
+        for (int i = 0; i < rest; i += LANES) {
+            vec_store_up_to(to + count - rest + i, vec_load(last + i), rest - i);
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 
 #define MANTISSA_STEPS 8388608.0f /* 2^23: what one adds to the exponent in a float's bits */
 #define EXPONENT_BIAS 127.0f
+#define LOG2_E 1.44269504f
 
 APN_INLINE vec vec_binary(apn_binary_kind kind, vec a, vec b)
 {
@@ -47,20 +48,34 @@ APN_INLINE vec vec_round(vec value)
     return vec_sub(vec_add(value, shift), shift);
 }
 
-/* For an integer up to 127. -127 gives zero. */
+/* For an integer up to 128, which gives infinity. -127 gives zero. */
 APN_INLINE vec vec_power_of_two(vec exponent)
 {
     return vec_from_bits(
         vec_fma(exponent, vec_splat(MANTISSA_STEPS), vec_splat(EXPONENT_BIAS * MANTISSA_STEPS)));
 }
 
-/* The highest power comes first. */
-APN_INLINE vec vec_polynomial(vec x, const float *coefficients, int count)
+/* Functions of this many vectors take each step for all of them in turn. One vector's steps wait
+ * for each other, and a processor does not look far enough ahead to fill the gaps. */
+enum { ABREAST = LANES > 4 ? 4 : LANES > 1 ? 2 : 1 };
+
+/* Of `count` vectors. The highest power comes first. */
+APN_INLINE void polynomials(vec *sums, const vec *x, int count, const float *terms, int length)
 {
-    vec sum = vec_splat(coefficients[0]);
-    UNROLLED (i, count - 1) {
-        sum = vec_fma(sum, x, vec_splat(coefficients[i + 1]));
+    UNROLLED (i, count) {
+        sums[i] = vec_splat(terms[0]);
     }
+    UNROLLED (term, length - 1) {
+        UNROLLED (i, count) {
+            sums[i] = vec_fma(sums[i], x[i], vec_splat(terms[term + 1]));
+        }
+    }
+}
+
+APN_INLINE vec vec_polynomial(vec x, const float *terms, int length)
+{
+    vec sum;
+    polynomials(&sum, &x, 1, terms, length);
     return sum;
 }
 
@@ -73,7 +88,7 @@ APN_INLINE vec vec_exp_parts(vec x, float highest, vec *power, vec *rest)
                                   0.33333087f,    0.99999994f,   2};
 
     x = vec_clamp(x, vec_splat(-87.5f), vec_splat(highest));
-    vec exponent = vec_round(vec_mul(x, vec_splat(1.44269504f)));
+    vec exponent = vec_round(vec_mul(x, vec_splat(LOG2_E)));
     *power = vec_from_bits(vec_fma(exponent, vec_splat(MANTISSA_STEPS),
                                    vec_splat((EXPONENT_BIAS - 1) * MANTISSA_STEPS)));
 
@@ -110,10 +125,42 @@ APN_INLINE vec vec_half_erfc(vec z)
                    vec_exp(vec_mul(z, vec_negate(z))));
 }
 
+/* Replaces each x by 2^x, within 2e-7. It may give 0 below -126, and infinity from 127.5 on. */
+APN_INLINE void powers_of_two(vec *x, int count)
+{
+    vec fractions[ABREAST];
+    vec sums[ABREAST];
+#ifdef APN_TIER_avx512
+    static const float from_0_to_1[] = {0.00186714203f, 0.00901700499f, 0.0557999312f,
+                                        0.240164445f,   0.693151312f,   1};
+    UNROLLED (i, count) {
+        fractions[i] = _mm512_reduce_ps(x[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    }
+    polynomials(sums, fractions, count, from_0_to_1, APN_COUNT(from_0_to_1));
+    UNROLLED (i, count) {
+        x[i] = _mm512_scalef_ps(sums[i], x[i]);
+    }
+#else
+    static const float around_0[] = {0.00132647387f, 0.00967151667f, 0.0555073375f,
+                                     0.24022242f,    0.693146978f,   1};
+    UNROLLED (i, count) {
+        vec bounded = vec_clamp(x[i], vec_splat(-127.0f), vec_splat(128.0f));
+        x[i] = vec_round(bounded);
+        fractions[i] = vec_sub(bounded, x[i]);
+    }
+    polynomials(sums, fractions, count, around_0, APN_COUNT(around_0));
+    UNROLLED (i, count) {
+        x[i] = vec_mul(sums[i], vec_power_of_two(x[i]));
+    }
+#endif
+}
+
 /* x / (1 + exp(-gate)) */
 APN_INLINE vec vec_gated(vec x, vec gate)
 {
-    return vec_div(x, vec_add(vec_splat(1.0f), vec_exp(vec_negate(gate))));
+    vec power = vec_mul(gate, vec_splat(-LOG2_E));
+    powers_of_two(&power, 1);
+    return vec_div(x, vec_add(vec_splat(1.0f), power));
 }
 
 /* For x in [-1/2, 1], as 2 atanh(x / (2 + x)). */

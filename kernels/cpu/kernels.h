@@ -159,9 +159,9 @@ typedef struct apn_depthwise {
 } apn_depthwise;
 
 /* The stem kernel has the same form. There, every output reads all `depth` channels, up to four.
- * The filter is at most APN_STEM_SIZE high; across, it is undilated and one of X(taps, stride). */
-enum { APN_STEM_SIZE = 5 };
-#define APN_STEMS(X) X(3, 1) X(3, 2) X(5, 1)
+ * The filter is at most APN_STEM_SIZE high and wide; across, it is undilated, with stride 1 or 2.
+ */
+enum { APN_STEM_SIZE = 7 };
 
 typedef void apn_depthwise_kernel(const apn_window_row *row, const apn_depthwise *filter);
 
@@ -204,6 +204,10 @@ typedef void apn_activate_kernel(float *to, const float *from, ptrdiff_t count,
  * NULL for a softmax. */
 typedef void apn_normalize_kernel(float *to, const float *from, int pixels, int channels,
                                   const apn_lrn *lrn, float *scratch);
+
+/* Gives each pixel's channels a mean of 0 and a variance of 1. It may write the padding lanes. */
+typedef void apn_layer_norm_kernel(float *to, const float *from, int pixels, int channels,
+                                   float epsilon);
 
 enum { APN_LRN_PIXELS = 8, APN_SOFTMAX_PIXELS = 64, APN_SOFTMAX_PLANES = 32 };
 
@@ -280,6 +284,7 @@ typedef void apn_resize_kernel(float *to, const float *first, const float *secon
     X(activate, activate) \
     X(normalize, lrn) \
     X(normalize, softmax) \
+    X(layer_norm, layer_norm) \
     X(narrow, to_bytes) \
     X(narrow, to_halves) \
     X(widen, from_bytes) \

@@ -1,4 +1,4 @@
-/* Normalisation across a pixel's channels: LRN and softmax. */
+/* Normalisation across a pixel's channels: LRN, softmax and layer normalisation. */
 #include "kernels/cpu/functions.h"
 
 #include <math.h>
@@ -77,13 +77,18 @@ static void softmax_planes(float *planes, int count, int channels)
     }
 }
 
-/* Lanes past the last channel become minus infinity, whose exponential is zero. */
-APN_INLINE vec load_logits(const float *from, int room)
+/* The first `room` lanes of `value`, and then `rest`. */
+APN_INLINE vec first_lanes(vec value, int room, float rest)
 {
     static const float lanes[APN_MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                8, 9, 10, 11, 12, 13, 14, 15};
-    return vec_if_less(vec_load(lanes), vec_splat((float)room), vec_load(from),
-                       vec_splat(-INFINITY));
+    return vec_if_less(vec_load(lanes), vec_splat((float)room), value, vec_splat(rest));
+}
+
+/* Lanes past the last channel become minus infinity, whose exponential is zero. */
+APN_INLINE vec load_logits(const float *from, int room)
+{
+    return first_lanes(vec_load(from), room, -INFINITY);
 }
 
 static void softmax_pixel(float *to, const float *from, int channels)
@@ -135,5 +140,50 @@ void APN_TIER(apn_softmax)(float *to, const float *from, int pixels, int channel
         (scratch, APN_SOFTMAX_PIXELS, from + x * stride, stride, count, channels);
         softmax_planes(scratch, count, channels);
         APN_TIER(apn_from_planes)(to + x * stride, scratch, APN_SOFTMAX_PIXELS, count, channels);
+    }
+}
+
+/* The sum of a pixel's distances from `centre`, or of their squares. */
+APN_INLINE float moment(bool squared, const float *from, int channels, float centre)
+{
+    int last = (channels - 1) & -LANES;
+    vec sum = first_lanes(vec_sub(vec_load(from + last), vec_splat(centre)), channels - last, 0);
+    sum = squared ? vec_mul(sum, sum) : sum;
+
+    for (int c = 0; c < last; c += LANES) {
+        vec distance = vec_sub(vec_load(from + c), vec_splat(centre));
+        sum = squared ? vec_fma(distance, distance, sum) : vec_add(sum, distance);
+    }
+    return vec_across(APN_BINARY_ADD, sum);
+}
+
+/* Each step is taken for several pixels in turn, whose long chains of additions then overlap. The
+ * mean is found as a distance from the first channel, so that a large one is rounded only once. */
+void APN_TIER(apn_layer_norm)(float *to, const float *from, int pixels, int channels, float epsilon)
+{
+    enum { GROUP = 16 };
+    ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
+    float share = 1 / (float)channels;
+
+    for (; pixels > 0; pixels -= GROUP, from += GROUP * stride, to += GROUP * stride) {
+        int count = APN_MIN(GROUP, pixels);
+        float means[GROUP];
+        float factors[GROUP];
+        for (int i = 0; i < count; i++) {
+            float first = from[i * stride];
+            means[i] = first + moment(false, from + i * stride, channels, first) * share;
+        }
+        for (int i = 0; i < count; i++) {
+            float variance = moment(true, from + i * stride, channels, means[i]) * share;
+            factors[i] = 1 / sqrtf(variance + epsilon);
+        }
+
+        for (int i = 0; i < count; i++) {
+            for (ptrdiff_t c = 0; c < stride; c += LANES) {
+                vec centred = vec_sub(vec_load(from + i * stride + c), vec_splat(means[i]));
+                vec_store_up_to(to + i * stride + c, vec_mul(centred, vec_splat(factors[i])),
+                                stride - c);
+            }
+        }
     }
 }

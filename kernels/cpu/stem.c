@@ -2,39 +2,71 @@
  * to repay a tile's pointers, so it slides along the row, and each input serves several taps. */
 #include "kernels/cpu/sliding.h"
 
-enum { PIXEL = 4, MOST_INPUTS = (STEM_PIXELS - 1) * 2 + APN_STEM_SIZE };
+enum { PIXEL = 4, WIDEST_PIECE = 5, MOST_INPUTS = (STEM_PIXELS - 1) * 2 + APN_STEM_SIZE };
 
-APN_INLINE void add_channel(vec *sums, int taps, int stride, const scalars *inputs, int channel,
-                            const float *weights, ptrdiff_t tap_step)
+/* A stride shares few loads between taps, and AVX-512 has the registers to share them between
+ * vectors of channels instead. */
+enum { STEM_VECTORS = LANES == 16 ? 2 : 1 };
+
+/* Constants that select a version of the kernel. */
+typedef struct stem_form {
+    int piece; /* the taps of a row that share their loads */
+    int stride;
+    int vectors; /* of output channels, which share them too */
+} stem_form;
+
+APN_INLINE void add_channel(vec *sums, stem_form form, const scalars *inputs, int channel,
+                            const apn_depthwise *filter, const float *weights)
 {
-    vec filter[APN_STEM_SIZE];
-    UNROLLED (tap, taps) {
-        filter[tap] = vec_load(weights + tap * tap_step);
+    vec taps[STEM_VECTORS][WIDEST_PIECE];
+    UNROLLED (v, form.vectors) {
+        UNROLLED (tap, form.piece) {
+            taps[v][tap] = vec_load(weights + v * filter->vector_step + tap * filter->tap_step);
+        }
     }
 
-    UNROLLED (x, (STEM_PIXELS - 1) * stride + taps) {
-        UNROLLED (tap, taps) {
-            int i = output_meeting(x, tap, stride, STEM_PIXELS);
-            if (i >= 0) {
-                sums[i] = vec_accumulate_scalar(sums[i], filter[tap], inputs[x], channel);
+    UNROLLED (x, (STEM_PIXELS - 1) * form.stride + form.piece) {
+        UNROLLED (tap, form.piece) {
+            int i = output_meeting(x, tap, form.stride, STEM_PIXELS);
+            UNROLLED (v, form.vectors) {
+                if (i >= 0) {
+                    vec *sum = &sums[v * STEM_PIXELS + i];
+                    *sum = vec_accumulate_scalar(*sum, taps[v][tap], inputs[x], channel);
+                }
             }
         }
     }
 }
 
-APN_INLINE void add_row(vec *sums, int taps, int stride, const float *from, int depth,
-                        const float *weights)
+APN_INLINE void add_piece(vec *sums, stem_form form, const float *from, const apn_depthwise *filter,
+                          const float *weights)
 {
     scalars inputs[MOST_INPUTS];
-    int count = (STEM_PIXELS - 1) * stride + taps;
-    UNROLLED (x, count) {
-        inputs[x] = scalars_load(from + x * PIXEL, true, stride == 1 || x % 2 == 0);
+    UNROLLED (x, (STEM_PIXELS - 1) * form.stride + form.piece) {
+        bool shared = form.vectors > 1 || (form.piece > 1 && (form.stride == 1 || x % 2 == 0));
+        inputs[x] = scalars_load(from + x * PIXEL, true, shared);
     }
 
     UNROLLED (k, PIXEL) {
-        if (k == 0 || k < depth) {
-            add_channel(sums, taps, stride, inputs, k, weights + k * LANES, depth * LANES);
+        if (k == 0 || k < filter->depth) {
+            add_channel(sums, form, inputs, k, filter, weights + k * LANES);
         }
+    }
+}
+
+/* A row of the filter, in pieces and then in single taps. */
+APN_INLINE void add_row(vec *sums, stem_form form, int taps, const float *from,
+                        const apn_depthwise *filter, const float *weights)
+{
+    for (; taps >= form.piece; taps -= form.piece) {
+        add_piece(sums, form, from, filter, weights);
+        from += form.piece * PIXEL;
+        weights += form.piece * filter->tap_step;
+    }
+    for (; form.piece < WIDEST_PIECE && taps > 0; taps--) {
+        add_piece(sums, (stem_form){1, form.stride, form.vectors}, from, filter, weights);
+        from += PIXEL;
+        weights += filter->tap_step;
     }
 }
 
@@ -47,11 +79,13 @@ static void copy_padded(float *to, const float *row, int start, int count, int s
     }
 }
 
-APN_INLINE void convolve_block(int taps, int stride, const apn_window_row *row,
+APN_INLINE void convolve_block(stem_form form, const apn_window_row *row,
                                const apn_depthwise *filter, int x)
 {
     _Alignas(16) float padded[APN_STEM_SIZE][MOST_INPUTS * PIXEL];
     const float *inputs[APN_STEM_SIZE];
+    int taps = row->x.taps;
+    int stride = form.stride;
     int start = row->x.origin + x * stride;
     bool edge = x < row->x.inner.begin || x + STEM_PIXELS > row->x.inner.end;
 
@@ -63,41 +97,52 @@ APN_INLINE void convolve_block(int taps, int stride, const apn_window_row *row,
         inputs[y] = edge ? padded[y] : from + start * PIXEL;
     }
 
-    for (size_t c = row->channels.begin; c < (size_t)row->channels.end; c += LANES) {
+    for (size_t c = row->channels.begin; c < (size_t)row->channels.end; c += form.vectors * LANES) {
         const float *weights = filter->weights + c / LANES * filter->vector_step;
-        vec sums[STEM_PIXELS];
-        UNROLLED (i, STEM_PIXELS) {
-            sums[i] = vec_load(filter->finish.bias + c);
+        vec sums[STEM_VECTORS * STEM_PIXELS];
+        UNROLLED (i, form.vectors * STEM_PIXELS) {
+            sums[i] = vec_load(filter->finish.bias + c + i / STEM_PIXELS * LANES);
         }
 
         for (int y = 0; y < row->rows; y++) {
-            add_row(sums, taps, stride, inputs[y], filter->depth, weights + y * filter->row_step);
+            add_row(sums, form, taps, inputs[y], filter, weights + y * filter->row_step);
         }
-        store_block(sums, STEM_PIXELS, APN_MIN(STEM_PIXELS, row->x.count), row, filter, x, c);
+        UNROLLED (v, form.vectors) {
+            store_block(sums + v * STEM_PIXELS, STEM_PIXELS, APN_MIN(STEM_PIXELS, row->x.count),
+                        row, filter, x, c + v * LANES);
+        }
     }
 }
 
 /* The last block moves back to end with the row, and so repeats a few outputs. */
-APN_INLINE void convolve_row(int taps, int stride, const apn_window_row *row,
-                             const apn_depthwise *filter)
+APN_INLINE void convolve_row(stem_form form, const apn_window_row *row, const apn_depthwise *filter)
 {
     int last = APN_MAX(row->x.count - STEM_PIXELS, 0);
     for (int x = 0; x < row->x.count; x += STEM_PIXELS) {
-        convolve_block(taps, stride, row, filter, APN_MIN(x, last));
+        convolve_block(form, row, filter, APN_MIN(x, last));
     }
 }
 
-#define DEFINE(taps, stride)                                                                       \
-    static void stem_##taps##_##stride(const apn_window_row *row, const apn_depthwise *filter)     \
+#define DEFINE(name, ...)                                                                          \
+    __attribute__((noinline)) static void name(const apn_window_row *row,                          \
+                                               const apn_depthwise *filter)                        \
     {                                                                                              \
-        convolve_row(taps, stride, row, filter);                                                   \
+        convolve_row((stem_form){__VA_ARGS__}, row, filter);                                       \
     }
-APN_STEMS(DEFINE)
-
-#define ENTRY(taps, stride) [taps][stride] = stem_##taps##_##stride,
+DEFINE(stem_3_1, 3, 1, 1)
+DEFINE(stem_3_2, 3, 2, 1)
+DEFINE(stem_3_2_wide, 3, 2, STEM_VECTORS)
+DEFINE(stem_5_1, 5, 1, 1)
 
 void APN_TIER(apn_stem)(const apn_window_row *row, const apn_depthwise *filter)
 {
-    static apn_depthwise_kernel *const stems[APN_STEM_SIZE + 1][3] = {APN_STEMS(ENTRY)};
-    stems[row->x.taps][row->x.stride](row, filter);
+    int vectors = APN_DIVIDE_UP(row->channels.end - row->channels.begin, LANES);
+
+    if (row->x.stride == 1) {
+        (row->x.taps == WIDEST_PIECE ? stem_5_1 : stem_3_1)(row, filter);
+    } else if (STEM_VECTORS > 1 && vectors % STEM_VECTORS == 0) {
+        stem_3_2_wide(row, filter);
+    } else {
+        stem_3_2(row, filter);
+    }
 }

@@ -116,7 +116,7 @@ typedef struct apn_arguments {
 
     apn_cl_pair pad_after;
     float pad_value;
-    float lrn_scale, lrn_bias, lrn_power;
+    float lrn_scale, lrn_bias, lrn_power; /* the bias is also a layer norm's epsilon */
     apn_cl_sampling sampling_y, sampling_x;
     apn_cl_gathered gathered[8];
 } apn_arguments;

@@ -481,6 +481,82 @@ def a_softmax_over_the_sides_stays_plain(net):
     return net.conv(net.Softmax(bins, axis=2), 1)
 
 
+# ---- Focus, pyramids of pools and layer normalisation -------------------------------------------
+
+
+def focus(net, starts, in_one_slice=False):
+    x = net.image(3, 10, 14)
+
+    def quarter(top, left):
+        if in_one_slice:
+            return net.Slice(x, [top, left], [END, END], [2, 3], [2, 2])
+        return net.Slice(net.Slice(x, [top], [END], [2], [2]), [left], [END], [-1], [2])
+
+    return net.Concat(*(quarter(*start) for start in starts), axis=1)
+
+
+@case("Conv")
+def a_focus_goes_into_the_filter(net):
+    return net.conv(focus(net, [(0, 0), (1, 0), (0, 1), (1, 1)]), 20, 3)
+
+
+@case("Conv")
+def a_focus_in_another_order_before_an_uneven_filter(net):
+    stacked = focus(net, [(1, 1), (0, 0), (0, 1), (1, 0)], in_one_slice=True)
+    return net.Conv(stacked, net.draw(5, 12, 2, 3), pads=[1, 0, 0, 2])
+
+
+@case("Conv Concat* Slice* Slice* Slice* Slice*")
+def a_repeated_quarter_is_no_focus(net):
+    return net.conv(focus(net, [(0, 0), (1, 0), (1, 0), (1, 1)], in_one_slice=True), 8, 3)
+
+
+@case("Conv MaxPool MaxPool MaxPool MaxPool Concat")
+def wide_pools_build_on_narrow_ones(net):
+    x = features(net)
+    pools = [net.pool("Max", x, size, pads=[size // 2] * 4) for size in (3, 7, 13, 5)]
+    return net.Concat(x, *pools, axis=1)
+
+
+def channels_last(net, channels=21):
+    return net.Transpose(features(net, channels), perm=TO_NHWC)
+
+
+@case("Conv LayerNormalization MatMul")
+def a_layer_norm_gives_its_factors_to_the_next_product(net):
+    x = net.LayerNormalization(channels_last(net), net.draw(21), net.draw(21), epsilon=0.01)
+    return net.Transpose(net.matmul(x, 6), perm=TO_NCHW)
+
+
+@case("Conv LayerNormalization*")
+def a_layer_norm_across_pixels_stays_plain(net):
+    return net.LayerNormalization(channels_last(net), net.draw(21), axis=2)
+
+
+def spelled_norm(net, x, axis, variance_axis):
+    centred = net.Sub(x, net.ReduceMean(x, [axis]))
+    variance = net.ReduceMean(net.Pow(centred, 2.0), [variance_axis])
+    return net.Div(centred, net.Sqrt(net.Add(variance, 1e-3)))
+
+
+@case("Conv LayerNormalization LayerNormalization")
+def a_layer_norm_is_spelled_out_in_either_layout(net):
+    x = spelled_norm(net, features(net, 21), 1, 1)
+    return spelled_norm(net, net.Transpose(x, perm=TO_NHWC), -1, 3)
+
+
+@case("Conv ReduceMean Sub Pow ReduceMean* Add* Sqrt* Div")
+def a_variance_along_another_axis_is_no_layer_norm(net):
+    return spelled_norm(net, features(net), 1, 2)
+
+
+@case("Conv InstanceNormalization* Relu Concat Resize")
+def an_instance_norm_tells_its_channels(net):
+    x = features(net)
+    normal = net.Relu(net.InstanceNormalization(x, net.draw(8), net.draw(8)))
+    return net.resize(net.Concat(x, normal, axis=1), scales=(2, 2), mode="linear")
+
+
 # ---- Phases -------------------------------------------------------------------------------------
 
 

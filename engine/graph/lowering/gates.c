@@ -13,17 +13,10 @@ typedef struct affine {
     int rank; /* the highest of the constants, which must not add axes */
 } affine;
 
-/* The model's own node, even where a conversion has come to write the value too. */
-static const apn_node *source_of(const apn_lowering *lowering, int value)
-{
-    int source = lowering->facts[value].source;
-    return source == APN_ABSENT ? NULL : &lowering->edit->graph->nodes[source];
-}
-
 /* Looks through one operation with a scalar constant. */
 static bool step_back(const apn_lowering *lowering, affine *term, bool may_shift)
 {
-    const apn_node *node = source_of(lowering, term->value);
+    const apn_node *node = apn_source_of(lowering, term->value);
     float constant = 0;
     if (!node || node->input_count != 2) {
         return false;
@@ -121,9 +114,9 @@ static bool match_function(const apn_edit *edit, const apn_node *function, const
 static bool match_gate(const apn_lowering *lowering, affine *factor, int gate, match *found)
 {
     affine outer = unwind(lowering, gate, APN_ABSENT, true);
-    const apn_node *function = source_of(lowering, outer.value);
+    const apn_node *function = apn_source_of(lowering, outer.value);
     bool in_tanh = function && apn_node_is(function, "Tanh");
-    function = in_tanh ? source_of(lowering, function->inputs[0]) : function;
+    function = in_tanh ? apn_source_of(lowering, function->inputs[0]) : function;
     if (!function || apn_node_input(function, 0) == APN_ABSENT ||
         in_tanh != apn_node_is(function, "Softplus")) {
         return false;

@@ -30,6 +30,8 @@ static const struct {
     {"FakeQuantize", apn_lower_fake_quantize, 0},
     {"Softmax", apn_lower_softmax, 0},
     {"LRN", apn_lower_lrn, 0},
+    {"LayerNormalization", apn_lower_layer_norm, 0},
+    {"InstanceNormalization", apn_lower_instance_norm, 0},
 
     {"BatchNormalization", apn_lower_batch_norm, 0},
     {"Add", apn_lower_binary, APN_BINARY_ADD},
@@ -37,6 +39,7 @@ static const struct {
     {"Sub", apn_lower_binary, APN_BINARY_SUBTRACT},
     {"Mul", apn_lower_gate, 0},
     {"Mul", apn_lower_binary, APN_BINARY_MULTIPLY},
+    {"Div", apn_lower_spelled_norm, 0},
     {"Div", apn_lower_binary, APN_BINARY_DIVIDE},
     {"Min", apn_lower_binary, APN_BINARY_MIN},
     {"Max", apn_lower_binary, APN_BINARY_MAX},

@@ -120,6 +120,9 @@ int apn_add_bytes(apn_edit *edit, const char *name, apn_number_format format, in
 
 /* ---- Helpers of the rules -------------------------------------------------------------------- */
 
+/* The model's own node, even where a conversion has come to write the value too; or NULL. */
+const apn_node *apn_source_of(const apn_lowering *lowering, int value);
+
 /* One float for each channel, from a constant that broadcasts along all other axes. Its first axis
  * lies on `first_axis`, or for APN_ABSENT its last on the last. NULL if it is no such constant. */
 float *apn_per_channel(apn_lowering *lowering, int value, const apn_axis_form *form, int channels,
@@ -150,6 +153,9 @@ apn_rule apn_lower_pool, apn_lower_global_pool, apn_lower_reduce, apn_lower_resi
 /* activations.c, gates.c and tables.c */
 apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_fake_quantize,
     apn_lower_softmax, apn_lower_lrn, apn_lower_gate;
+
+/* normalizations.c */
+apn_rule apn_lower_layer_norm, apn_lower_spelled_norm, apn_lower_instance_norm;
 
 /* arithmetic.c */
 apn_rule apn_lower_binary, apn_lower_batch_norm, apn_lower_negate, apn_lower_power;

@@ -1,6 +1,12 @@
 /* Reading the constant operands of nodes, for the rules. */
 #include "graph/lowering/lowering.h"
 
+const apn_node *apn_source_of(const apn_lowering *lowering, int value)
+{
+    int source = value == APN_ABSENT ? APN_ABSENT : lowering->facts[value].source;
+    return source == APN_ABSENT ? NULL : &lowering->edit->graph->nodes[source];
+}
+
 float *apn_take_floats(apn_lowering *lowering, int value)
 {
     apn_edit *edit = lowering->edit;

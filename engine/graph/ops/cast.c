@@ -1,5 +1,6 @@
 /* Cast and CastLike. */
 #include "graph/ops/family.h"
+#include "kernels/cpu/kernels.h"
 
 apunn_status apn_as_floats(const apn_call *call, const apn_tensor *tensor, bool convert,
                            apn_tensor *floats)
@@ -37,12 +38,35 @@ static apunn_status infer_cast(const apn_call *call)
     return APUNN_OK;
 }
 
+/* Converts whole quads between float16 and float32, and returns where it has got to. */
+static size_t cast_halves(const apn_call *call, size_t begin, size_t end)
+{
+    const apn_tensor *input = apn_input(call, 0);
+    const apn_tensor *output = apn_output(call, 0);
+    apunn_isa isa = call->isa;
+    const apn_kernels *kernels = apn_kernels_for(&isa);
+    apn_number_format halves = {.element = APN_FLOAT16};
+    size_t count = (end - begin) / 4 * 4;
+
+    if (input->type == APUNN_TYPE_FLOAT16 && output->type == APUNN_TYPE_FLOAT32) {
+        kernels->from_halves((float *)output->data + begin, (const uint16_t *)input->data + begin,
+                             (ptrdiff_t)count, halves);
+    } else if (input->type == APUNN_TYPE_FLOAT32 && output->type == APUNN_TYPE_FLOAT16) {
+        kernels->to_halves((uint16_t *)output->data + begin, (const float *)input->data + begin,
+                           (ptrdiff_t)count, halves);
+    } else {
+        return begin;
+    }
+    return begin + count;
+}
+
 static void cast_range(const void *job, size_t begin, size_t end)
 {
     const apn_tensor *input = apn_input(job, 0);
     const apn_tensor *output = apn_output(job, 0);
     size_t width = apn_width(input);
 
+    begin = cast_halves(job, begin, end);
     if (input->type == output->type) {
         memcpy((char *)output->data + begin * width, (const char *)input->data + begin * width,
                (end - begin) * width);

@@ -24,7 +24,7 @@ static const apn_node *dequantizer(const apn_edit *edit, int value)
 static bool takes_bytes(const apn_layer *layer)
 {
     return layer->kind != APN_LAYER_LRN && layer->kind != APN_LAYER_SOFTMAX &&
-           layer->kind != APN_LAYER_CONVERT;
+           layer->kind != APN_LAYER_NORM && layer->kind != APN_LAYER_CONVERT;
 }
 
 /* Gives the layer before `node` the node's format, and removes the node. */

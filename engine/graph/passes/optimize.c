@@ -12,6 +12,7 @@ static void (*const passes[])(apn_edit *) = {
     apn_undo_dynamic_quantization,
     apn_dequantize_early,
     apn_drop_requantization,
+    apn_fold_focus,
     apn_distribute_heads,
     apn_hoist_elementwise,
 
@@ -30,6 +31,7 @@ static void (*const passes[])(apn_edit *) = {
     /* Fuse. */
     apn_fuse,
     apn_order_pools,
+    apn_cascade_pools,
 
     /* From here on layers may read and write bytes. Fewer conversions part the channels' moves. */
     apn_write_bytes,

@@ -1,5 +1,6 @@
 /* Puts a rising activation on the cheaper side of a max pool, where either gives the same result.
- * A clamp or PRelu is all but free inside a convolution; anything else should see fewer pixels. */
+ * A clamp or PRelu is all but free inside a convolution; anything else should see fewer pixels.
+ * Also computes the wide pools of a pyramid from the narrower ones. */
 #include "graph/passes/passes.h"
 
 static bool rises(const apn_layer *layer)
@@ -97,6 +98,58 @@ static void order(apn_edit *edit, int index)
         layer->activation = after->layer->activation;
         after->layer->activation = (apn_activation){0};
         apn_edit_bypass(edit, after, pool->outputs[0]);
+    }
+}
+
+/* Whether each output is the maximum of a window around the same pixel. */
+static bool is_centred_max_pool(const apn_layer *layer)
+{
+    bool is_centred = is_plain_max_pool(layer) && layer->window.padding == APN_PAD_EXPLICIT;
+    for (int axis = APN_Y; is_centred && axis <= APN_X; axis++) {
+        const apn_window *window = &layer->window;
+        is_centred = window->stride[axis] == 1 &&
+                     window->pad_before[axis] == window->pad_after[axis] &&
+                     window->size[axis] == 2 * window->pad_before[axis] + 1;
+    }
+    return is_centred;
+}
+
+/* The maximum of 9 is that of 5 maxima of 5, which takes 25 comparisons in place of 81. `inner` is
+ * the size of the pool that wrote `pooled`. */
+static void build_on(apn_node *pool, int pooled, const int inner[2])
+{
+    apn_window *window = &pool->layer->window;
+    if (inner[APN_Y] >= window->size[APN_Y] || inner[APN_X] >= window->size[APN_X]) {
+        return;
+    }
+
+    pool->inputs[0] = pooled;
+    for (int axis = APN_Y; axis <= APN_X; axis++) {
+        window->size[axis] -= inner[axis] - 1;
+        window->pad_before[axis] = window->pad_after[axis] = window->size[axis] / 2;
+    }
+}
+
+void apn_cascade_pools(apn_edit *edit)
+{
+    /* For each value, the latest pool of it, with its size as the model has that. */
+    struct earlier_pool {
+        const apn_node *node;
+        int size[2];
+    } *latest = apn_edit_scratch(edit, (size_t)edit->graph->value_count + 1, sizeof *latest);
+
+    for (int index = 0; latest && index < edit->graph->node_count; index++) {
+        apn_node *pool = &edit->graph->nodes[index];
+        if (!is_centred_max_pool(pool->layer)) {
+            continue;
+        }
+
+        const int *size = pool->layer->window.size;
+        struct earlier_pool earlier = latest[pool->inputs[0]];
+        latest[pool->inputs[0]] = (struct earlier_pool){pool, {size[APN_Y], size[APN_X]}};
+        if (earlier.node) {
+            build_on(pool, earlier.node->outputs[0], earlier.size);
+        }
     }
 }
 

@@ -9,8 +9,8 @@
 #define TIER_FEATURES (APN_FEATURE_F16C | APN_FEATURE_VBMI)
 #define TIER_DOT_FEATURE (APN_DOT_BUILT * APN_FEATURE_AVX512_VNNI)
 
-/* Two pipes with a latency of four need eight sums, so a lone vector takes a taller tile. Each
- * pixel takes an address register, which allows ten. */
+/* Two pipes with a latency of four need eight sums, and Ice Lake loads only five vectors in
+ * four cycles, so tiles of one and two vectors are taller. */
 #define STEM_PIXELS 12
 #define PRODUCT_VECTORS 4
 /* clang-format off */
@@ -19,7 +19,7 @@
     X(2, 1) X(2, 2) X(2, 3) X(2, 4) \
     X(4, 1) X(4, 2) X(4, 3) X(4, 4) \
     X(6, 1) X(6, 2) X(6, 3) X(6, 4) \
-    X(10, 1)
+    X(8, 1) X(8, 2)
 /* clang-format on */
 
 typedef __m512 vec;

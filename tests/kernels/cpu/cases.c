@@ -188,7 +188,7 @@ static void stem(test_case *made, int number)
 {
     begin(made, APN_LAYER_CONV,
           (apn_extent){1, random_between(1, 7), random_between(1, 50), 1 + number % 4}, 1);
-    set_square_window(made, PICK(3, 3, 5, 7), PICK(1, 2), PICK(0, 3));
+    set_square_window(made, PICK(2, 3, 3, 4, 5, 6, 7, 8), PICK(1, 2), PICK(0, 3));
     finish_convolution(made, any_channels(33), 1);
 }
 
@@ -434,6 +434,11 @@ static void normalization(test_case *made, int number)
     static const float exponents[] = {0.75f, 0.5f, 0.6f, 1.25f};
     apn_extent extent = any_extent(any_channels(65));
 
+    if (number % 3 == 2) {
+        begin(made, APN_LAYER_NORM, extent, 4);
+        made->layer.epsilon = extent.channels < 4 || one_in(2) ? 1 : 1e-5f;
+        return;
+    }
     if (number % 2) {
         extent = one_in(4) ? (apn_extent){1, 1, random_between(63, 130), any_channels(9)} : extent;
         float *logits = begin(made, APN_LAYER_SOFTMAX, extent, 4);

@@ -225,6 +225,21 @@ static double softmax(const apn_reference *call, apn_place at)
     return 1 / sum;
 }
 
+static double layer_norm(const apn_reference *call, apn_place at)
+{
+    int channels = call->layer->channels;
+    double mean = 0;
+    double variance = 0;
+
+    for (int c = 0; c < channels; c++) {
+        mean += own_channel(call, at, c) / channels;
+    }
+    for (int c = 0; c < channels; c++) {
+        variance += pow(own_channel(call, at, c) - mean, 2) / channels;
+    }
+    return (own_channel(call, at, at.channel) - mean) / sqrt(variance + call->layer->epsilon);
+}
+
 static double converted(const apn_reference *call, apn_place at)
 {
     union {
@@ -274,6 +289,8 @@ static double before_activation(const apn_reference *call, apn_place at)
         return lrn(call, at);
     case APN_LAYER_SOFTMAX:
         return softmax(call, at);
+    case APN_LAYER_NORM:
+        return layer_norm(call, at);
     }
     return NAN;
 }

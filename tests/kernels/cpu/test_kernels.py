@@ -26,7 +26,7 @@ KERNELS = {
     ),
     *("winograd F(4,3)", "winograd F(2,5)", "max pool", "average pool", "global pool"),
     *("activation", "scale", "binary", "nearest resize", "linear resize", "channels", "pad"),
-    *("lrn", "softmax", "from plain", "to plain", "plain loops"),
+    *("lrn", "softmax", "layer norm", "from plain", "to plain", "plain loops"),
     *("byte pointwise", "byte dense", "byte matrix-vector", "byte stem", "byte direct"),
     "byte transposed",
     *("byte depthwise", "byte pool", "table", "byte scale", "byte binary", "byte channels"),

@@ -116,7 +116,7 @@ static void print_style(apn_style style)
     static const int shapes[][3] = {{64, 64, 1}, {64, 64, 64}, {3, 64, 1}, {3, 4, 1},
                                     {64, 4, 1},  {4, 4, 4},    {36, 36, 9}};
 
-    for (apn_layer_kind kind = APN_LAYER_CONV; kind <= APN_LAYER_SOFTMAX; kind++) {
+    for (apn_layer_kind kind = APN_LAYER_CONV; kind <= APN_LAYER_NORM; kind++) {
         for (size_t shape = 0; shape < APN_COUNT(shapes); shape++) {
             for (int window = 0; window < 9; window++) {
                 apn_layer layer = layer_of(kind, shapes[shape], 1 + window / 3 * 2, 1 + window % 3);
