@@ -290,6 +290,13 @@ add("pad_channels", "Pad", lambda net: net.Pad(net.image(6), [0, 3, 0, 0, 0, 2, 
 # ---- Across channels ----------------------------------------------------------------------------
 
 add("lrn", "LRN", lambda net: net.LRN(net.image(19), size=5, alpha=0.3, beta=0.75, bias=2.0))
+add(
+    "layer_norm",
+    "Conv LayerNormalization LayerNormalization",
+    lambda net: net.LayerNormalization(
+        net.Transpose(net.conv(net.image(3, batch=2), 19, 3), perm=[0, 2, 3, 1]), net.draw(19)
+    ),
+)
 add("lrn_wide", "LRN", lambda net: net.LRN(net.image(3, batch=2), size=9, alpha=0.5, beta=0.6))
 add("softmax_pair", "Softmax", lambda net: net.Softmax(net.image(2, deviation=5), axis=1))
 add("softmax", "Softmax", lambda net: net.Softmax(net.image(21, batch=2, deviation=40), axis=1))
