@@ -41,6 +41,7 @@ typedef struct apn_window {
     int pad_before[2], pad_after[2];
     apn_padding padding;
     bool ceil_mode;
+    bool even; /* the padded input's sides must be, as they must for the focus that was folded in */
 } apn_window;
 
 typedef struct apn_channel_source {

@@ -139,6 +139,9 @@ apunn_status apn_window_slide(const apn_window *window, int axis, int64_t input,
     int64_t after = window->pad_after[axis];
     int64_t output;
 
+    if (window->even && (input + before + after) % 2) {
+        return apn_fail(APUNN_ERROR_SHAPE, "the slices before it need an even height and width");
+    }
     if (window->padding != APN_PAD_EXPLICIT) {
         output = APN_DIVIDE_UP(input, stride);
         int64_t total = APN_MAX((output - 1) * stride + apn_window_length(window, axis) - input, 0);

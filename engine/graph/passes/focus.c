@@ -113,6 +113,7 @@ static void fold(apn_edit *edit, apn_node *conv)
 
     interleave(weights, quarters, doubled.data);
     *params = *(const apn_window_params *)conv->params;
+    params->window.even = true;
     doubled.dims[1] /= QUARTERS;
     for (int axis = APN_Y; axis <= APN_X; axis++) {
         doubled.dims[2 + axis] *= STEP;

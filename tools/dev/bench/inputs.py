@@ -45,11 +45,9 @@ def photo(path: Path, width: int, height: int) -> Array:
         return np.array(ImageOps.fit(image.convert("RGB"), (width, height), centering=(0.5, 0)))
 
 
-def only_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:
+def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     constants = {constant.name for constant in model.graph.initializer}
-    fed: list[onnx.ValueInfoProto] = [x for x in model.graph.input if x.name not in constants]
-    (value,) = fed
-    return value
+    return [value for value in model.graph.input if value.name not in constants]
 
 
 def dimensions(value: onnx.ValueInfoProto) -> tuple[int, ...]:
@@ -57,14 +55,16 @@ def dimensions(value: onnx.ValueInfoProto) -> tuple[int, ...]:
     return tuple(max(each.dim_value, 0) for each in value.type.tensor_type.shape.dim)
 
 
-def make_job(model: onnx.ModelProto, array: Array) -> Job:
-    """Fixes the model to the array's shape, which is what the peers optimise best.
+def make_job(model: onnx.ModelProto, *arrays: Array) -> Job:
+    """Fixes the model to the arrays' shapes, which is what the peers optimise best.
 
     The file's folder is named after its content, and keeps the peers' conversions of it.
     """
-    value = only_input(model)
-    for dimension, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=True):
-        dimension.dim_value = size
+    feeds = {}
+    for value, array in zip(fed_inputs(model), arrays, strict=True):
+        feeds[value.name] = array
+        for dimension, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=True):
+            dimension.dim_value = size
 
     del model.graph.value_info[:]
     for output in model.graph.output:
@@ -78,7 +78,7 @@ def make_job(model: onnx.ModelProto, array: Array) -> Job:
 
     outputs = tuple(output.name for output in model.graph.output)
     quantized = any("QuantizeLinear" in node.op_type for node in model.graph.node)
-    return Job(path, {value.name: array}, outputs, quantized=quantized)
+    return Job(path, feeds, outputs, quantized=quantized)
 
 
 @functools.cache
@@ -101,7 +101,7 @@ def picture(shape: Sequence[int], dtype: Any) -> Array:
     """Noise over all bytes, or from 0 to 1."""
     noise = np.random.default_rng(0).random(shape, np.float32)
     if np.issubdtype(dtype, np.integer):
-        noise = noise * 256 + np.iinfo(dtype).min
+        noise = noise * 256 - (128 if dtype == np.int8 else 0)
     return noise.astype(dtype)
 
 
@@ -120,14 +120,15 @@ def file_job(path: Path) -> Job:
         return tflite_job(path)
 
     model = onnx.load(path)
-    value = only_input(model)
-    sizes = zip(dimensions(value), (1, 3, 480, 640), strict=False)
-    shape = [declared or default for declared, default in sizes]
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-    job = make_job(model, picture(shape, dtype))
+    arrays = []
+    for value in fed_inputs(model):
+        sizes = zip(dimensions(value), (1, 3, 480, 640), strict=False)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        arrays.append(picture([declared or default for declared, default in sizes], dtype))
+    job = make_job(model, *arrays)
 
     # Engines round to float16 in different places, so their results differ as quantised ones do.
-    return dataclasses.replace(job, quantized=job.quantized or dtype == np.float16)
+    return dataclasses.replace(job, quantized=job.quantized or arrays[0].dtype == np.float16)
 
 
 def megaflop(job: Job) -> float:
