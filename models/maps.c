@@ -78,9 +78,16 @@ static void find_neighbours(const apn_viewer *viewer, const apn_map *map, int ax
     size_t step = is_across ? 1 : (size_t)map->width;
     double zoom = side / (is_across ? row[0] * viewer->width : row[1] * viewer->height);
 
+    /* What lies wholly in a letterbox's padding says nothing about the picture. */
+    const apunn_frame *frame = &viewer->picture.frame;
+    double one_edge = ((axis ? frame->region.y : frame->region.x) - row[2]) * zoom;
+    double other_edge = one_edge + (axis ? frame->region.height : frame->region.width) * zoom;
+    double low = fmin(fmax(floor(fmin(one_edge, other_edge) + 1e-3), 0), side - 1);
+    double high = fmax(fmin(ceil(fmax(one_edge, other_edge) - 1e-3), side) - 1, low);
+
     for (int i = 0; i < count; i++) {
         double place = (start + i + 0.5 - row[2]) * zoom - 0.5;
-        place = APN_CLAMP(place, 0, side - 1);
+        place = APN_CLAMP(place, low, high);
 
         int first = (int)place;
         neighbours[i] =

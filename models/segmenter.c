@@ -184,7 +184,10 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
         }
     }
 
-    make_probabilities(values, output->count, kind ? kind : apunn_model_scores(model, 0));
+    /* A matte may end in a convolution, but a whole map of logits never stays from 0 to 1. */
+    apunn_scores shown = apunn_model_scores(model, 0);
+    kind = kind || shown == APUNN_SCORES_LOGITS ? kind : shown;
+    make_probabilities(values, output->count, kind);
     stretch_probabilities(&segmenter->enlargement, values, mask);
     mask->is_probability = 1;
     return APUNN_OK;

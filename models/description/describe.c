@@ -137,11 +137,16 @@ static void take_carried_normalization(const apunn_model *model, apunn_descripti
     if (!read_triple(model, "mean", carried.mean) || !read_triple(model, "std", carried.scale)) {
         return;
     }
+
+    /* No deviation is less than one of 255 levels, so such values are for pixels from 0 to 1. */
+    float unit = carried.scale[0] < 1 && carried.mean[0] <= 1 ? 255 : 1;
+
     for (int channel = 0; channel < 3; channel++) {
-        if (!isnormal(carried.scale[channel])) {
+        carried.mean[channel] *= unit;
+        carried.scale[channel] = 1 / (carried.scale[channel] * unit);
+        if (!isnormal(carried.scale[channel]) || !isfinite(carried.mean[channel])) {
             return;
         }
-        carried.scale[channel] = 1 / carried.scale[channel];
     }
 
     if (order[0]) {

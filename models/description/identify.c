@@ -90,12 +90,19 @@ static bool find_face_family(const apunn_model *model, apn_description *descript
     return true;
 }
 
-/* 0 for an output that is not declared as one vector. An open first axis is the batch. */
-static size_t vector_length(const apunn_tensor *output)
+/* 0 for an output that is not declared as one vector for each picture of a batch. */
+static size_t vector_length(const apunn_model *model, size_t index)
 {
+    const apunn_tensor *output = apunn_model_output(model, index);
+    const apunn_tensor *input = apunn_model_input(model, 0);
+    int64_t batch = input->rank == 4 ? input->shape[0] : 1;
     int64_t length = 1;
+
     for (int axis = 0; axis < output->rank; axis++) {
-        int64_t size = axis == 0 && output->rank > 1 ? 1 : output->shape[axis];
+        int64_t size = output->shape[axis];
+        if (axis == 0 && output->rank > 1 && (size < 0 || size == batch)) {
+            continue;
+        }
         if (size <= 0 || (size > 1 && length > 1)) {
             return 0;
         }
@@ -104,20 +111,21 @@ static size_t vector_length(const apunn_tensor *output)
     return output->rank >= 0 ? (size_t)length : 0;
 }
 
-static bool find_declared_map(const apunn_tensor *output, const apn_description *description,
+static bool find_declared_map(const apunn_model *model, const apn_description *description,
                               apn_map *map)
 {
     const apn_declared *input = &description->declared;
-    return vector_length(output) == 0 &&
-           apn_map_of(output, input->width, input->height, input->channels_last, map);
+    return vector_length(model, 0) == 0 && apn_map_of(apunn_model_output(model, 0), input->width,
+                                                      input->height, input->channels_last, map);
 }
 
-static bool looks_like_mask(const apunn_tensor *output, const apn_description *description)
+static bool looks_like_mask(const apunn_model *model, const apn_description *description)
 {
+    const apunn_tensor *output = apunn_model_output(model, 0);
     const apn_declared *input = &description->declared;
     apn_map map;
 
-    if (output->rank < 3 || !find_declared_map(output, description, &map)) {
+    if (output->rank < 3 || !find_declared_map(model, description, &map)) {
         return false;
     }
     if (map.width == 0 || map.height == 0 || input->width == 0 || input->height == 0) {
@@ -132,8 +140,7 @@ static bool looks_like_mask(const apunn_tensor *output, const apn_description *d
 /* Embeddings have round lengths, and a classifier's seldom is one. */
 static void guess_task(const apunn_model *model, apn_description *description)
 {
-    const apunn_tensor *output = apunn_model_output(model, 0);
-    size_t length = vector_length(output);
+    size_t length = vector_length(model, 0);
     int side = APN_MAX(description->declared.width, description->declared.height);
     apunn_task embedding =
         side > 0 && side <= LARGEST_FACE_SIDE ? APUNN_TASK_EMBED : APUNN_TASK_EMBED_WHOLE;
@@ -145,7 +152,7 @@ static void guess_task(const apunn_model *model, apn_description *description)
     if (length == 0) {
         bool is_said =
             apn_carries(model, "task", "segment") || apn_carries(model, "task", "semantic");
-        if (is_said || looks_like_mask(output, description)) {
+        if (is_said || looks_like_mask(model, description)) {
             settle_task(description, APUNN_TASK_SEGMENT,
                         is_said ? APUNN_ORIGIN_CARRIED : APUNN_ORIGIN_GRAPH);
         }
@@ -222,7 +229,7 @@ static void complete_segmenter(const apunn_model *model, apn_description *descri
         return;
     }
 
-    if (find_declared_map(output, description, &map) && !apn_may_be_classes(model, output, &map)) {
+    if (find_declared_map(model, description, &map) && !apn_may_be_classes(model, output, &map)) {
         shown->class_count = map.channels == 1 ? 2 : (size_t)map.channels;
         description->background = map.channels == 1 ? APN_BACKGROUND_IS_ZERO : APN_AS_LISTED;
     }
@@ -239,7 +246,7 @@ static void complete_classifier(const apunn_model *model, apunn_description *sho
     bool is_carried =
         apn_carried_numbers(model, "crop_fraction", &carried, 1) && carried > 0 && carried <= 1;
 
-    shown->class_count = vector_length(apunn_model_output(model, 0));
+    shown->class_count = vector_length(model, 0);
     shown->fit = APUNN_FIT_CENTER_CROP;
     shown->crop_fraction = is_carried ? carried : apn_is_from_ultralytics(model) ? 1 : 0.875F;
     fill_open_sides(shown, CLASSIFIER_SIDE);
@@ -249,8 +256,7 @@ static void complete_classifier(const apunn_model *model, apunn_description *sho
 static size_t first_vector(const apunn_model *model)
 {
     for (size_t i = 0; i < apunn_model_output_count(model); i++) {
-        const apunn_tensor *output = apunn_model_output(model, i);
-        if (output->rank <= 2 || vector_length(output) > 0) {
+        if (apunn_model_output(model, i)->rank <= 2 || vector_length(model, i) > 0) {
             return i;
         }
     }
@@ -289,7 +295,8 @@ static void complete_task(const apunn_model *model, apn_description *description
     }
 
     if (!shown->family) {
-        bool is_ultralytics = apn_is_from_ultralytics(model);
+        /* YOLOv5's classifiers, which name no task, take ImageNet's values. */
+        bool is_ultralytics = apn_is_from_ultralytics(model) && !apn_carries(model, "task", "");
         apn_describe_preprocessing(
             shown, is_ultralytics ? &apn_unit_pixels : usual_preprocessing(model, shown),
             is_ultralytics ? APUNN_ORIGIN_FAMILY : APUNN_ORIGIN_DEFAULT);

@@ -205,19 +205,17 @@ const apunn_object *apunn_object_detector_object(const apunn_object_detector *de
 }
 
 /* As in Ultralytics' code, a pixel is in a box if its top left corner in the upright picture is. */
-static apunn_mask pixels_in(const apn_picture *picture, apunn_box box)
+static apunn_status find_pixels_in(const apunn_frame *frame, apunn_box box, apunn_mask *mask)
 {
-    const double *to_stored = picture->to_stored.m;
-    box.x += (float)(to_stored[0] + to_stored[1]) / 2;
-    box.y += (float)(to_stored[3] + to_stored[4]) / 2;
-    box = clip(&picture->frame, box);
+    apunn_transform upright = apunn_frame_upright(frame), stored;
+    APN_TRY(apunn_transform_invert(&upright, &stored));
 
-    int left = (int)ceilf(box.x - 0.5F);
-    int top = (int)ceilf(box.y - 0.5F);
-    return (apunn_mask){.x = left,
-                        .y = top,
-                        .width = (int)ceilf(box.x + box.width - 0.5F) - left,
-                        .height = (int)ceilf(box.y + box.height - 0.5F) - top};
+    box = apunn_transform_box(&upright, box);
+    box = apn_box_between(ceilf(box.x), ceilf(box.y), ceilf(box.x + box.width),
+                          ceilf(box.y + box.height));
+    box = clip(frame, apunn_transform_box(&stored, box));
+    *mask = (apunn_mask){(int)box.x, (int)box.y, (int)box.width, (int)box.height, NULL, 0};
+    return APUNN_OK;
 }
 
 /* The range of a map's pixels that some neighbours reach, in their part of a pixel's index. */
@@ -269,7 +267,8 @@ static apunn_status make_mask(apunn_object_detector *detector, size_t index)
                                   &detector->prototypes));
     }
 
-    *mask = pixels_in(&viewer->picture, apunn_object_detector_object(detector, index)->box);
+    APN_TRY(find_pixels_in(&viewer->picture.frame,
+                           apunn_object_detector_object(detector, index)->box, mask));
     APN_TRY(apn_buffer_reserve(&detector->mixed, area, sizeof(float)));
     APN_TRY(apn_enlargement_open(&detector->enlargement, viewer, map, mask));
     if (mask->width == 0 || mask->height == 0) {

@@ -1,6 +1,6 @@
-/* Watches the library's allocations while it detects, classifies or embeds.
+/* Watches the library's allocations during each task.
  *
- *   allocations detect|classify|embed MODEL WIDTH HEIGHT < NV12
+ *   allocations detect|objects|segment|classify|embed MODEL WIDTH HEIGHT < NV12
  *
  * checks that a steady frame allocates nothing, that a frame in which any one allocation fails
  * gives a status and does no harm to the next, and that closing leaves nothing behind. */
@@ -10,6 +10,8 @@
 
 typedef struct task {
     apunn_detector *detector;
+    apunn_object_detector *objects;
+    apunn_segmenter *segmenter;
     apunn_classifier *classifier;
     apunn_embedder *embedder;
 } task;
@@ -19,6 +21,14 @@ static task open_task(apunn_context *context, const char *verb, const char *path
     task work = {0};
     if (strcmp(verb, "detect") == 0) {
         check(apunn_detector_open(context, path, &work.detector));
+        return work;
+    }
+    if (strcmp(verb, "objects") == 0) {
+        check(apunn_object_detector_open(context, path, NULL, &work.objects));
+        return work;
+    }
+    if (strcmp(verb, "segment") == 0) {
+        check(apunn_segmenter_open(context, path, NULL, &work.segmenter));
         return work;
     }
 
@@ -33,6 +43,8 @@ static task open_task(apunn_context *context, const char *verb, const char *path
 static void close_task(task work)
 {
     apunn_detector_close(work.detector);
+    apunn_object_detector_close(work.objects);
+    apunn_segmenter_close(work.segmenter);
     apunn_classifier_close(work.classifier);
     apunn_embedder_close(work.embedder);
 }
@@ -45,13 +57,20 @@ static apunn_status run_task(task work, const apunn_frame *frame, size_t *count)
     if (work.detector) {
         return apunn_detect(work.detector, frame, NULL, count);
     }
+    if (work.objects) {
+        return apunn_detect_objects(work.objects, frame, NULL, count);
+    }
+    if (work.segmenter) {
+        return apunn_segment(work.segmenter, frame, NULL, count);
+    }
     return work.classifier ? apunn_classify(work.classifier, frame, NULL, count)
                            : apunn_embed(work.embedder, frame, landmarks, NULL, &embedding, count);
 }
 
 int main(int argc, char **argv)
 {
-    require(argc == 5, "usage: allocations detect|classify|embed MODEL WIDTH HEIGHT < NV12");
+    require(argc == 5,
+            "usage: allocations detect|objects|segment|classify|embed MODEL WIDTH HEIGHT < NV12");
     apunn_frame frame;
     uint8_t *pixels = read_frame(argv[3], argv[4], &frame);
     apunn_context *context = open_cpu_context(1);

@@ -2,9 +2,10 @@
  * unmasked and rounding towards minus infinity. No call may trap, change the mode, leave a flag set
  * or give another result.
  *
- *   float_mode DETECTOR MODEL
+ *   float_mode DETECTOR MODEL OBJECTS
  *
- * MODEL gives one vector for a picture of 32 by 32. Since even an inexact result traps, this file
+ * MODEL gives one vector for a picture of 32 by 32, and OBJECTS gives objects with masks.
+ * Since even an inexact result traps, this file
  * does no floating-point arithmetic of its own. */
 #include "program.h"
 
@@ -237,11 +238,68 @@ static void use_embedder(apunn_context *context, apunn_model *model, const apunn
     SUCCEED(apunn_embedder_check(embedder, &options));
     SUCCEED(apunn_embed(embedder, frame, landmarks, &options, &vector, &length));
     same(vector, length * sizeof *vector);
+    SUCCEED(apunn_embed_whole(embedder, frame, NULL, &vector, &length));
+    same(vector, length * sizeof *vector);
     options.height = SIDE - 1;
     SUCCEED(apunn_face_align_as(frame, landmarks, &options, pixels, 0));
     same(pixels, sizeof pixels);
     CALL(apunn_embedder_runner(embedder));
     CALL(apunn_embedder_close(embedder));
+}
+
+static void use_description(const apunn_model *model, const apunn_frame *frame)
+{
+    apunn_overrides overrides;
+    apunn_description *description = NULL;
+    apunn_feed feed = {.size = sizeof feed};
+
+    CALL(apunn_overrides_defaults(&overrides, sizeof overrides));
+    SUCCEED(apunn_model_describe(model, APUNN_TASK_AUTO, &overrides, &description));
+    CALL(apunn_task_name(description->task), apunn_origin_name(description->task_origin));
+    SUCCEED(apunn_description_feed(description, frame, &feed));
+    SAME(apunn_box, feed.crop);
+    CALL(apunn_description_close(description));
+}
+
+static void same_mask(const apunn_mask *mask)
+{
+    same(mask->pixels, (size_t)mask->width * (size_t)mask->height);
+}
+
+static void use_object_detector(apunn_context *context, const char *name, apunn_model *other,
+                                const apunn_frame *frame)
+{
+    apunn_object_detector *detector = NULL;
+    apunn_object_options options;
+    const apunn_mask *mask = NULL;
+    size_t count;
+
+    CALL(apunn_object_detector_open_model(context, other, NULL, &detector));
+    SUCCEED(apunn_object_detector_open(context, name, NULL, &detector));
+    CALL(apunn_object_defaults(&options, sizeof options));
+    SUCCEED(apunn_detect_objects(detector, frame, &options, &count));
+    SAME(apunn_box, apunn_object_detector_object(detector, 0)->box);
+    SUCCEED(apunn_object_detector_mask(detector, 0, &mask));
+    same_mask(mask);
+    CALL(apunn_object_detector_description(detector), apunn_object_detector_runner(detector));
+    CALL(apunn_object_detector_close(detector));
+}
+
+static void use_segmenter(apunn_context *context, const char *name, apunn_model *other,
+                          const apunn_frame *frame)
+{
+    apunn_segmenter *segmenter = NULL;
+    apunn_segment_options options;
+    size_t count;
+
+    CALL(apunn_segmenter_open_model(context, other, NULL, &segmenter));
+    SUCCEED(apunn_segmenter_open(context, name, NULL, &segmenter));
+    CALL(apunn_segment_defaults(&options, sizeof options));
+    SUCCEED(apunn_segment(segmenter, frame, &options, &count));
+    CALL(same_mask(apunn_segmenter_mask(segmenter)));
+    SAME(float, apunn_segmenter_class(segmenter, 0)->share);
+    CALL(apunn_segmenter_description(segmenter), apunn_segmenter_runner(segmenter));
+    CALL(apunn_segmenter_close(segmenter));
 }
 
 static void use_tracker(apunn_context *context, const char *name, apunn_model *model,
@@ -308,7 +366,7 @@ static apunn_model *load_model(const char *path)
     return model;
 }
 
-static void use_everything(const char *detector, const char *path)
+static void use_everything(const char *detector, const char *path, const char *objects)
 {
     static uint8_t pixels[WIDTH * HEIGHT * 3 / 2];
     for (size_t i = 0; i < sizeof pixels; i++) {
@@ -340,6 +398,9 @@ static void use_everything(const char *detector, const char *path)
     use_detector(context, detector, &frame);
     use_classifier(context, model, &frame);
     use_embedder(context, model, &frame);
+    use_description(model, &frame);
+    use_object_detector(context, objects, model, &frame);
+    use_segmenter(context, objects, model, &frame);
     use_tracker(context, detector, model, &frame);
     use_context(context);
     CALL(apunn_model_close(model));
@@ -348,12 +409,12 @@ static void use_everything(const char *detector, const char *path)
 
 int main(int argc, char **argv)
 {
-    require(argc == 3, "usage: float_mode DETECTOR MODEL");
+    require(argc == 4, "usage: float_mode DETECTOR MODEL OBJECTS");
     signal(SIGFPE, report_trap);
 
     for (int is_hostile = 0; is_hostile <= 1; is_hostile++) {
         set_mode(is_hostile);
-        use_everything(argv[1], argv[2]);
+        use_everything(argv[1], argv[2], argv[3]);
         results.is_complete = 1;
         results.used = 0;
     }

@@ -1,4 +1,4 @@
-"""The three detectors on real photos, against OpenCV, facenet-pytorch and onnxruntime."""
+"""The face detectors on real photos, against OpenCV, facenet-pytorch and onnxruntime."""
 
 import functools
 
@@ -24,7 +24,12 @@ from support.reference import Reference
 
 from apunn import Context, Detector, Error, Face, Frame, Model
 
-FILES = {"yunet": "yunet_2023mar.onnx", "mtcnn": "mtcnn", "ultraface": "ultraface_rfb_320.onnx"}
+FILES = {
+    "yunet": "yunet_2023mar.onnx",
+    "mtcnn": "mtcnn",
+    "ultraface": "ultraface_rfb_320.onnx",
+    "scrfd": "../faces/scrfd_2.5g_kps.onnx",
+}
 LARGE_PHOTOS = ("noface_plane.jpg", "solvay_1927.jpg", "women_phones.jpg")
 
 
@@ -169,7 +174,8 @@ def test_face_sizes_choose_among_the_faces(corpus, photo, detector, family):
     rgb = photo("women_phones.jpg", (1729, 1141))
     halved = moved(expected_faces(corpus, "yunet", "women_phones.jpg"), np.eye(2, 3) / 2)
     small, large = sorted(halved, key=lambda face: face.box[3])
-    detect = functools.partial(detector(family).detect, rgb, threshold=0.85)
+    sure = 0.6 if family == "scrfd" else 0.85  # its scores stay under about 0.9
+    detect = functools.partial(detector(family).detect, rgb, threshold=sure)
 
     assert (
         best_overlap(large, detect(min_face=150)) > 0.5 > best_overlap(small, detect(min_face=150))

@@ -12,6 +12,7 @@ from support.embedders import pooled_picture
 from support.frames import encode, load
 from support.programs import run
 from support.reference import Reference
+from support.task_models import echo, instance_model
 from tools.dev import ROOT
 
 from apunn import overlap
@@ -61,10 +62,21 @@ def test_detecting_allocates_only_at_first_and_survives_failures(build, corpus, 
     run_on_frame(build / "tests/models/allocations", "detect", corpus / "models" / model, rgb=rgb)
 
 
-@pytest.mark.parametrize("verb", ["classify", "embed"])
-def test_the_other_tasks_allocate_only_at_first_and_survive_failures(build, tmp_path, verb):
+@pytest.mark.parametrize(
+    ("verb", "contents"),
+    [
+        ("classify", lambda: pooled_picture((1, 3, 32, 32))),
+        ("embed", lambda: pooled_picture((1, 3, 32, 32))),
+        ("objects", lambda: instance_model().SerializeToString()),
+        ("segment", lambda: instance_model().SerializeToString()),
+        ("segment", lambda: echo().SerializeToString()),
+    ],
+)
+def test_the_other_tasks_allocate_only_at_first_and_survive_failures(
+    build, tmp_path, verb, contents
+):
     model = tmp_path / "model.onnx"
-    model.write_bytes(pooled_picture((1, 3, 32, 32)))
+    model.write_bytes(contents())
     rgb = np.full((60, 80, 3), 200, np.uint8)
     run_on_frame(build / "tests/models/allocations", verb, model, rgb=rgb)
 
