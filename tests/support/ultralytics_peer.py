@@ -2,9 +2,9 @@
 
     python ultralytics_peer.py FOLDER NAME...
 
-For each NAME it writes NAME_whole.onnx, and NAME_whole.npz with its results on small.png. NAME_frozen.onnx gives
-that run's outputs for any picture, and NAME_frozen.npz has the results for large.png, so that the way
-back from a scaled picture is compared on the same outputs too.
+For each NAME it writes NAME_whole.onnx, and NAME_whole.npz with its results on small.png.
+NAME_frozen.onnx gives that run's outputs for any picture, and NAME_frozen.npz has the results for
+large.png, so that the way back from a scaled picture is compared on the same outputs too.
 """
 
 import os
