@@ -42,9 +42,11 @@ apunn_status apunn_description_feed(const apunn_description *description, const 
 {
     APN_GUARD_FLOAT_MODE;
     const apn_description *whole = (const apn_description *)description;
-    if (!description || description->input == SIZE_MAX) {
-        return apn_fail(APUNN_ERROR_ARGUMENT,
-                        "the description is NULL, or its model takes no picture");
+    if (!description) {
+        return apn_fail(APUNN_ERROR_ARGUMENT, "the description is NULL");
+    }
+    if (description->input == SIZE_MAX) {
+        return apn_fail(APUNN_ERROR_UNSUPPORTED, "none of the model's inputs is a picture");
     }
 
     apn_picture picture;

@@ -3,6 +3,7 @@
  * the model goes through the public API, whose outputs must have the same types and shapes. */
 #include "tests/fuzz/models.h"
 
+#include "apunn_vision.h"
 #include "base/cache.h"
 #include "base/numbers.h"
 #include "graph/ops/family.h"
@@ -27,6 +28,16 @@ static unsigned draw(fuzz_run *attempt, unsigned count)
 {
     attempt->seed = attempt->seed * UINT64_C(6364136223846793005) + 1;
     return (unsigned)(attempt->seed >> 33) % count;
+}
+
+/* Reads the metadata and the declared shapes as every task would. The model may be NULL. */
+static void describe(const apunn_model *model)
+{
+    for (int task = APUNN_TASK_AUTO; task <= APUNN_TASK_SEGMENT; task++) {
+        apunn_description *description;
+        apunn_model_describe(model, (apunn_task)task, NULL, &description);
+        apunn_description_close(description);
+    }
 }
 
 static bool allocate(fuzz_run *attempt, apn_tensor *tensor)
@@ -221,6 +232,7 @@ static void try_graph(fuzz_run *attempt, const uint8_t *data, size_t size)
         !attempt->costly) {
         run_publicly(attempt, model, comparable);
     }
+    describe(model);
     apunn_model_close(model);
     plan_faults(&region_faults, 0, 0);
 

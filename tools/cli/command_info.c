@@ -259,12 +259,17 @@ static void print_for_people(const struct engine *engine, const apunn_descriptio
 
 int command_info(const struct options *options)
 {
+    static const apunn_description mtcnn = {.task = APUNN_TASK_DETECT,
+                                            .family = "mtcnn",
+                                            .keypoint_count = LANDMARKS,
+                                            .input = SIZE_MAX};
     struct engine engine = {.options = options};
     struct setup setup = {0};
     bool ok = engine_load_model(&engine) && setup_open(&setup, &engine, APUNN_TASK_AUTO);
 
     if (ok) {
-        (options->json ? print_json : print_for_people)(&engine, setup.description);
+        (options->json ? print_json
+                       : print_for_people)(&engine, engine.is_mtcnn ? &mtcnn : setup.description);
     }
 
     setup_free(&setup);

@@ -6,6 +6,7 @@
 #include "npy.h"
 #include "setup.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -152,12 +153,15 @@ static bool set_photo(struct run *run, size_t index)
         }
         setup_say_defaults(&run->setup, engine);
     }
-    if (!check(apunn_description_feed(run->setup.description, frame, &feed))) {
+
+    const apunn_description *description = run->setup.description;
+    assert(description);
+    if (!check(apunn_description_feed(description, frame, &feed))) {
         return false;
     }
 
     /* A second picture, such as a style, has the size that its own input declares. */
-    if (index != run->setup.description->input) {
+    if (index != description->input) {
         feed.width = feed.height = 0;
     }
     return check(apunn_runner_set_frame(engine->runner, index, 0, frame, &feed, NULL));

@@ -71,8 +71,12 @@ bool engine_load_named_model(struct engine *engine, const char *name)
 
     if (is_folder(engine->path)) {
         if (!(engine->options->command->bit & (BENCH | EXPLAIN | INFO))) {
-            return fail("%s: a folder, where one model's file is needed", engine->path);
+            return fail(
+                "%s: a folder, where one model's file is needed; MTCNN's is for `apunn detect`",
+                engine->path);
         }
+
+        engine->is_mtcnn = true;
 
         char *first = join_path(engine->path, "pnet.onnx");
         snprintf(engine->path, sizeof engine->path, "%s", first);

@@ -28,6 +28,7 @@ struct engine {
     apunn_runner *runner;
     apunn_model *model;
     char path[PATH_MAX];      /* of `model` */
+    bool is_mtcnn;            /* `model` is only its P-Net */
     struct array *inputs;     /* one for each of the model's */
     const apunn_frame *frame; /* what engine_run gives the detector, and how */
     apunn_detect_options detect;

@@ -214,6 +214,14 @@ def test_info(command):
     assert "RGB, mean 5, std 2 (as given)" in command("info matte --mean 5 --std 2").stdout
 
 
+def test_mtcnn_s_folder_is_a_face_detector(command, network_file):
+    folder = network_file("pnet").parent
+    (info,) = lines(command(f"info {folder} --json"))
+
+    assert (info["task"], info["family"]) == ("detect", "mtcnn")
+    assert "`apunn detect`" in complaint(command(f"objects -m {folder} a.png", status=1))
+
+
 def test_info_shows_open_sizes_and_keeps_a_file_s_text_as_text(command, tmp_path):
     model = echo(("n", 3, "height", 9), **{"k\x1b": "@@\x1b[2J" + "é" * 99}).SerializeToString()
     (tmp_path / "odd").write_bytes(model.replace(b"@@", b"\xff\xfe"))
