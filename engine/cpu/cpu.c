@@ -65,6 +65,9 @@ static void pick_float_methods(apn_cpu_layer *prepared)
         [APN_LAYER_SOFTMAX] = &apn_method_normalize,
         [APN_LAYER_NORM] = &apn_method_layer_norm,
         [APN_LAYER_CONVERT] = &apn_method_convert,
+        [APN_LAYER_RANGE] = &apn_method_range,
+        [APN_LAYER_STEPS] = &apn_method_steps,
+        [APN_LAYER_RESCALE] = &apn_method_rescale,
         [APN_LAYER_SAMPLE] = &apn_method_sample,
     };
 
@@ -89,7 +92,8 @@ static bool computes_on_bytes(const apn_layer *layer)
     for (int i = 0; i < layer->input_count; i++) {
         any |= layer->input_formats[i].element == APN_UINT8;
     }
-    return any && layer->kind != APN_LAYER_CONVERT && layer->kind != APN_LAYER_SAMPLE;
+    return any && layer->kind != APN_LAYER_CONVERT && layer->kind != APN_LAYER_SAMPLE &&
+           layer->kind != APN_LAYER_STEPS;
 }
 
 /* A method on bytes takes the place of the widened one. Where there are two, they are chosen by

@@ -24,6 +24,8 @@ extern const apn_method apn_method_direct, apn_method_dense, apn_method_winograd
 extern const apn_method apn_method_byte_depthwise, apn_method_byte_pool, apn_method_table,
     apn_method_byte_scale, apn_method_byte_binary, apn_method_byte_channels, apn_method_byte_plain;
 
+extern const apn_method apn_method_range, apn_method_steps, apn_method_rescale;
+
 enum { APN_MOST_METHODS = 2 };
 
 enum { APN_MOST_ALLOCATIONS = 12 };

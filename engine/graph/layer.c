@@ -224,6 +224,9 @@ static apunn_status bind_output(const apn_call *call, apn_region *tables, apn_ge
         geometry->output.height = 1;
         geometry->output.width = 1;
         return APUNN_OK;
+    case APN_LAYER_RANGE:
+        geometry->output.width = 1;
+        return APUNN_OK;
     case APN_LAYER_BINARY:
         return bind_binary(geometry);
     case APN_LAYER_RESIZE:

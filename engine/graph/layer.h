@@ -28,8 +28,18 @@ typedef enum apn_layer_kind {
     APN_LAYER_SOFTMAX, /* across channels */
     APN_LAYER_NORM,    /* (x - mean) / sqrt(variance + epsilon), across channels */
     APN_LAYER_CONVERT, /* between float32 and another number format: see apn_layer */
-    APN_LAYER_SAMPLE   /* frames to image; CPU only. Binding puts it in a FROM_PLAIN's place */
+
+    /* Dynamic quantisation; CPU only. The second input of the last two is one pixel for the whole
+     * batch, which holds a scale and a zero point. */
+    APN_LAYER_RANGE,   /* each row's least and greatest number, 0 included, as one pixel */
+    APN_LAYER_STEPS,   /* those bytes, whatever its format says; as floats, less the zero point */
+    APN_LAYER_RESCALE, /* x * (scale * weights[channel]) + bias[channel]; see `totals` */
+
+    APN_LAYER_SAMPLE /* frames to image; CPU only. Binding puts it in a FROM_PLAIN's place */
 } apn_layer_kind;
+
+/* The zero point in the format of a STEPS layer that writes bytes. */
+enum { APN_STEPS_ZERO_POINT = 128 };
 
 typedef enum apn_padding { APN_PAD_EXPLICIT, APN_PAD_SAME_UPPER, APN_PAD_SAME_LOWER } apn_padding;
 typedef enum apn_pad_mode { APN_PAD_CONSTANT, APN_PAD_EDGE, APN_PAD_REFLECT } apn_pad_mode;
@@ -120,6 +130,10 @@ typedef struct apn_layer {
         apn_binary_kind binary;
         bool linear;                       /* RESIZE; otherwise nearest */
         const apn_channel_source *sources; /* CHANNELS: one for each output channel */
+
+        /* RESCALE, unless NULL: x is a product of a STEPS layer's bytes, and first loses so many
+         * times the excess of the true zero point over APN_STEPS_ZERO_POINT. */
+        const float *totals;
     };
 } apn_layer;
 
@@ -168,7 +182,8 @@ static inline int64_t apn_window_length(const apn_window *window, int axis)
 static inline bool apn_is_local(const apn_layer *layer)
 {
     return layer->kind != APN_LAYER_CONV_TRANSPOSE && layer->kind != APN_LAYER_GLOBAL_POOL &&
-           layer->kind != APN_LAYER_RESIZE && layer->kind != APN_LAYER_PAD;
+           layer->kind != APN_LAYER_RESIZE && layer->kind != APN_LAYER_PAD &&
+           layer->kind != APN_LAYER_RANGE;
 }
 
 typedef struct apn_extent {

@@ -74,6 +74,8 @@ apn_span apn_layer_rows(const apn_layer *layer, const apn_geometry *geometry, in
     case APN_LAYER_GLOBAL_POOL:
         return (apn_span){0, height};
     case APN_LAYER_BINARY:
+    case APN_LAYER_STEPS:
+    case APN_LAYER_RESCALE:
         return height == 1 ? (apn_span){0, 1} : rows;
     case APN_LAYER_RESIZE:
         assert(0 <= rows.begin && rows.begin < rows.end && rows.end <= geometry->output.height);

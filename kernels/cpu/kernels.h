@@ -309,6 +309,7 @@ typedef struct apn_kernels {
     APN_KERNELS(APN_KERNEL_FIELD)
     const struct apn_byte_kernels *bytes; /* see bytes.h */
     const struct apn_byte_depthwise_kernel *byte_depthwise;
+    const struct apn_dynamic_kernels *dynamic; /* see dynamic.h */
 } apn_kernels;
 #undef APN_KERNEL_FIELD
 

@@ -3,10 +3,12 @@
 #include "kernels/cpu/tier.h"
 
 #include "kernels/cpu/bytes.h"
+#include "kernels/cpu/dynamic.h"
 
 extern const apn_byte_products APN_TIER(apn_byte_products), APN_TIER(apn_byte_products_dot);
 extern const apn_byte_products APN_TIER(apn_word_products_dot);
 extern const apn_byte_transforms APN_TIER(apn_byte_transforms);
+extern const apn_dynamic_kernels APN_TIER(apn_dynamic);
 extern const apn_requantizers APN_TIER(apn_requantizers);
 
 #define ENTRY(type, name) .name = APN_TIER(apn_##name),
@@ -20,6 +22,7 @@ void APN_TIER(apn_fill)(apn_kernels *kernels, unsigned features)
                              .byte_lanes = BYTE_LANES,
                              .bytes = &byte_kernels,
                              .byte_depthwise = &APN_TIER(apn_byte_depthwise),
+                             .dynamic = &APN_TIER(apn_dynamic),
                              .vectors = PRODUCT_VECTORS,
                              .products = &APN_TIER(apn_products),
                              .byte_products = &APN_TIER(apn_byte_products),

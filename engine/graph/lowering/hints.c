@@ -65,6 +65,7 @@ static void visit(apn_lowering *lowering, const apn_node *node, bool is_early)
         "Pow",
         "Cast",
         "FakeQuantize",
+        "DynamicQuantizeLinear",
         "DequantizeLinear",
         "BatchNormalization",
         "InstanceNormalization",

@@ -27,6 +27,8 @@ static const struct {
     {"Softplus", apn_lower_activation, APN_ACTIVATION_SOFTPLUS},
     {"Mish", apn_lower_activation, APN_ACTIVATION_MISH},
     {"Gelu", apn_lower_activation, APN_ACTIVATION_GELU},
+    {"DequantizeLinear", apn_lower_dynamic_steps, 0},
+    {"Mul", apn_lower_dynamic_rescale, 0},
     {"FakeQuantize", apn_lower_fake_quantize, 0},
     {"Softmax", apn_lower_softmax, 0},
     {"LRN", apn_lower_lrn, 0},

@@ -26,6 +26,7 @@ typedef struct apn_facts {
     bool needs_convert; /* it exists only as its view so far */
     const apn_tensor *fixed_dimensions;       /* of a shape, with 0 for those that vary; or NULL */
     const struct apn_byte_function *function; /* of other bytes, that gives it; or NULL */
+    int steps;            /* of dynamically quantised bytes: the image of their STEPS layer, or 0 */
     uint64_t open_inputs; /* the model's inputs of open size that it comes from, as bits */
     bool open_rank;       /* it comes from an If, whose other branch may give it other axes */
 } apn_facts;
@@ -156,6 +157,9 @@ apn_rule apn_lower_activation, apn_lower_prelu, apn_lower_clip, apn_lower_fake_q
 
 /* normalizations.c */
 apn_rule apn_lower_layer_norm, apn_lower_spelled_norm, apn_lower_instance_norm;
+
+/* dynamic.c */
+apn_rule apn_lower_dynamic_steps, apn_lower_dynamic_rescale;
 
 /* arithmetic.c */
 apn_rule apn_lower_binary, apn_lower_batch_norm, apn_lower_negate, apn_lower_power;

@@ -224,6 +224,9 @@ typedef struct apn_quantize_params {
 /* No file's operator: floats rounded to the bytes of an apn_number_format, which is its params. */
 extern const apn_op apn_fake_quantize_op;
 
+/* Nor this: the scale and the zero point that DynamicQuantizeLinear gives, as 1x2 floats. */
+extern const apn_op apn_dynamic_factors_op;
+
 /* DepthToSpace and SpaceToDepth. */
 typedef struct apn_block_params {
     int size;

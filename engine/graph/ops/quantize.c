@@ -1,5 +1,4 @@
-/* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear, and the FakeQuantize that passes
- * make. */
+/* QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, and two operators that passes make. */
 #include "graph/ops/family.h"
 
 static apunn_status parse_quantize(apn_graph *graph, apn_node *node)
@@ -225,15 +224,20 @@ static apunn_status infer_dynamic(const apn_call *call)
     return APUNN_OK;
 }
 
-static apunn_status run_dynamic(const apn_call *call)
+static void find_factors(const apn_call *call, float factors[2])
 {
     const apn_tensor *input = apn_input(call, 0);
     size_t count = apn_tensor_count(input);
     float low = apn_floats(call)->fold(APN_COMBINE_MIN, 0, input->data, count);
     float high = apn_floats(call)->fold(APN_COMBINE_MAX, 0, input->data, count);
-    float factors[2] = {high > low ? (high - low) / 255 : 1};
+    factors[0] = high > low ? (high - low) / 255 : 1;
     factors[1] = nearbyintf(fminf(-low / factors[0], 255));
+}
 
+static apunn_status run_dynamic(const apn_call *call)
+{
+    float factors[2];
+    find_factors(call, factors);
     for (int i = 0; i < 2; i++) {
         if (apn_output(call, 1 + i)) {
             apn_store_real(apn_output(call, 1 + i), 0, factors[i]);
@@ -242,6 +246,27 @@ static apunn_status run_dynamic(const apn_call *call)
     return quantize(call, &(apn_tensor){.type = APUNN_TYPE_FLOAT32, .data = &factors[0]},
                     &(apn_tensor){.type = APUNN_TYPE_FLOAT32, .data = &factors[1]});
 }
+
+static apunn_status infer_factors(const apn_call *call)
+{
+    apn_set_output(call, 0, APUNN_TYPE_FLOAT32, &(apn_tensor){.rank = 2, .dims = {1, 2}});
+    return APUNN_OK;
+}
+
+static apunn_status run_factors(const apn_call *call)
+{
+    find_factors(call, apn_output(call, 0)->data);
+    return APUNN_OK;
+}
+
+const apn_op apn_dynamic_factors_op = {
+    .name = "Factors",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .max_outputs = 1,
+    .infer = infer_factors,
+    .run = run_factors,
+};
 
 static apunn_status infer_fake_quantize(const apn_call *call)
 {
@@ -259,8 +284,14 @@ static apunn_status run_fake_quantize(const apn_call *call)
                                      (float)format->zero_point});
 }
 
-const apn_op apn_fake_quantize_op = {"FakeQuantize",   1, 1, 1, 0, 0, 0, NULL, infer_fake_quantize,
-                                     run_fake_quantize};
+const apn_op apn_fake_quantize_op = {
+    .name = "FakeQuantize",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .max_outputs = 1,
+    .infer = infer_fake_quantize,
+    .run = run_fake_quantize,
+};
 
 const apn_op apn_quantize_ops[] = {
     {"QuantizeLinear", 2, 3, 1, 0, 0, 0, parse_quantize, infer_quantize, run_quantize},

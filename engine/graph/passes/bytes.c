@@ -23,7 +23,8 @@ static const apn_node *dequantizer(const apn_edit *edit, int value)
 
 static bool takes_bytes(const apn_layer *layer)
 {
-    return layer->kind != APN_LAYER_LRN && layer->kind != APN_LAYER_SOFTMAX &&
+    bool is_dynamic = layer->kind >= APN_LAYER_RANGE && layer->kind <= APN_LAYER_RESCALE;
+    return !is_dynamic && layer->kind != APN_LAYER_LRN && layer->kind != APN_LAYER_SOFTMAX &&
            layer->kind != APN_LAYER_NORM && layer->kind != APN_LAYER_CONVERT;
 }
 

@@ -9,7 +9,6 @@ static void (*const passes[])(apn_edit *) = {
     /* Simplify the model's own operators. */
     apn_simplify,
     apn_bypass_expands,
-    apn_undo_dynamic_quantization,
     apn_dequantize_early,
     apn_drop_requantization,
     apn_fold_focus,

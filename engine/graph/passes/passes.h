@@ -16,7 +16,6 @@ void apn_fold_constants(apn_edit *edit);
 void apn_bypass_expands(apn_edit *edit);
 void apn_fold_focus(apn_edit *edit);
 void apn_hoist_elementwise(apn_edit *edit);
-void apn_undo_dynamic_quantization(apn_edit *edit);
 void apn_dequantize_early(apn_edit *edit);
 void apn_drop_requantization(apn_edit *edit);
 void apn_distribute_heads(apn_edit *edit);

@@ -1,6 +1,5 @@
 /* Quantised models, before lowering. Whichever way a file spells them, all operators come to work
  * on floats, with a FakeQuantize wherever the file has bytes. */
-#include "base/numbers.h"
 #include "graph/passes/passes.h"
 
 #include <math.h>
@@ -289,72 +288,6 @@ void apn_drop_requantization(apn_edit *edit)
             apn_edit_bypass(edit, node, earlier);
         } else {
             latest[input] = node;
-        }
-    }
-}
-
-/* ---- Dynamic quantisation -------------------------------------------------------------------- */
-
-/* The node that writes a value, if it is of this operator. */
-static apn_node *written_by(const apn_edit *edit, int value, const char *name)
-{
-    apn_node *node = apn_edit_producer(edit, value);
-    return node && apn_node_is(node, name) ? node : NULL;
-}
-
-/* The ConvInteger or MatMulInteger, as rewrite.c spells them, whose sums a value has as floats. */
-static apn_node *integer_product(const apn_edit *edit, int value)
-{
-    static const char *const products[] = {"Conv", "MatMul", NULL};
-    static const apunn_type types[] = {APUNN_TYPE_FLOAT32, APUNN_TYPE_INT32};
-    for (size_t step = 0; step < APN_COUNT(types); step++) {
-        const apn_node *cast = written_by(edit, value, "Cast");
-        if (!cast || ((const apn_cast_params *)cast->params)->type != types[step] ||
-            edit->uses[value].readers != 1) {
-            return NULL;
-        }
-        value = cast->inputs[0];
-    }
-
-    apn_node *product = apn_edit_producer(edit, value);
-    bool is_alone = product && edit->uses[value].readers == 1 &&
-                    apn_node_input(product, 2) == APN_ABSENT && apn_node_among(product, products);
-    return is_alone ? product : NULL;
-}
-
-static void undo_dynamic(const apn_edit *edit, apn_node *scaling, int side)
-{
-    apn_node *product = integer_product(edit, scaling->inputs[side]);
-    const apn_node *scales = written_by(edit, scaling->inputs[!side], "Mul");
-    const apn_node *steps =
-        product ? written_by(edit, product->inputs[0], "DequantizeLinear") : NULL;
-    const apn_node *dynamic =
-        steps ? written_by(edit, steps->inputs[0], "DynamicQuantizeLinear") : NULL;
-    float unit = 0;
-    if (!scales || scales->params || !dynamic || dynamic->output_count != 3 ||
-        !has_every_output(dynamic) || apn_node_input(steps, 2) != dynamic->outputs[2] ||
-        !apn_edit_scalar(edit, steps->inputs[1], &unit) || unit != 1) {
-        return;
-    }
-
-    for (int own = 0; own < 2; own++) {
-        if (scales->inputs[own] == dynamic->outputs[1]) {
-            product->inputs[0] = dynamic->inputs[0];
-            scaling->inputs[side] = product->outputs[0];
-            scaling->inputs[!side] = scales->inputs[!own];
-            return;
-        }
-    }
-}
-
-/* Finding a tensor's range takes all of it, which would end every chain after one layer. So the
- * product reads the floats that its bytes were to approximate. */
-void apn_undo_dynamic_quantization(apn_edit *edit)
-{
-    for (int index = 0; index < edit->graph->node_count; index++) {
-        apn_node *node = &edit->graph->nodes[index];
-        for (int side = 0; side < 2 && !node->params && apn_node_is(node, "Mul"); side++) {
-            undo_dynamic(edit, node, side);
         }
     }
 }

@@ -88,8 +88,24 @@ static bool bias_may_move(const apn_layer *scale, const float *factors)
     return true;
 }
 
+/* Takes only what changes none of its roundings, since the next quantisation would magnify that. */
+static bool absorb_into_rescale(apn_layer *layer, const apn_layer *scale)
+{
+    if (layer->activation.kind != APN_ACTIVATION_NONE || scale->weights ||
+        (layer->bias && scale->bias) || scale->activation.kind == APN_ACTIVATION_PRELU) {
+        return false;
+    }
+    layer->bias = scale->bias ? scale->bias : layer->bias;
+    layer->activation = scale->activation;
+    return true;
+}
+
 static bool absorb(apn_layer *layer, const apn_layer *scale)
 {
+    if (layer->kind == APN_LAYER_RESCALE) {
+        return absorb_into_rescale(layer, scale);
+    }
+
     bool convolves = layer->kind == APN_LAYER_CONV || layer->kind == APN_LAYER_CONV_TRANSPOSE;
     bool is_affine = layer->kind == APN_LAYER_SCALE || (convolves && layer->input_count == 1);
     bool is_free = layer->activation.kind == APN_ACTIVATION_NONE;

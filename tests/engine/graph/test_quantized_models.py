@@ -1,5 +1,6 @@
 """Quantised models: that they stay bytes, and that they give onnxruntime's answers."""
 
+import functools
 import re
 
 import numpy as np
@@ -11,8 +12,7 @@ from support.comparison import TIERS, cpu_runner, summary
 from support.corpus_models import QUANTIZED, path_of, photo
 from support.frames import frame_of
 from support.nets import Net, Sample
-from support.quantized import SCHEMES, Oracle, output_steps, quantized_cnn
-from support.random_cnn import random_cnn
+from support.quantized import SCHEMES, Oracle, output_steps, quantize, quantized_cnn
 from support.reference import Reference, resizable
 from tools.dev import ROOT
 
@@ -59,18 +59,28 @@ def test_many_more_random_cnns(scheme):
     check_random_cnns(scheme, range(4, 20))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_dynamic_quantization_runs_as_floats_and_loses_no_more_than_onnxruntime(seed):
-    original, dynamic = random_cnn(seed).sample(), quantized_cnn(seed, "dynamic")
-    with cpu_runner(original.model) as runner:
-        runner.run(*original.inputs)
-        float_steps = summary(runner.layers())
-    with cpu_runner(dynamic.model) as runner:
-        outputs = runner.run(*dynamic.inputs)
-        assert len(summary(runner.layers())) <= len(float_steps)
+@pytest.mark.parametrize("seed", range(8))
+def test_dynamic_quantization_is_done_by_layers(seed):
+    sample = quantized_cnn(seed, "dynamic")
+    with cpu_runner(sample.model, threads=1 + seed % 3) as runner:
+        Oracle(sample.model).check(runner.run(*sample.inputs), sample.inputs)
+        assert {"range", "steps", "rescale"} <= {layer.kernel for layer in runner.layers()}
 
-    for ours, theirs, exact in zip(outputs, dynamic.expected, original.expected, strict=True):
-        assert np.abs(ours - exact).mean() <= np.abs(theirs - exact).mean() + np.ptp(exact) / 255
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_dynamic_yunet_rounds_as_onnxruntime_does(corpus, tier):
+    """Noise in the input's last bit would take it to twice the distance that is allowed."""
+    sample = dynamic_yunet(corpus)
+    with cpu_runner(sample.model, tier, threads=2) as runner:
+        Oracle(sample.model).check(runner.run(*sample.inputs), sample.inputs)
+        assert {op for op in summary(runner.layers()) if "*" in op} == {"Factors*"}
+
+
+@functools.cache
+def dynamic_yunet(corpus):
+    array = 255 * photo(corpus, "astronaut.png", (2, 3, 160, 192))
+    original = Sample(path_of(corpus, "yunet_n_dynamic").read_bytes(), [array])
+    return quantize(original, SCHEMES["dynamic"])
 
 
 def yunet_sample(corpus, name):
