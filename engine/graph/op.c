@@ -5,13 +5,13 @@
 #include <assert.h>
 
 static const apn_op *const families[] = {
-    apn_convolution_ops, apn_unary_ops,    apn_arithmetic_ops,  apn_shape_ops,
-    apn_rearrange_ops,   apn_slice_ops,    apn_pooling_ops,     apn_normalization_ops,
-    apn_gather_ops,      apn_quantize_ops, apn_matrix_ops,      apn_softmax_ops,
-    apn_resize_ops,      apn_pad_ops,      apn_cast_ops,        apn_reduce_ops,
-    apn_select_ops,      apn_top_ops,      apn_suppression_ops, apn_generate_ops,
-    apn_grid_sample_ops, apn_einsum_ops,   apn_recurrent_ops,   apn_attention_ops,
-    apn_control_ops,
+    apn_convolution_ops, apn_unary_ops,     apn_arithmetic_ops,  apn_shape_ops,
+    apn_rearrange_ops,   apn_slice_ops,     apn_pooling_ops,     apn_normalization_ops,
+    apn_gather_ops,      apn_quantize_ops,  apn_matrix_ops,      apn_softmax_ops,
+    apn_resize_ops,      apn_pad_ops,       apn_cast_ops,        apn_reduce_ops,
+    apn_select_ops,      apn_top_ops,       apn_suppression_ops, apn_generate_ops,
+    apn_grid_sample_ops, apn_einsum_ops,    apn_recurrent_ops,   apn_attention_ops,
+    apn_control_ops,     apn_roi_align_ops, apn_sequence_ops,
 };
 
 const apn_op *apn_op_find(const char *name)

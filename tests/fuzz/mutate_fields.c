@@ -9,7 +9,7 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 
-enum { CAPACITY = 32 << 10, MOST_FIELDS = 512, DEEPEST = 7 };
+enum { CAPACITY = 32 << 10, MOST_FIELDS = 512, DEEPEST = 10 };
 
 typedef struct output {
     size_t size;

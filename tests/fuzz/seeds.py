@@ -7,6 +7,7 @@ from pathlib import Path
 from onnx import helper, load_from_string
 
 from support import byte_rewrites, rewrites, tflite_files, tflite_nets, tflite_suite
+from support import control_suite, functions, network_suite, tflite_files, tflite_nets, tflite_suite
 from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized
@@ -34,7 +35,13 @@ def onnx():
     cases += [Case(f"quantized_{seed}", quantized) for seed in range(2)]
     cases += [*CASES, *map(random_cnn, range(120)), *map(random_shapes, range(60))]
     cases += [*byte_rewrites.CASES, *rewrites.CASES]
-    models = [case.sample().model for case in cases]
+    cases += [
+        network_suite.network_case(name, seed)
+        for name in network_suite.FAMILIES
+        for seed in range(6)
+    ]
+    models = [case.sample().model for case in (*cases, *control_suite.CASES)]
+    models += [model.SerializeToString() for model in functions.MODELS.values()]
     models += [with_optional_inputs(case.sample().model) for case in CASES[::8]]
     return (model for model in models if len(model) <= LARGEST_SEED)
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 from support.embedders import pooled_picture
 from support.frames import encode, load
+from support.nets import Net
 from support.programs import run
 from support.reference import Reference
 from support.task_models import echo, instance_model
@@ -79,6 +80,21 @@ def test_the_other_tasks_allocate_only_at_first_and_survive_failures(
     model.write_bytes(contents())
     rgb = np.full((60, 80, 3), 200, np.uint8)
     run_on_frame(build / "tests/models/allocations", verb, model, rgb=rgb)
+
+
+def test_loops_and_their_layers_allocate_only_at_first(build, tmp_path):
+    net = Net()
+    x = net.conv(net.image(3, 32, 32), 8, 3)
+
+    def step(body, _index, goes_on, state):
+        smaller = body.conv(state, 8, 3, stride=2)
+        return [body.And(goes_on, body.Less(body.ReduceMax(smaller, keepdims=0), 1e9)), smaller]
+
+    last = net.loop(np.int64(3), None, [x], step, [(1, 8, 4, 4)])
+    model = tmp_path / "model.onnx"
+    model.write_bytes(net.model(net.Flatten(net.GlobalAveragePool(net.conv(last, 8)))))
+    rgb = np.full((60, 80, 3), 200, np.uint8)
+    run_on_frame(build / "tests/models/allocations", "classify", model, rgb=rgb)
 
 
 def test_the_kiosk_announces_each_arrival_and_departure_once(build, corpus):

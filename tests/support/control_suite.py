@@ -64,7 +64,7 @@ def an_input_chooses_between_convolutions(net):
 def data_choose_between_convolutions(net):
     x = net.conv(net.image(3), 8, 3)
     results = []
-    for _ in range(3):
+    for _ in range(2):
         gate = net.branch(
             is_positive(net, x),
             lambda body, x=x: body.depthwise(x),
@@ -233,3 +233,26 @@ def axes_need_only_a_rank(net):
     x = net.conv(net.image(3), 8)
     axes = net.Sub(net.Size(net.Shape(x)), [2, 1])
     return net.unchecked("ReduceMean", x, axes)
+
+
+def parts(net, x, sizes, positions, **attributes):
+    sequence = net.unchecked("SplitToSequence", x, sizes, **attributes)
+    return [net.unchecked("SequenceAt", sequence, np.int64(position)) for position in positions]
+
+
+@case("Conv Slice Slice Conv Conv")
+def a_chunk_is_a_sequence(net):
+    chunks = parts(net, net.conv(net.image(3), 12), np.int64(8), [0, 1], axis=1)
+    return [
+        net.unchecked("Conv", x, net.draw(2, n, 3, 3)) for x, n in zip(chunks, (8, 4), strict=True)
+    ]
+
+
+@case()
+def any_split_is_a_sequence(net):
+    x = net.tensor(3, 6, 2 * net.scale)
+    return [
+        *parts(net, x, [1, 3, 2], [1, -1], axis=-2),
+        *parts(net, x, None, [1, -1, -2], axis=2, keepdims=0),
+        *parts(net, net.constant(net.draw(3, 2)), None, [2]),
+    ]

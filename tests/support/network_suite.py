@@ -40,6 +40,24 @@ def grid_sample(net):
     )
 
 
+@family
+def roi_align(net):
+    count = number(net, 1, 4)
+    corners = net.random.uniform(-4, 16, (count, 2))
+    boxes = np.hstack([corners, corners + net.random.uniform(0.2, 14, (count, 2))])
+    return net.RoiAlign(
+        net.tensor(2, 3 * net.scale, number(net, 1, 9), number(net, 1, 9)),
+        net.feed(boxes.astype(np.float32)),
+        net.feed(net.random.integers(0, 2, count)),
+        mode=pick(net, "avg", "max"),
+        coordinate_transformation_mode=pick(net, "half_pixel", "output_half_pixel"),
+        output_height=number(net, 1, 7),
+        output_width=number(net, 1, 7),
+        sampling_ratio=number(net, 0, 2),
+        spatial_scale=0.5,
+    )
+
+
 def random_equation(random):
     """Gives an equation of one to three terms, and the shapes of its operands."""
     sizes = {letter: int(random.choice([1, 2, 3, 5, 9])) for letter in "abcdE"}

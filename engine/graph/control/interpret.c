@@ -247,7 +247,11 @@ static apunn_status end_iteration(const interpreter *state, loop_progress *loop)
     pack_results(state, loop, gathered, &record_bytes);
 
     apn_region_rewind(stack, loop->kept);
-    char *block = memmove(apn_region_alloc_raw(stack, size, 1), gathered, size);
+    char *block = apn_region_alloc_raw(stack, size, 1);
+    if (!block) {
+        return APUNN_ERROR_MEMORY;
+    }
+    memmove(block, gathered, size);
     for (int i = 0; i < control->states; i++) {
         apn_tensor *next = body_input(state, control->first_state + i);
         next->data = block + ((char *)next->data - gathered);

@@ -1,5 +1,4 @@
-/* The passes' way into bodies: inlining a known branch, handing constants and phases down, and
- * making a stage of what follows a size that depends on data. */
+/* The passes' way into bodies: inlining a known branch, and handing constants and phases down. */
 #include "graph/passes/passes.h"
 #include "base/numbers.h"
 #include "graph/control/control.h"
@@ -10,8 +9,7 @@ enum { MOST_INLININGS = 16, MOST_PHASINGS = 8 };
 
 /* ---- Inlining -------------------------------------------------------------------------------- */
 
-/* `renamed` has the graph's value for each of the body's. */
-static apunn_status copy_node(apn_graph *graph, const apn_node *node, const int *renamed)
+apunn_status apn_copy_node(apn_graph *graph, const apn_node *node, const int *renamed)
 {
     apn_node *copy;
     APN_TRY(apn_graph_add_node(graph, node->op, node->name, node->input_count, node->output_count,
@@ -52,16 +50,18 @@ static apunn_status inline_body(apn_edit *edit, apn_node node, const apn_body *b
     }
 
     for (int index = 0; index < inner->node_count; index++) {
-        APN_TRY(copy_node(graph, &inner->nodes[index], renamed));
+        APN_TRY(apn_copy_node(graph, &inner->nodes[index], renamed));
     }
     return APUNN_OK;
 }
 
-/* Returns whether there were any. A body that has its phases has been through these passes. */
-static bool inline_known_branches(apn_edit *edit)
+/* Replaces known branches and the parts of sequences, and returns whether there were any. A body
+ * that has its phases has been through these passes. */
+static bool spell_out_known(apn_edit *edit)
 {
     apn_graph *graph = edit->graph;
     int count = graph->node_count;
+    apn_slice_sequences(edit);
     for (int index = 0; index < count && edit->status == APUNN_OK; index++) {
         const apn_node *node = &graph->nodes[index];
         const apn_body *other = apn_node_body(node, 1);
@@ -107,8 +107,7 @@ static bool hand_constant_down(apn_edit *edit, int outer, apn_value *inner)
     return true;
 }
 
-/* The captures that are constants cease to be inputs. */
-static void hand_constants_down(apn_edit *edit, apn_node *node)
+void apn_hand_constants_down(apn_edit *edit, apn_node *node)
 {
     int *inputs = apn_edit_alloc(edit, (size_t)node->input_count + 1, sizeof *inputs);
     if (!inputs) {
@@ -163,13 +162,17 @@ void apn_simplify(apn_edit *edit)
             passes[i](edit);
             apn_edit_tidy(edit);
         }
-    } while (rounds++ < MOST_INLININGS && inline_known_branches(edit));
+    } while (rounds++ < MOST_INLININGS && edit->status == APUNN_OK && spell_out_known(edit));
 
     for (int index = 0; index < edit->graph->node_count && edit->status == APUNN_OK; index++) {
         apn_node *node = &edit->graph->nodes[index];
+        if (apn_is_of_sequences(node)) {
+            apn_edit_try(edit, apn_node_infer(&(apn_call){.node = node})); /* which refuses it */
+        }
+
         apn_body *body = apn_node_body(node, 0);
         if (body && body->phasings == 0) {
-            hand_constants_down(edit, node);
+            apn_hand_constants_down(edit, node);
             for (int i = 0; (body = apn_node_body(node, i)); i++) {
                 edit_body(edit, body, apn_simplify);
             }
@@ -245,99 +248,6 @@ apn_phase apn_phase_control(const apn_graph *graph, const apn_node *node)
         }
     }
     return phase;
-}
-
-/* ---- Stages ---------------------------------------------------------------------------------- */
-
-static bool is_late_convolution(const apn_edit *edit, const apn_node *node)
-{
-    return node->phase == APN_PHASE_LATE && apn_node_convolves(node) &&
-           apn_edit_constant(edit, node->inputs[1]);
-}
-
-/* A stage that is being made. The lists have room for every value of the outer graph. */
-typedef struct staging {
-    apn_body *body;
-    int *renamed;  /* by outer value: the body's, or APN_ABSENT */
-    bool *written; /* by outer value: the body writes it */
-    apn_node node;
-} staging;
-
-static apunn_status move_to_stage(const apn_edit *edit, const apn_node *node, staging *stage)
-{
-    apn_graph *inner = &stage->body->graph;
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        bool is_input = i < node->input_count;
-        int value = is_input ? node->inputs[i] : node->outputs[i - node->input_count];
-        if (value == APN_ABSENT || stage->renamed[value] != APN_ABSENT) {
-            continue;
-        }
-
-        APN_TRY(
-            apn_graph_add_value(inner, edit->graph->values[value].name, &stage->renamed[value]));
-        stage->written[value] = !is_input;
-        if (is_input) {
-            inner->inputs[inner->input_count++] = stage->renamed[value];
-            stage->node.inputs[stage->node.input_count++] = value;
-        } else if (edit->uses[value].is_output) {
-            inner->outputs[inner->output_count++] = stage->renamed[value];
-            stage->node.outputs[stage->node.output_count++] = value;
-        }
-    }
-    return copy_node(inner, node, stage->renamed);
-}
-
-static apunn_status add_stage(apn_edit *edit, const char *name)
-{
-    apn_graph *graph = edit->graph;
-    size_t values = (size_t)graph->value_count;
-    size_t outputs = (size_t)graph->output_count;
-    staging stage = {.node = {.name = name, .op = &apn_stage_op}};
-    APN_TRY(apn_body_add(edit->model, &stage.body));
-
-    apn_control *control = apn_edit_alloc(edit, 1, sizeof *control);
-    stage.body->graph.inputs = apn_edit_alloc(edit, values, sizeof(int));
-    stage.body->graph.outputs = apn_edit_alloc(edit, outputs, sizeof(int));
-    stage.node.inputs = apn_edit_scratch(edit, values, sizeof(int));
-    stage.node.outputs = apn_edit_scratch(edit, outputs, sizeof(int));
-    stage.written = apn_edit_scratch(edit, values, sizeof(bool));
-    stage.renamed = apn_edit_scratch(edit, values, sizeof(int));
-    APN_TRY(edit->status);
-    control->bodies[0] = stage.body;
-    stage.node.params = control;
-    for (size_t value = 0; value < values; value++) {
-        stage.renamed[value] = APN_ABSENT;
-    }
-
-    for (const apn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        bool moves = is_late_convolution(edit, node);
-        for (int i = 0; i < node->input_count; i++) {
-            moves |= node->inputs[i] != APN_ABSENT && stage.written[node->inputs[i]];
-        }
-        APN_TRY(moves ? move_to_stage(edit, node, &stage) : APUNN_OK);
-    }
-
-    int result = stage.node.outputs[0];
-    apn_edit_add_node(edit, &stage.node);
-    apn_edit_tidy(edit);
-    APN_TRY(edit->status);
-    hand_constants_down(edit, apn_edit_producer(edit, result));
-    return APUNN_OK;
-}
-
-/* The late convolutions and all that follows from them become a body, which is planned once its
- * inputs' shapes are known, and so can have layers. */
-void apn_stage_late_convolutions(apn_edit *edit)
-{
-    const apn_graph *graph = edit->graph;
-    for (int index = 0; index < graph->node_count && edit->depth < APN_MAX_NESTING; index++) {
-        if (is_late_convolution(edit, &graph->nodes[index])) {
-            if (apn_edit_try(edit, add_stage(edit, graph->nodes[index].name))) {
-                apn_assign_phases(edit);
-            }
-            return;
-        }
-    }
 }
 
 /* ---- Lowering -------------------------------------------------------------------------------- */

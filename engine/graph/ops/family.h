@@ -18,7 +18,7 @@ extern const apn_op apn_arithmetic_ops[], apn_cast_ops[], apn_convolution_ops[],
     apn_shape_ops[], apn_slice_ops[], apn_softmax_ops[], apn_suppression_ops[], apn_top_ops[],
     apn_unary_ops[];
 extern const apn_op apn_attention_ops[], apn_control_ops[], apn_einsum_ops[], apn_grid_sample_ops[],
-    apn_recurrent_ops[];
+    apn_recurrent_ops[], apn_roi_align_ops[], apn_sequence_ops[];
 
 /* The most inputs or outputs of an operator that takes any number. */
 enum { APN_MANY = 65536 };

@@ -153,12 +153,13 @@ typedef struct recurrence {
     const recurrent_params *params;
     const gate_function *functions;
     size_t steps, batch, size; /* the last is that of a state's row */
-    const float *weights;      /* for the state */
+    apn_matrix_view weights;   /* for the state */
     const float *late_bias, *peepholes;
     float *gates;
     size_t gate_step; /* between members of the batch */
     float *hidden, *cell;
     float *spare; /* as large as a state */
+    float *copy;  /* room for the weights, or NULL if there are too few steps to repay that */
 } recurrence;
 
 static void apply(const recurrence *job, int index, float *x, size_t count)
@@ -198,16 +199,17 @@ static void add_product(const recurrence *job, const float *state, size_t first,
                         float *output, size_t output_step)
 {
     ptrdiff_t size = (ptrdiff_t)job->size;
-    apn_multiply(job->call,
-                 &(apn_matrix_product){job->batch,
-                                       gates * job->size,
-                                       job->size,
-                                       {state, size, 1},
-                                       {job->weights + first * job->size * job->size, 1, size},
-                                       1,
-                                       output,
-                                       (ptrdiff_t)output_step,
-                                       false});
+    apn_matrix_view weights = job->weights;
+    weights.data += (ptrdiff_t)first * size * weights.column_step;
+    apn_multiply(job->call, &(apn_matrix_product){job->batch,
+                                                  gates * job->size,
+                                                  job->size,
+                                                  {state, size, 1},
+                                                  weights,
+                                                  1,
+                                                  output,
+                                                  (ptrdiff_t)output_step,
+                                                  false});
 }
 
 static void peep(const recurrence *job, float *gates, size_t gate, const float *cell)
@@ -373,11 +375,27 @@ static void take_step(const recurrence *job, size_t way, size_t ways, size_t ste
     }
 }
 
+/* A file's weights need not lie on cache lines. Few rows are multiplied as dot products, and more
+ * are packed at each step, which is quickest from the transpose. */
+static void arrange_weights(recurrence *job, const float *weights)
+{
+    size_t width = (size_t)job->call->node->op->variant * job->size;
+    job->weights = (apn_matrix_view){weights, 1, (ptrdiff_t)job->size};
+    if (job->copy) {
+        job->weights = job->batch > 2 ? (apn_matrix_view){job->copy, (ptrdiff_t)width, 1}
+                                      : (apn_matrix_view){job->copy, 1, (ptrdiff_t)job->size};
+        apn_walk walk = {0};
+        apn_walk_add(&walk, (apn_loop){width, {job->weights.column_step, (ptrdiff_t)job->size}});
+        apn_walk_add(&walk, (apn_loop){job->size, {job->weights.row_step, 1}});
+        apn_copy(job->call, &walk, sizeof(float), job->copy, weights);
+    }
+}
+
 static apunn_status run_direction(recurrence *job, size_t way, size_t ways)
 {
     const apn_call *call = job->call;
     job->functions = job->params->functions[way];
-    job->weights = part_of(call, RECURRENCE, way);
+    arrange_weights(job, part_of(call, RECURRENCE, way));
     job->peepholes = part_of(call, PEEPHOLES, way);
     exchange_state(job, way, job->hidden, apn_input(call, FIRST_HIDDEN), true);
     exchange_state(job, way, job->cell, apn_input(call, FIRST_CELL), true);
@@ -418,7 +436,10 @@ static apunn_status run_recurrent(const apn_call *call)
     job.gate_step = params->batch_first ? job.steps * width : width;
     job.gates = apn_region_alloc_raw(call->temporary, job.steps * job.batch, width * sizeof(float));
     job.hidden = apn_region_alloc_raw(call->temporary, state, 3 * sizeof(float));
-    if (!job.gates || !job.hidden) {
+    bool copies = job.steps >= 4;
+    job.copy =
+        copies ? apn_region_alloc_raw(call->temporary, width, job.size * sizeof(float)) : NULL;
+    if (!job.gates || !job.hidden || (copies && !job.copy)) {
         return APUNN_ERROR_MEMORY;
     }
     job.cell = job.hidden + state;

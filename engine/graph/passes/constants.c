@@ -90,7 +90,8 @@ static apn_tensor *isolate(apn_edit *edit, const apn_node *node, apn_node *copy)
 
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in)
 {
-    if ((node->op->flags & APN_OP_CONTROL) || !has_constant_inputs(edit, node, stand_in ? 1 : 0)) {
+    if (!has_constant_inputs(edit, node, stand_in ? 1 : 0) || (node->op->flags & APN_OP_CONTROL) ||
+        apn_is_of_sequences(node)) {
         return false;
     }
 

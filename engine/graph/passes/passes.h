@@ -24,6 +24,22 @@ void apn_stage_late_convolutions(apn_edit *edit);
 void apn_lower(apn_edit *edit);
 void apn_lower_bodies(apn_edit *edit);
 
+/* Appends a copy of another graph's node. `renamed` has this graph's value for each of that one's.
+ */
+apunn_status apn_copy_node(apn_graph *graph, const apn_node *node, const int *renamed);
+
+/* Makes the constants that a control node's bodies capture their own, and no longer inputs. */
+void apn_hand_constants_down(apn_edit *edit, apn_node *node);
+
+/* A step of apn_simplify, after which the edit must be reopened if it has added nodes. */
+void apn_slice_sequences(apn_edit *edit);
+
+/* Whether a node makes or reads a sequence, and so cannot be run. */
+static inline bool apn_is_of_sequences(const apn_node *node)
+{
+    return apn_node_is(node, "SplitToSequence") || apn_node_is(node, "SequenceAt");
+}
+
 /* Steps of apn_assign_phases: all nodes of a graph whose inputs have their phases, and one control
  * node with its bodies. */
 void apn_phase_nodes(apn_graph *graph);

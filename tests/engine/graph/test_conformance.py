@@ -26,6 +26,7 @@ LIMITS = re.compile(
     r"|\((Conv|ConvTranspose|\w+Pool)\): windows are 1-D or 2-D, not 3-D"
     r"|\((Dropout|BatchNormalization)\): (training mode is|\d outputs are) not supported"
     r"|\((Gemm|MatMul|(Log)?Softmax)\): only float32 and float16 are supported"
+    r"|sequences are supported only as the parts of a split"
     r"|\(Scan\): its form before opset 9"
     r'|\(Scatter\w+\): reduction "mean"'
 )

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto
 
 from support.comparison import check, cpu_runner, summary
-from support.control_suite import CASES, TRUE, is_positive, squeeze_if_one
+from support.control_suite import CASES, TRUE, is_positive, parts, squeeze_if_one
 from support.nets import Net
 from support.reference import Reference, assert_outputs_close
 
@@ -178,6 +178,7 @@ def growing(body, index, goes_on):
 
 
 MALFORMED = {
+    "only as the parts of a split": lambda net, x: parts(net, x, [1, 1], [2]),
     'the graph "else_branch" is missing': lambda net, x: net.unchecked(
         "If", TRUE, then_branch=giving(net, x)
     ),

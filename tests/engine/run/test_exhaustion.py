@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from support import byte_rewrites, rewrites
+from support import control_suite, functions, network_suite
 from support.nets import Case, Net
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.programs import run
@@ -16,6 +17,9 @@ from tools.dev.rigs import RIGS
 QUICK = [Case("quantized", quantized), plain_case("older_forms", 0), *map(random_cnn, range(2))]
 FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 10))]
 FURTHER += [*byte_rewrites.CASES[::3], *(case for case in rewrites.CASES if "decoded" in case.name)]
+QUICK += [case for case in control_suite.CASES if case.name == "a_block_is_repeated"]
+FURTHER += [case for case in control_suite.CASES if case not in QUICK]
+FURTHER += [network_suite.network_case(name, 1) for name in network_suite.FAMILIES]
 
 
 @pytest.fixture
@@ -34,6 +38,10 @@ def exhaust(build, tmp_path):
 )
 def test_a_model(exhaust, case):
     exhaust("run", case.sample().model)
+
+
+def test_a_model_with_functions(exhaust):
+    exhaust("run", functions.MODELS["branches call and are called"].SerializeToString())
 
 
 def test_external_data(exhaust, tmp_path):
