@@ -14,6 +14,7 @@
 
 /* Larger tensors and longer sums would only make each try slow. */
 enum { MOST_BYTES = 256 << 10, MOST_WORK = 8 << 20, MOST_VALUES = 2000, MEMORY_BUDGET = 8 << 20 };
+enum { MOST_ITERATIONS = 100 };
 
 typedef struct fuzz_run {
     apn_graph graph;
@@ -113,8 +114,31 @@ static double work_of(const apn_call *call)
     return outputs * window->size[APN_Y] * window->size[APN_X];
 }
 
+/* Only running a body that has no phases shows its shapes. */
+static bool evaluate_bodies(fuzz_run *attempt, apn_call call)
+{
+    int64_t iterations = MOST_ITERATIONS;
+    call.iterations_left = &iterations;
+    bool done = apn_node_evaluate(&call, call.temporary) == APUNN_OK;
+
+    for (int i = 0; i < call.node->output_count; i++) {
+        apn_tensor *output = apn_output(&call, i);
+        if (output) {
+            const void *result = output->data;
+            output->data = NULL;
+            done = done && allocate(attempt, output) &&
+                   memcpy(output->data, result, apn_tensor_count(output) * apn_width(output));
+        }
+    }
+    attempt->costly |= iterations < 0;
+    return done;
+}
+
 static bool evaluate(fuzz_run *attempt, const apn_call *call)
 {
+    if (call->node->op->flags & APN_OP_CONTROL) {
+        return evaluate_bodies(attempt, *call);
+    }
     if (apn_node_infer(call) != APUNN_OK) {
         return false;
     }
@@ -155,7 +179,7 @@ static bool run_plainly(fuzz_run *attempt)
 static bool depends_on_data(const apn_graph *graph)
 {
     for (int i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].op->flags & APN_OP_DATA_SIZED) {
+        if (graph->nodes[i].op->flags & (APN_OP_DATA_SIZED | APN_OP_CONTROL)) {
             return true;
         }
     }
