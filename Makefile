@@ -55,6 +55,9 @@ COLD_FOLDERS = engine/onnx engine/graph/control engine/tflite engine/graph/lower
     $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
 $(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
 
+# So are the operators that leave all their arithmetic to the kernels.
+$(patsubst %,$(BUILD)/engine/graph/ops/%.o,attention einsum recurrent): OPTIMIZE = -Os
+
 lib: $(BUILD)/libapunn.a $(BUILD)/libapunn.so
 
 $(BUILD)/%.o: %.c $(BUILD)/compiler.setting

@@ -62,16 +62,16 @@ def an_input_chooses_between_convolutions(net):
 
 @case("Conv ReduceSum* Greater* If* Stage*")
 def data_choose_between_convolutions(net):
-    x = net.conv(net.image(3), 8, 3)
+    x = net.conv(net.image(3), 4, 3)
     results = []
     for _ in range(2):
         gate = net.branch(
             is_positive(net, x),
             lambda body, x=x: body.depthwise(x),
-            lambda body, x=x: body.pool("Max", body.conv(x, 8), 2),
+            lambda body, x=x: body.pool("Max", body.conv(x, 4), 2),
             [net.shape(x)],
         )
-        x = net.conv(net.conv(gate, 16, 3), 8)
+        x = net.conv(net.conv(gate, 4, 3), 4)
         results.append(x)
     return results
 

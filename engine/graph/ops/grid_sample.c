@@ -63,11 +63,41 @@ static float cubic_weight(float distance)
                          : ((-0.75F * distance + 3.75F) * distance - 6) * distance + 3;
 }
 
+static float position_of(const grid_params *params, float coordinate, int64_t size)
+{
+    return params->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
+                                 : ((coordinate + 1) * (float)size - 1) / 2;
+}
+
+/* The usual case: a bilinear sample among four pixels of the picture. False for any other. */
+static bool inner_taps(const grid_params *params, const apn_tensor *input, const float *point,
+                       grid_tap *taps)
+{
+    if (params->mode != LINEAR || input->rank != 4) {
+        return false;
+    }
+
+    int32_t width = (int32_t)input->dims[3];
+    float x = position_of(params, point[0], width);
+    float y = position_of(params, point[1], input->dims[2]);
+    if (!(x >= 0 && x < (float)(width - 1) && y >= 0 && y < (float)(input->dims[2] - 1))) {
+        return false;
+    }
+
+    int32_t corner = (int32_t)y * width + (int32_t)x;
+    x -= (float)(int32_t)x;
+    y -= (float)(int32_t)y;
+    taps[0] = (grid_tap){corner, (1 - y) * (1 - x)};
+    taps[1] = (grid_tap){corner + 1, (1 - y) * x};
+    taps[2] = (grid_tap){corner + width, y * (1 - x)};
+    taps[3] = (grid_tap){corner + width + 1, y * x};
+    return true;
+}
+
 /* Lists the pixels along one axis that a coordinate reads, and returns how many there are. */
 static int axis_taps(const grid_params *params, float coordinate, int64_t size, grid_tap taps[4])
 {
-    float position = params->align_corners ? (coordinate + 1) / 2 * (float)(size - 1)
-                                           : ((coordinate + 1) * (float)size - 1) / 2;
+    float position = position_of(params, coordinate, size);
     position = position > -0x1p40F ? APN_MIN(position, 0x1p40F) : -0x1p40F;
     position = params->mode == NEAREST ? rintf(position) : position;
 
@@ -94,6 +124,10 @@ static int axis_taps(const grid_params *params, float coordinate, int64_t size, 
 static int point_taps(const grid_params *params, const apn_tensor *input, const float *point,
                       grid_tap *taps)
 {
+    if (inner_taps(params, input, point, taps)) {
+        return 4;
+    }
+
     int count = 1;
     taps[0] = (grid_tap){0, 1};
     for (int axis = 2; axis < input->rank; axis++) {

@@ -88,6 +88,13 @@ static apn_tensor *isolate(apn_edit *edit, const apn_node *node, apn_node *copy)
     return tensors;
 }
 
+/* A body may never run, so a node that is at fault there is left to fail if it does. */
+static bool succeeds(apn_edit *edit, apunn_status status)
+{
+    bool is_deferred = edit->graph->is_body && status != APUNN_ERROR_MEMORY;
+    return apn_edit_try(edit, is_deferred ? APUNN_OK : status) && status == APUNN_OK;
+}
+
 bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand_in)
 {
     if (!has_constant_inputs(edit, node, stand_in ? 1 : 0) || (node->op->flags & APN_OP_CONTROL) ||
@@ -101,13 +108,13 @@ bool apn_fold_node(apn_edit *edit, const apn_node *node, const apn_tensor *stand
     if (call.tensors && stand_in) {
         call.tensors[0] = *stand_in;
     }
-    if (!call.tensors || !apn_edit_try(edit, apn_node_infer(&call)) || !charge(edit, node, &call)) {
+    if (!call.tensors || !succeeds(edit, apn_node_infer(&call)) || !charge(edit, node, &call)) {
         return false;
     }
 
-    apn_edit_try(edit, apn_node_evaluate(&call, &edit->graph->region));
+    bool is_computed = succeeds(edit, apn_node_evaluate(&call, &edit->graph->region));
     apn_region_free(&temporary);
-    if (edit->status != APUNN_OK || !separate_alias(edit, node, apn_output(&call, 0))) {
+    if (!is_computed || !separate_alias(edit, node, apn_output(&call, 0))) {
         return false;
     }
 

@@ -48,6 +48,16 @@ def test_no_branch_is_chosen_by_a_declared_or_made_up_size(declared):
             assert_outputs_close(runner.run(x), Reference(model).run(x))
 
 
+def test_a_faulty_branch_fails_only_if_it_is_taken():
+    net = Net()
+    x = net.tensor(2, 2)
+    output = net.branch(net.feed(TRUE), lambda _: x, lambda body: body.Gather(body.draw(2), [5]))
+    with cpu_runner(net.model(output)) as runner:
+        assert_outputs_close(runner.run(*net.inputs), net.inputs[:1])
+        with pytest.raises(Error, match=r"\(If\): .*\(Gather\)"):
+            runner.run(net.inputs[0], np.array(False))
+
+
 def test_the_squeeze_that_pytorch_wrote(corpus):
     path = corpus / "cases/torch_squeeze_if.onnx"
     with cpu_runner(path) as runner:
