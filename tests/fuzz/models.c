@@ -130,7 +130,9 @@ static bool evaluate_bodies(fuzz_run *attempt, apn_call call)
                    memcpy(output->data, result, apn_tensor_count(output) * apn_width(output));
         }
     }
-    attempt->costly |= iterations < 0;
+
+    /* Binding follows a loop past the bad data that may have ended it here. */
+    attempt->costly |= !done && iterations < MOST_ITERATIONS;
     return done;
 }
 

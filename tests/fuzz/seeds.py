@@ -6,8 +6,16 @@ from pathlib import Path
 
 from onnx import helper, load_from_string
 
-from support import byte_rewrites, rewrites, tflite_files, tflite_nets, tflite_suite
-from support import control_suite, functions, network_suite, tflite_files, tflite_nets, tflite_suite
+from support import (
+    byte_rewrites,
+    control_suite,
+    functions,
+    network_suite,
+    rewrites,
+    tflite_files,
+    tflite_nets,
+    tflite_suite,
+)
 from support.nets import Case
 from support.operator_suite import CASES
 from support.plain_suite import FAMILIES, plain_case, quantized

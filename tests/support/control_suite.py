@@ -60,7 +60,7 @@ def an_input_chooses_between_convolutions(net):
     return net.Conv(chosen, weights)
 
 
-@case("Conv ReduceSum* Greater* If* Stage*")
+@case("Conv ReduceSum* Greater* If* Sequel*")
 def data_choose_between_convolutions(net):
     x = net.conv(net.image(3), 4, 3)
     results = []

@@ -566,8 +566,8 @@ def an_input_decides_a_size(net):
     return net.Resize(x, None, net.feed(np.float32([1, 1, 2, 3])), mode="linear")
 
 
-@case("Conv ArgMax* Add* Mul* Slice* Stage*")
-def a_computed_size_starts_a_stage(net):
+@case("Conv ArgMax* Add* Mul* Slice* Sequel*")
+def a_computed_size_starts_a_sequel(net):
     x = features(net)
     rows = net.Mul(net.Add(net.ArgMax(net.Reshape(x, [-1])), [1]), [2])
     return net.Conv(net.Slice(x, [0], rows, [2]), net.draw(2, 8, 1, 1))

@@ -99,7 +99,7 @@ static apunn_status parse_control(apn_graph *graph, apn_node *node)
     shape_inputs, kind, parse_control, apn_control_infer, apn_control_run}
 /* clang-format on */
 
-const apn_op apn_stage_op = CONTROL("Stage", 0, APN_STAGE);
+const apn_op apn_sequel_op = CONTROL("Sequel", 0, APN_SEQUEL);
 
 const apn_op apn_control_ops[] = {
     CONTROL("If", 1 << 0, APN_IF),

@@ -25,10 +25,10 @@ typedef struct apn_body {
     int number;      /* its place in the model's list, counted from the end */
 } apn_body;
 
-/* An entry's variant. A stage, which no file has, runs its one body once. */
-typedef enum apn_control_kind { APN_IF, APN_LOOP, APN_SCAN, APN_STAGE } apn_control_kind;
+/* An entry's variant. A sequel, which no file has, runs its one body once. */
+typedef enum apn_control_kind { APN_IF, APN_LOOP, APN_SCAN, APN_SEQUEL } apn_control_kind;
 
-extern const apn_op apn_stage_op;
+extern const apn_op apn_sequel_op;
 
 /* A control node's params. A state is a value that goes from one iteration to the next: the body's
  * output k is its input first_state + k, and in the end the node's output k - first_state. The

@@ -15,9 +15,9 @@ static void (*const passes[])(apn_edit *) = {
     apn_distribute_heads,
     apn_hoist_elementwise,
 
-    /* Turn them into layers. Where a shape is known too late, that takes a stage. */
+    /* Turn them into layers. Where a shape is known too late, that takes a sequel. */
     apn_assign_phases,
-    apn_stage_late_convolutions,
+    apn_make_sequel,
     apn_lower,
     apn_lower_bodies,
 

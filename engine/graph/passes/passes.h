@@ -20,7 +20,7 @@ void apn_dequantize_early(apn_edit *edit);
 void apn_drop_requantization(apn_edit *edit);
 void apn_distribute_heads(apn_edit *edit);
 void apn_assign_phases(apn_edit *edit);
-void apn_stage_late_convolutions(apn_edit *edit);
+void apn_make_sequel(apn_edit *edit);
 void apn_lower(apn_edit *edit);
 void apn_lower_bodies(apn_edit *edit);
 

@@ -172,7 +172,7 @@ def test_the_cases_up_to_opset_17():
     if not DEBIAN_DATA.is_dir():
         pytest.skip("not installed: libonnx-testdata")
 
-    assert count_passes(debian_cases()) >= 829
+    assert count_passes(debian_cases()) >= 831
 
 
 def test_the_cases_of_the_newest_opsets():
@@ -180,4 +180,4 @@ def test_the_cases_of_the_newest_opsets():
     if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
         pytest.skip(f"no answer is wrong, but onnx {onnx.__version__} has fewer cases to count")
 
-    assert passed >= 1425
+    assert passed >= 1428

@@ -211,7 +211,9 @@ def test_an_override_may_decide_a_shape_or_be_float16():
     assert run(reshape, X, np.int64([1, 3]), overrides=["w"])[0].shape == (1, 3)
 
     product = with_defaults(with_operand("Mul", np.float16([1, 1, 1])))
-    assert Model(product).optional_inputs == [("w", np.float16, (3,))]
+    assert [declared[:3] for declared in Model(product).optional_inputs] == [
+        ("w", np.float16, (3,))
+    ]
     assert_outputs_close(run(product, X, np.float16([2, 2, 2]), overrides=["w"]), [2 * X])
 
 

@@ -5,8 +5,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from support import byte_rewrites, rewrites
-from support import control_suite, functions, network_suite
+from support import byte_rewrites, control_suite, functions, network_suite, rewrites
 from support.nets import Case, Net
 from support.plain_suite import FAMILIES, plain_case, quantized
 from support.programs import run
