@@ -233,11 +233,11 @@ static bool mask_scores(const attention_job *job, const size_t place[3], float *
     return sees;
 }
 
-static void show(const attention_job *job, int stage, const size_t place[3], const float *scores)
+static void show(const attention_job *job, int point, const size_t place[3], const float *scores)
 {
     const attention_params *params = job->call.node->params;
     const apn_tensor *shown = apn_output(&job->call, 3);
-    if (shown && params->shows == stage) {
+    if (shown && params->shows == point) {
         size_t row = (place[0] * (size_t)shown->dims[1] + place[1]) * job->queries + place[2];
         memcpy((float *)shown->data + row * job->keys, scores, job->keys * sizeof(float));
     }
