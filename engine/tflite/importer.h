@@ -102,7 +102,8 @@ bool apn_require_integers(apn_translation *op, int index, int64_t list[APN_MAX_I
 /* A scalar constant in the type that an operand's real value has. */
 int apn_number_like(apn_translation *op, int index, double number);
 
-/* Nodes of one, two and three inputs, and some that are often needed. */
+/* Nodes of one, two and three inputs, and some that are often needed. apn_emit_with gives the node
+ * a list of one integer as its second input. */
 int apn_emit(apn_translation *op, const char *name, int input);
 int apn_emit_pair(apn_translation *op, const char *name, int first, int second);
 int apn_emit_triple(apn_translation *op, const char *name, int first, int second, int third);
@@ -111,6 +112,8 @@ int apn_emit_reshape(apn_translation *op, int value, const int64_t *shape, int r
 int apn_emit_transpose(apn_translation *op, int value, const int64_t *order, int rank);
 int apn_emit_with(apn_translation *op, const char *name, int value, int64_t listed);
 int apn_emit_slice(apn_translation *op, int value, int axis, int64_t start, int64_t end, int step);
+int apn_emit_concat(apn_translation *op, const int *parts, int count, int axis);
+int apn_emit_blocks(apn_translation *op, const char *name, int value, int side);
 
 /* Applies the fused activation that this field of the options names. */
 int apn_activate(apn_translation *op, int value, int field);

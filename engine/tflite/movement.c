@@ -67,10 +67,8 @@ static void transpose(apn_translation *op)
 
 static void blocks(apn_translation *op)
 {
-    int value = apn_emit(op, op->rule->op, apn_real_operand(op, 0));
-    apn_build_int(&op->build, "blocksize", apn_flat_int(op->options, 0));
-    apn_build_int(&op->build, "channels_last", 1);
-    apn_write_real(op, 0, value);
+    int value = apn_real_operand(op, 0);
+    apn_write_real(op, 0, apn_emit_blocks(op, op->rule->op, value, apn_flat_int(op->options, 0)));
 }
 
 static void write_integers(apn_translation *op, int value)
@@ -127,13 +125,6 @@ static void range(apn_translation *op)
 
 /* ---- Joining --------------------------------------------------------------------------------- */
 
-static int concatenate(apn_translation *op, const int *parts, int count, int axis)
-{
-    int value = apn_build_node(&op->build, "Concat", parts, count);
-    apn_build_int(&op->build, "axis", axis);
-    return value;
-}
-
 /* The variant packs: it joins along a new axis. */
 static void join(apn_translation *op)
 {
@@ -146,7 +137,7 @@ static void join(apn_translation *op)
         parts[i] = packs ? apn_emit_with(op, "Unsqueeze", parts[i], axis) : parts[i];
     }
 
-    int value = concatenate(op, parts, count, axis);
+    int value = apn_emit_concat(op, parts, count, axis);
     apn_write_real(op, 0, packs ? value : apn_activate(op, value, 1));
 }
 
@@ -190,7 +181,7 @@ static void mirror(apn_translation *op)
         int64_t after = pads[2 * (size_t)axis + 1];
         int first = apn_emit_slice(op, value, axis, before - 1, before ? -APN_HUGE : -1, -1);
         int last = apn_emit_slice(op, value, axis, -1, -1 - after, -1);
-        value = concatenate(op, APN_INPUTS(first, value, last), axis);
+        value = apn_emit_concat(op, APN_INPUTS(first, value, last), axis);
     }
     apn_write_real(op, 0, value);
 }
@@ -233,7 +224,7 @@ static void space_to_batch(apn_translation *op)
         for (int i = 0; i < size; i++) {
             parts[i] = apn_emit_slice(op, value, axis, i, APN_HUGE, size);
         }
-        value = concatenate(op, parts, size, 0);
+        value = apn_emit_concat(op, parts, size, 0);
     }
     apn_write_real(op, 0, value);
 }
@@ -285,7 +276,7 @@ static void batch_to_space(apn_translation *op)
         const int *parts = apn_build_outputs(&op->build, (int)factors[axis]);
         int shape = apn_emit(op, "Shape", first);
         shape = apn_emit_pair(op, "Mul", shape, apn_build_list(&op->build, factors, count + 2));
-        value = concatenate(op, parts, (int)factors[axis], axis + 1);
+        value = apn_emit_concat(op, parts, (int)factors[axis], axis + 1);
         value = apn_emit_pair(op, "Reshape", value, shape);
     }
     int crops = apn_emit(op, "Neg", apn_stored_operand(op, 2));

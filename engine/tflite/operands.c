@@ -299,6 +299,21 @@ int apn_emit_slice(apn_translation *op, int value, int axis, int64_t start, int6
     return apn_build_node(&op->build, "Slice", inputs, 5);
 }
 
+int apn_emit_concat(apn_translation *op, const int *parts, int count, int axis)
+{
+    int value = apn_build_node(&op->build, "Concat", parts, count);
+    apn_build_int(&op->build, "axis", axis);
+    return value;
+}
+
+int apn_emit_blocks(apn_translation *op, const char *name, int value, int side)
+{
+    value = apn_emit(op, name, value);
+    apn_build_int(&op->build, "blocksize", side);
+    apn_build_int(&op->build, "channels_last", 1);
+    return value;
+}
+
 int apn_activate(apn_translation *op, int value, int field)
 {
     enum { NONE, RELU, RELU_N1_TO_1, RELU6, TANH };

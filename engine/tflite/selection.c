@@ -58,8 +58,7 @@ static void one_hot(apn_translation *op)
 
     int off = apn_emit_with(op, "Reshape", apn_real_operand(op, 3), 1);
     int on = apn_emit_with(op, "Reshape", apn_real_operand(op, 2), 1);
-    int both = apn_emit_pair(op, "Concat", off, on);
-    apn_build_int(&op->build, "axis", 0);
+    int both = apn_emit_concat(op, APN_INPUTS(off, on), 0);
     int value = apn_emit_triple(op, "OneHot", indices, depth, both);
     apn_build_int(&op->build, "axis", apn_flat_int(op->options, 0));
     apn_write_real(op, 0, value);
@@ -71,9 +70,8 @@ static void one_hot(apn_translation *op)
 static int fill_up(apn_translation *op, int list, int length)
 {
     int missing = apn_emit_pair(op, "Sub", length, apn_emit(op, "Shape", list));
-    int pads = apn_emit_pair(op, "Concat", apn_build_list(&op->build, &(int64_t){0}, 1), missing);
-    apn_build_int(&op->build, "axis", 0);
-    return apn_emit_pair(op, "Pad", list, pads);
+    int none = apn_build_list(&op->build, &(int64_t){0}, 1);
+    return apn_emit_pair(op, "Pad", list, apn_emit_concat(op, APN_INPUTS(none, missing), 0));
 }
 
 static bool is_constant_zero(const apn_file_tensor *tensor)

@@ -3,7 +3,7 @@
 #include "tflite/importer.h"
 
 /* The options of all windows start alike. */
-enum { PADDING, STRIDE_X, STRIDE_Y };
+enum { PADDING, STRIDE_X, STRIDE_Y, POOL_WIDTH, POOL_HEIGHT, POOL_ACTIVATION };
 enum { SAME, VALID };
 
 static const int64_t to_channels_first[] = {0, 3, 1, 2};
@@ -195,18 +195,22 @@ static void transposed_convolution(apn_translation *op)
     apn_write_real(op, 0, value);
 }
 
-/* MediaPipe's. Its options are three ints: the padding, with 1 for SAME, and the strides. */
-static void transposed_with_bias(apn_translation *op)
+/* MediaPipe's operators have ints for options, in the order of the builtin ones' fields. */
+static int64_t custom_option(const apn_translation *op, int field)
 {
     apn_flat_vector options = op->custom_options;
     options.count /= 4;
     options.width = 4;
+    return apn_flat_integer_at(options, (size_t)field);
+}
 
-    const int64_t strides[] = {apn_flat_integer_at(options, STRIDE_Y),
-                               apn_flat_integer_at(options, STRIDE_X)};
+/* MediaPipe's, whose padding is 1 for SAME. */
+static void transposed_with_bias(apn_translation *op)
+{
+    const int64_t strides[] = {custom_option(op, STRIDE_Y), custom_option(op, STRIDE_X)};
     const int64_t sizes[] = {apn_fixed_size(apn_outcome(op, 0), 1),
                              apn_fixed_size(apn_outcome(op, 0), 2)};
-    write_picture(op, spread(op, 0, 2, apn_flat_integer_at(options, PADDING) == 1, strides, sizes));
+    write_picture(op, spread(op, 0, 2, custom_option(op, PADDING) == 1, strides, sizes));
 }
 
 static void fully_connected(apn_translation *op)
@@ -259,14 +263,57 @@ static void matrix_product(apn_translation *op)
 /* The variant takes the root of the mean square. */
 static void pool(apn_translation *op)
 {
-    enum { WIDTH = 3, ACTIVATION = 5 };
     int value = read_picture(op, 0);
     value = op->rule->variant ? apn_emit_pair(op, "Mul", value, value) : value;
     value = apn_emit(op, op->rule->op, value);
     copy_window(op);
-    copy_pair(op, "kernel_shape", WIDTH);
+    copy_pair(op, "kernel_shape", POOL_WIDTH);
     value = op->rule->variant ? apn_emit(op, "Sqrt", value) : value;
-    write_picture(op, apn_activate(op, value, ACTIVATION));
+    write_picture(op, apn_activate(op, value, POOL_ACTIVATION));
+}
+
+/* The side of the squares that MediaPipe's two operators below tile a picture with. */
+enum { MAX_SQUARE = 4 };
+
+static int read_square(apn_translation *op)
+{
+    int64_t side = custom_option(op, STRIDE_X);
+    bool tiles = side >= 1 && side <= MAX_SQUARE && custom_option(op, STRIDE_Y) == side &&
+                 custom_option(op, POOL_WIDTH) == side && custom_option(op, POOL_HEIGHT) == side;
+    apn_require(op, custom_option(op, POOL_ACTIVATION) == 0, "it has a fused activation");
+    return apn_require(op, tiles, "its windows are not small squares that tile") ? (int)side : 1;
+}
+
+/* Its second result is each maximum's place in its square, as a float. */
+static void pool_with_places(apn_translation *op)
+{
+    int64_t side = read_square(op);
+    const int64_t window[] = {side, side};
+    int value = apn_emit(op, "MaxPool", read_picture(op, 0));
+    apn_build_ints(&op->build, "kernel_shape", window, 2);
+    apn_build_ints(&op->build, "strides", window, 2);
+    write_picture(op, value);
+
+    value = apn_emit_blocks(op, "SpaceToDepth", apn_real_operand(op, 0), (int)side);
+    value = apn_emit_reshape(op, value, (const int64_t[]){0, 0, 0, side * side, -1}, 5);
+    value = apn_emit(op, "ArgMax", value);
+    apn_build_int(&op->build, "axis", 3);
+    apn_build_int(&op->build, "keepdims", 0);
+    apn_write_real(op, 1, apn_emit_cast(op, value, APUNN_TYPE_FLOAT32));
+}
+
+static void unpool(apn_translation *op)
+{
+    int side = read_square(op);
+    int value = apn_real_operand(op, 0);
+    int places = apn_real_operand(op, 1);
+    int parts[MAX_SQUARE * MAX_SQUARE];
+    for (int place = 0; place < side * side; place++) {
+        int is_here = apn_emit_pair(op, "Equal", places, apn_number_like(op, 1, place));
+        parts[place] = apn_emit_triple(op, "Where", is_here, value, apn_number_like(op, 0, 0));
+    }
+    value = apn_emit_concat(op, parts, side * side, 3);
+    apn_write_real(op, 0, apn_emit_blocks(op, "DepthToSpace", value, side));
 }
 
 /* The variant is the field of align_corners, which half_pixel_centers follows. */
@@ -317,6 +364,8 @@ const apn_tflite_rule apn_tflite_windows[] = {
     {"MAX_POOL_2D", pool, "MaxPool", 1, false},
     {"AVERAGE_POOL_2D", pool, "AveragePool", 1, false},
     {"L2_POOL_2D", pool, "AveragePool", 1, true},
+    {"MaxPoolingWithArgmax2D", pool_with_places, NULL, 1, 0},
+    {"MaxUnpooling2D", unpool, NULL, 2, 0},
     {"RESIZE_NEAREST_NEIGHBOR", resize, NULL, 2, 0},
     {"RESIZE_BILINEAR", resize, NULL, 2, 2},
     {"LOCAL_RESPONSE_NORMALIZATION", local_response, NULL, 1, 0},

@@ -16,7 +16,6 @@ from tools.dev.networks.tflite import Writer
 
 REFERENCE = OpResolverType.BUILTIN_REF
 BACK_ENDS = (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-BYTES = ("int8", "uint8")
 
 
 def litert(model, inputs, back_end=REFERENCE):

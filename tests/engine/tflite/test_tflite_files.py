@@ -99,7 +99,10 @@ def encoder_and_decoder(net):
     halve = {"strideH": 2, "strideW": 2}
     y = net.op("CONV_2D", [x, *net.layer(x, [16, 3, 3, 3])], options("Conv2D", **halve))
     half = net.op("SLICE", [y, net.integers([0, 0, 0, 8]), net.integers([1, 4, 6, 8])], like=y)
-    y = net.op("MUL", [half, net.op("LOGISTIC", [half], format=(1 / 256, -128))])
+    y = net.op(
+        "MUL",
+        [half, net.op("LOGISTIC", [half], format=(1 / 256, -128 if net.form == "int8" else 0))],
+    )
 
     block, plainly = net.integers([2, 2]), options("Conv2D", padding=1, strideH=1, strideW=1)
     y = net.op("SPACE_TO_BATCH_ND", [y, block, net.integers([[2, 2], [2, 2]])], like=y)
@@ -120,6 +123,17 @@ def test_a_network_is_all_layers_and_runs_at_other_sizes(form):
         )
         assert {op for op in summary(runner.layers()) if "*" in op and "uantize" not in op} == set()
         assert runner.run(np.tile(case.inputs[0], (2, 2, 1, 1)))[0].shape == (2, 16, 12, 4)
+
+
+@pytest.mark.parametrize(("form", "mean"), [("float32", 0), ("uint8", 0), ("int8", 128)])
+def test_a_frame_feeds_an_input_of_any_form(form, mean):
+    case = sample(encoder_and_decoder, form, 0)
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
+    with cpu_runner(case.model) as runner:
+        expected = runner.run((pixels[None].astype(int) - mean).astype(form))
+        runner.set_frame(pixels, mean=[mean] * 3)
+        runner.execute()
+        assert_outputs_close(runner.outputs(), expected)
 
 
 def test_open_dimensions():
