@@ -28,6 +28,28 @@ INLINE vector add_quad(vector sum, float4 x, WEIGHTS vector *filter)
     return mad(x.s3, filter[3], sum);
 }
 
+/* For a CPU: widens 16 bytes of each pixel at once, into memory from which it can broadcast. */
+INLINE void add_sixteen_bytes(apn_cl_format format, vector *sums, global const float **sources,
+                              size_t first, WEIGHTS vector *filter, global const float *zeros)
+{
+    float numbers[PIXELS][16];
+
+#pragma unroll
+    for (int p = 0; p < PIXELS; p++) {
+        float16 levels = convert_float16(vload16(0, (global const uchar *)sources[p] + first));
+        float scale = zeros && sources[p] == zeros ? 0.0f : format.scale;
+        vstore16((levels - format.zero_point) * scale, 0, numbers[p]);
+    }
+
+#pragma unroll 1
+    for (int c = 0; c < 16; c++) {
+#pragma unroll
+        for (int p = 0; p < PIXELS; p++) {
+            sums[p] = mad(numbers[p][c], filter[c], sums[p]);
+        }
+    }
+}
+
 /* The filter's address is the same across a work-group, so a GPU reads it into scalar registers,
  * and the loop is little but multiply-adds. A CPU does better with one float at a time, which it
  * broadcasts as it loads. Padding lanes are never read, as they may hold NaN. */
@@ -38,6 +60,12 @@ INLINE void accumulate_as(int element, const apn_arguments *a, vector *sums,
     size_t c = ((size_t)shift << element) + (size_t)first;
     int depth = a->depth;
     bool by_quads = element == APN_CL_FLOAT32 ? !SERIAL : first % 4 == 0;
+
+#if SERIAL
+    for (; element == APN_CL_UINT8 && depth >= 16; depth -= 16, c += 16, filter += 16) {
+        add_sixteen_bytes(a->input.format, sums, sources, c, filter, zeros);
+    }
+#endif
 
     /* The 3x4 tile takes two steps to a turn, to pay for advancing its addresses. */
     const int steps = PIXELS * CHANNELS == 12 ? 2 : 1;

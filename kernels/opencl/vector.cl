@@ -8,6 +8,7 @@
 typedef float16 vector;
 typedef uchar16 byte_vector;
 #define convert_vector convert_float16
+#define low_bytes(value) convert_uchar16(as_uint16(value))
 #define load_vector(source) vload16(0, source)
 #define store_vector(value, target) vstore16(value, 0, target)
 #define quad_of(v, n)                                                                              \
@@ -17,6 +18,7 @@ typedef uchar16 byte_vector;
 typedef float8 vector;
 typedef uchar8 byte_vector;
 #define convert_vector convert_float8
+#define low_bytes(value) convert_uchar8(as_uint8(value))
 #define load_vector(source) vload8(0, source)
 #define store_vector(value, target) vstore8(value, 0, target)
 #define quad_of(v, n) ((n) == 0 ? (v).s0123 : (v).s4567)
@@ -54,6 +56,12 @@ INLINE vector load_lanes_as(int element, apn_cl_tensor tensor, global const floa
     if (element == APN_CL_FLOAT32 && whole) {
         return load_vector(pixel + channel);
     }
+#if SERIAL && QUADS > 1
+    if (element == APN_CL_UINT8 && whole) {
+        vector levels = convert_vector(load_vector((global const uchar *)pixel + channel));
+        return (levels - tensor.format.zero_point) * (padding ? 0.0f : tensor.format.scale);
+    }
+#endif
 
     float4 quads[QUADS];
 
@@ -72,6 +80,13 @@ INLINE void store_lanes(vector value, apn_cl_tensor tensor, global float *pixel,
         store_vector(value, pixel + channel);
         return;
     }
+#if SERIAL && QUADS > 1
+    if (element_of(tensor) == APN_CL_UINT8 && used.end - used.begin == CHANNELS) {
+        store_vector(low_bytes(ABOVE_ORIGIN(value, tensor.format)),
+                     (global uchar *)pixel + channel);
+        return;
+    }
+#endif
 
 #pragma unroll
     for (int q = 0; q < QUADS; q++) {
