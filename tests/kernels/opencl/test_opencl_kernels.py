@@ -15,6 +15,7 @@ from tools.dev.rigs import RIGS, open_context
 from apunn import Model, Runner
 
 TILE_CHOICES = {"serial": 3, "lockstep": 4}
+ONLY_FLOATS = {"layer_norm", "lrn", "softmax"}
 
 
 def check(rig, style, choice=0, every=1, families=()):
@@ -68,7 +69,7 @@ def test_every_kernel_with_halves_and_bytes(rig, style, every):
 @pytest.mark.parametrize(("rig", "style"), [("pocl", "serial"), ("strict", "lockstep+narrow")])
 def test_the_layers_of_quantized_models(rig, style):
     checked = check(rig, f"{style}+bytes")
-    assert kernels(checked) == kernels(listed(style.split("+")[0])) - {"lrn", "softmax"}
+    assert kernels(checked) == kernels(listed(style.split("+")[0])) - ONLY_FLOATS
 
 
 @pytest.mark.slow
