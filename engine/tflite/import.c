@@ -233,6 +233,7 @@ static apunn_status translate(model_reader *reader, apn_flat_table table,
 
     op->build = (apn_builder){.graph = reader->file.graph, .name = apn_outcome(op, 0)->name};
     op->first_value = graph->value_count;
+    op->has_dequantized = false;
     if (!code->rule) {
         return expand_composite(reader, op, decomposition_of(table));
     }

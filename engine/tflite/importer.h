@@ -65,6 +65,7 @@ typedef struct apn_translation {
     size_t tensor_count;             /* without that one */
     apn_flat_vector inputs, outputs; /* checked places among those, or -1 */
     int first_value;                 /* the first that it has added to the graph */
+    bool has_dequantized;
 } apn_translation;
 
 /* Fails with that cause unless the condition holds. Returns whether nothing has failed so far. */

@@ -2,6 +2,8 @@
 #include "base/half.h"
 #include "tflite/importer.h"
 
+#include <float.h>
+
 bool apn_require(apn_translation *op, bool condition, const char *cause)
 {
     if (!condition && !op->build.status) {
@@ -158,7 +160,7 @@ static int convert_as(apn_translation *op, const char *name, const apn_file_tens
         float scale = apn_flat_float_at(tensor->scales, i);
         ((float *)scales.data)[i] = scale;
         apn_store_integer(&zero_points, i, zero_point_of(tensor, i));
-        is_valid &= isfinite(scale) && (tensor->contents || scale > 0) &&
+        is_valid &= isfinite(scale) && (tensor->contents || scale >= FLT_MIN) &&
                     apn_tensor_integer(&zero_points, i) == zero_point_of(tensor, i);
     }
     apn_require(op, is_valid, "a scale or zero point is out of range");
@@ -171,6 +173,7 @@ static int convert_as(apn_translation *op, const char *name, const apn_file_tens
 
 int apn_dequantize_as(apn_translation *op, const apn_file_tensor *tensor, int value, int axis)
 {
+    op->has_dequantized |= tensor->scales.count > 0;
     return convert_as(op, "DequantizeLinear", tensor, value, axis);
 }
 
@@ -230,6 +233,10 @@ void apn_write_stored(apn_translation *op, int index, int value)
 void apn_write_real(apn_translation *op, int index, int value)
 {
     const apn_file_tensor *tensor = apn_outcome(op, index);
+    apunn_type type = tensor->declared.type;
+    bool holds_reals = !tensor->name || tensor->scales.count > 0 || apn_is_real(type);
+    apn_require(op, holds_reals || type == APUNN_TYPE_BOOL || !op->has_dequantized,
+                "its input is quantised, but its output has no scale");
     apn_write_stored(op, index,
                      convert_as(op, "QuantizeLinear", tensor, value, tensor->quantized_axis));
 }

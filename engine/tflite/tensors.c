@@ -127,7 +127,7 @@ static apunn_status read_quantization(apn_file_tensor *tensor)
                         "blockwise and custom quantisation are not supported");
     }
     if (apn_is_real(declared->type) || declared->type == APUNN_TYPE_BOOL ||
-        apn_width(declared) > 2 || (scales.count <= 1 && apn_flat_float_at(scales, 0) == 0)) {
+        apn_width(declared) > 2 || (scales.count <= 1 && apn_flat_integer_at(scales, 0) == 0)) {
         return APUNN_OK;
     }
 

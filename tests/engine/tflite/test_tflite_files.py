@@ -207,6 +207,16 @@ def test_a_fault_is_named(cause):
     assert cause in str(refusal(net.to_bytes()))
 
 
+@pytest.mark.parametrize(
+    ("format", "cause"),
+    [((0.0, 0), "has no scale"), ((1e-44, 0), "out of range"), ((1.0, 200), "out of range")],
+)
+def test_a_format_that_cannot_hold_a_result_is_refused(format, cause):
+    net = Net(form="int8")
+    net.op("RELU", [net.input([4])], format=format)
+    assert cause in str(refusal(net.to_bytes()))
+
+
 def test_a_file_that_is_cut_short_is_refused():
     for model in (files.plain().to_bytes(), files.by_offset(files.plain())):
         for length in range(8, len(model) - 8, 7):
