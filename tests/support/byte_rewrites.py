@@ -213,6 +213,28 @@ def joined_levels_take_their_tables_along(net):
     return [boxes, rounded(net, net.Sigmoid(scores), 1)]
 
 
+# ---- Dynamic quantisation -----------------------------------------------------------------------
+
+
+def dynamic(net, operator, x, shape, scales, **attributes):
+    values = net.random.integers(0, 256, shape).astype(np.uint8)
+    steps, scale, zero_point = net.DynamicQuantizeLinear(x, results=3)
+    sums = net.node(operator, steps, values, zero_point, np.uint8(121), **attributes)
+    return net.Mul(net.Cast(sums, to=1), net.Mul(scale, scales))
+
+
+DYNAMIC = "Range Factors* DynamicQuantizeLinear Mul "
+
+
+@case(DYNAMIC * 3 + "Pad Conv Conv MatMul")
+def a_batch_is_quantised_dynamically(net):
+    x = dynamic(net, "ConvInteger", net.image(3, batch=2), (10, 3, 3, 3), 0.01, pads=[1, 0, 2, 1])
+    x = net.Relu(net.Add(x, net.draw(10, 1, 1)))
+    x = dynamic(net, "ConvInteger", x, (10, 1, 3, 3), 0.01, group=10, pads=[1] * 4)
+    x = net.Transpose(x, perm=[0, 2, 3, 1])
+    return dynamic(net, "MatMulInteger", x, (10, 7), net.positive(7) / 100)
+
+
 # ---- Inputs and outputs -------------------------------------------------------------------------
 
 

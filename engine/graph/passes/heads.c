@@ -110,7 +110,7 @@ typedef struct flattening {
     int64_t target[3];
 } flattening;
 
-/* Looks through the Reshapes that only check the batch, as add_reshape makes them. */
+/* Looks through the Reshapes that only check the batch, as `flatten` makes them. */
 static bool read_flattening(const apn_edit *edit, const apn_node *reshape, flattening *level)
 {
     *level = (flattening){0};
@@ -222,22 +222,51 @@ static int slice_early(apn_edit *edit, const char *name, int value, apn_slice_ra
     return add_slice(edit, name, value, part);
 }
 
-/* `target` starts with 0. Flattening keeps the channels apart only if it keeps the batch, so a
- * size at which the model's own Reshape would mix them is refused. */
-static int add_reshape(apn_edit *edit, const char *name, int value, const flattening *level,
-                       const int64_t *target, int rank)
+static apunn_status infer_check(const apn_call *call)
+{
+    const apn_tensor *input = apn_input(call, 0);
+    for (int axis = 0; axis < input->rank; axis++) {
+        int64_t length = apn_tensor_integer(apn_input(call, 1), (size_t)axis);
+        if (length > 0 && length != input->dims[axis]) {
+            return apn_fail(APUNN_ERROR_SHAPE,
+                            "cannot reshape %s to %lld on axis %d, as the layers after it need",
+                            apn_shape_text(input).text, (long long)length, axis);
+        }
+    }
+    *apn_output(call, 0) = *input;
+    apn_output(call, 0)->data = NULL;
+    return APUNN_OK;
+}
+
+/* A Reshape that changes nothing: its target has 0 for each axis that may be of any length. */
+static const apn_op check_op = {
+    .name = "Reshape",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .max_outputs = 1,
+    .flags = APN_OP_ALIAS,
+    .shape_inputs = 1 << 1,
+    .infer = infer_check,
+};
+
+static int add_reshape(apn_edit *edit, const char *name, const apn_op *op, int value,
+                       const int64_t *target, int rank, int output)
 {
     static const apn_reshape_params zeros_copy = {0};
-    const apn_node reshape = {
-        .name = name, .op = apn_op_find("Reshape"), .input_count = 2, .params = &zeros_copy};
-    int inputs[] = {value, add_list(edit, name, target, rank)};
-    inputs[0] = add_like(edit, reshape, inputs, APN_ABSENT);
-    if (level->target[0] <= 0) {
-        return inputs[0];
-    }
+    const apn_node reshape = {.name = name, .op = op, .input_count = 2, .params = &zeros_copy};
+    const int inputs[] = {value, add_list(edit, name, target, rank)};
+    return add_like(edit, reshape, inputs, output);
+}
 
-    inputs[1] = add_list(edit, name, (const int64_t[]){level->target[0], 0, 0, 0}, rank);
-    return add_like(edit, reshape, inputs, APN_ABSENT);
+/* `target` starts with 0. Flattening keeps the channels apart only if it keeps the batch, so a
+ * size at which the model's own Reshape would mix them is refused. */
+static int flatten(apn_edit *edit, const char *name, int value, const flattening *level,
+                   const int64_t *target, int rank)
+{
+    const int64_t batch[] = {level->target[0], 0, 0, 0};
+    value = add_reshape(edit, name, apn_op_find("Reshape"), value, target, rank, APN_ABSENT);
+    return batch[0] > 0 ? add_reshape(edit, name, &check_op, value, batch, rank, APN_ABSENT)
+                        : value;
 }
 
 static void distribute_parts(apn_edit *edit, apn_node node, const joined_levels *levels)
@@ -254,7 +283,7 @@ static void distribute_parts(apn_edit *edit, apn_node node, const joined_levels 
         for (int level = 0; level < levels->concat.input_count; level++) {
             const int64_t target[] = {0, parts[index].count, each[level].target[2]};
             int part = slice_early(edit, node.name, each[level].picture, parts[index]);
-            flat[level] = add_reshape(edit, node.name, part, &each[level], target, 3);
+            flat[level] = flatten(edit, node.name, part, &each[level], target, 3);
         }
         add_like(edit, levels->concat, flat, node.outputs[index]);
     }
@@ -267,7 +296,7 @@ static void distribute_parts(apn_edit *edit, apn_node node, const joined_levels 
 typedef struct expectation {
     apn_node steps[MOST_STEPS]; /* from the convolution back, without the Transposes */
     int step_count;
-    int64_t batch, sides, bins;
+    int64_t batch, sides, bins, pixels;
 } expectation;
 
 static bool averages_one_pixel(const apn_edit *edit, const apn_node *conv, int64_t bins)
@@ -323,7 +352,8 @@ static int find_expectation(const apn_edit *edit, const apn_node *conv, expectat
     }
     found->sides = apn_tensor_integer(target, 1);
     found->bins = apn_tensor_integer(target, 2);
-    found->batch = apn_tensor_integer(target, 0);
+    found->batch = APN_MAX(apn_tensor_integer(target, 0), 0);
+    found->pixels = APN_MAX(apn_tensor_integer(target, 3), 0);
     bool fits = found->sides >= 1 && found->sides <= MOST_PARTS && found->bins >= 1 &&
                 averages_one_pixel(edit, conv, found->bins);
     return fits ? node->inputs[0] : APN_ABSENT;
@@ -360,12 +390,13 @@ static void distribute_expectation(apn_edit *edit, const expectation *found,
     apn_node concat = levels->concat;
     for (int level = 0; level < concat.input_count; level++) {
         const int64_t target[] = {0, 1, found->sides, each[level].target[2]};
-        each[level].target[0] = found->batch > 0 ? found->batch : each[level].target[0];
         int sides = add_expectations(edit, found, concat, each[level].picture);
-        flat[level] = add_reshape(edit, found->steps->name, sides, &each[level], target, 4);
+        flat[level] = flatten(edit, found->steps->name, sides, &each[level], target, 4);
     }
     concat.params = &along_pixels;
-    add_like(edit, concat, flat, found->steps->outputs[0]);
+    int joined = add_like(edit, concat, flat, APN_ABSENT);
+    add_reshape(edit, found->steps->name, &check_op, joined,
+                (const int64_t[]){found->batch, 0, 0, found->pixels}, 4, found->steps->outputs[0]);
 }
 
 void apn_distribute_heads(apn_edit *edit)

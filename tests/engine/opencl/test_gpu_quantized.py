@@ -87,6 +87,7 @@ def test_layers_of_bytes_are_fused(corpus, precision):
 def test_random_cnns_and_classifiers(rig, memory, backend):
     schemes = ["qdq_u8_s8_channels", "qdq_s8_s8", "qdq_as_trained", "operators_u8_u8"]
     samples = [quantized_cnn(seed, schemes[seed % len(schemes)]) for seed in range(12)]
+    samples += [quantized_cnn(2, "dynamic")]
     samples += [quantized_network("rnet", (3, 3, 24, 24))]
     samples += [quantized_network("mobilenet_v2", (1, 3, 67, 75))]
     assert "connected" in check(rig, samples, backend, memory=memory)

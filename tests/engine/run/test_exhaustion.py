@@ -16,6 +16,7 @@ from tools.dev.rigs import RIGS
 QUICK = [Case("quantized", quantized), plain_case("older_forms", 0), *map(random_cnn, range(2))]
 FURTHER = [*(plain_case(name, 1) for name in FAMILIES), *map(random_cnn, range(2, 10))]
 FURTHER += [*byte_rewrites.CASES[::3], *(case for case in rewrites.CASES if "decoded" in case.name)]
+FURTHER += [case for case in byte_rewrites.CASES if "dynamic" in case.name and case not in FURTHER]
 QUICK += [case for case in control_suite.CASES if case.name == "a_block_is_repeated"]
 FURTHER += [case for case in control_suite.CASES if case not in QUICK]
 FURTHER += [network_suite.network_case(name, 1) for name in network_suite.FAMILIES]
