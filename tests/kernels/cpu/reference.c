@@ -291,6 +291,10 @@ static double before_activation(const apn_reference *call, apn_place at)
         return softmax(call, at);
     case APN_LAYER_NORM:
         return layer_norm(call, at);
+    case APN_LAYER_RANGE:
+    case APN_LAYER_STEPS:
+    case APN_LAYER_RESCALE:
+        break; /* test_quantized_models.py holds these to onnxruntime */
     }
     return NAN;
 }
