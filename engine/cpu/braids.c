@@ -1,4 +1,4 @@
-/* Cuts a depthwise filter on bytes into braids and passes, and packs its weights. */
+/* Cuts a depthwise filter on bytes into braids and sweeps, and packs its weights. */
 #include "cpu/braids.h"
 
 #include "cpu/byte_product.h"
@@ -44,7 +44,7 @@ bool apn_byte_depthwise_suits(const apn_layer *layer)
 }
 
 /* Columns of the filter share a braid if a whole number of strides lies between them. */
-static void add_pass(apn_braid_plan *plan, const apn_window *window, apn_braid wanted, int skipped)
+static void add_sweep(apn_braid_plan *plan, const apn_window *window, apn_braid wanted, int skipped)
 {
     int stride = window->stride[APN_X];
     int index = 0;
@@ -62,9 +62,9 @@ static void add_pass(apn_braid_plan *plan, const apn_window *window, apn_braid w
 
     plan->braids[index].reach = distance / stride;
     plan->reach = APN_MAX(plan->reach, distance / stride);
-    plan->passes[plan->pass_count++] =
-        (apn_braid_pass){(uint8_t)index, (uint8_t)(distance / stride), (uint8_t)wanted.column,
-                         (uint8_t)skipped, false};
+    plan->sweeps[plan->sweep_count++] =
+        (apn_braid_sweep){(uint8_t)index, (uint8_t)(distance / stride), (uint8_t)wanted.column,
+                          (uint8_t)skipped, false};
 }
 
 static bool weights_fit_bytes(const apn_layer *layer)
@@ -86,20 +86,20 @@ static void cut_filter(apn_braid_plan *plan, const apn_layer *layer,
     for (int row = 0; row < size[APN_Y]; row += kernel->depth) {
         bool across = size[APN_Y] - row == 1;
         for (int column = 0; column < size[APN_X]; column += across ? kernel->depth : 1) {
-            /* The last pass across a row steps back, to end at the filter's edge. */
+            /* The last sweep across a row steps back, to end at the filter's edge. */
             int sources = APN_MIN(across ? size[APN_X] : size[APN_Y] - row, kernel->depth);
             int first = across ? APN_MIN(column, size[APN_X] - sources) : column;
-            add_pass(plan, &layer->window, (apn_braid){row, first, across, sources, 0},
-                     column - first);
+            add_sweep(plan, &layer->window, (apn_braid){row, first, across, sources, 0},
+                      column - first);
         }
     }
 
     if (kernel->weight_bytes == 1 && !weights_fit_bytes(layer)) {
-        for (int i = 0; i < plan->pass_count; i++) {
-            plan->passes[plan->pass_count + i] = plan->passes[i];
-            plan->passes[plan->pass_count + i].remainder = true;
+        for (int i = 0; i < plan->sweep_count; i++) {
+            plan->sweeps[plan->sweep_count + i] = plan->sweeps[i];
+            plan->sweeps[plan->sweep_count + i].remainder = true;
         }
-        plan->pass_count *= 2;
+        plan->sweep_count *= 2;
     }
 }
 
@@ -107,7 +107,7 @@ static void pack_channel(const apn_cpu_layer *prepared, const apn_braid_plan *pl
                          int element, int channel)
 {
     const apn_layer *layer = prepared->layer;
-    const apn_byte_depthwise_kernel *kernel = prepared->kernels->byte_depthwise;
+    const apn_byte_depthwise_kernel *kernel = plan->kernel;
     const int32_t *zero_points = layer->byte_weights.zero_points;
     const int *size = layer->window.size;
     apn_chunk_finish *finish = (apn_chunk_finish *)chunk;
@@ -115,20 +115,20 @@ static void pack_channel(const apn_cpu_layer *prepared, const apn_braid_plan *pl
 
     /* Two signed bytes add up to -255, but not to 255. */
     int sign =
-        plan->passes[plan->pass_count - 1].remainder && zero_points[channel] == INT8_MIN ? -1 : 1;
+        plan->sweeps[plan->sweep_count - 1].remainder && zero_points[channel] == INT8_MIN ? -1 : 1;
     int fineness = plan->rolls && kernel->weight_bytes == 2 ? FINENESS : 1;
     int total = 0;
 
-    for (int p = 0; p < plan->pass_count; p++) {
-        const apn_braid_pass *pass = &plan->passes[p];
-        const apn_braid *own = &plan->braids[pass->braid];
-        for (int i = pass->skipped; i < own->sources; i++) {
-            int tap = own->row * size[APN_X] + pass->column + i * (own->across ? 1 : size[APN_X]);
+    for (int p = 0; p < plan->sweep_count; p++) {
+        const apn_braid_sweep *sweep = &plan->sweeps[p];
+        const apn_braid *own = &plan->braids[sweep->braid];
+        for (int i = sweep->skipped; i < own->sources; i++) {
+            int tap = own->row * size[APN_X] + sweep->column + i * (own->across ? 1 : size[APN_X]);
             int weight = sign * fineness * centred_weight(layer, channel, tap);
             int at = (p * APN_MOST_BYTES + element) * kernel->depth + i;
             if (kernel->weight_bytes == 1) {
                 int part = APN_CLAMP(weight, INT8_MIN, INT8_MAX);
-                weight = pass->remainder ? weight - part : part;
+                weight = sweep->remainder ? weight - part : part;
                 ((int8_t *)weights)[at] = (int8_t)weight;
             } else {
                 ((int16_t *)weights)[at] = (int16_t)weight;
@@ -169,26 +169,45 @@ static bool can_roll(const apn_braid_plan *plan, const apn_layer *layer,
     const apn_window *window = &layer->window;
     return kernel->roll && APN_PIXEL_STRIDE(layer->channels) >= kernel->rolled_channels &&
            window->size[APN_Y] == 3 && window->size[APN_X] == 3 && window->stride[APN_X] <= 2 &&
-           window->dilation[APN_X] == 1 && !plan->passes[plan->pass_count - 1].remainder &&
+           window->dilation[APN_X] == 1 && !plan->sweeps[plan->sweep_count - 1].remainder &&
            (kernel->weight_bytes == 1 || needs_no_offsets(layer));
+}
+
+static void plan_for(apn_braid_plan *plan, const apn_layer *layer,
+                     const apn_byte_depthwise_kernel *kernel)
+{
+    *plan = (apn_braid_plan){.kernel = kernel};
+    cut_filter(plan, layer, kernel);
+    plan->rolls = can_roll(plan, layer, kernel);
+}
+
+/* Rolling with weights of two bytes is quicker than sweeping twice with dot products. */
+static void pick_kernel(apn_braid_plan *plan, const apn_layer *layer,
+                        const apn_byte_depthwise_kernel *best)
+{
+    if (!weights_fit_bytes(layer)) {
+        plan_for(plan, layer, best->without_dot);
+        if (plan->rolls) {
+            return;
+        }
+    }
+    plan_for(plan, layer, best);
 }
 
 apunn_status apn_prepare_braid_plan(apn_cpu_layer *prepared)
 {
     const apn_layer *layer = prepared->layer;
-    const apn_byte_depthwise_kernel *kernel = prepared->kernels->byte_depthwise;
     int stride = APN_PIXEL_STRIDE(layer->channels);
     apn_braid_plan *plan = apn_cpu_alloc(prepared, 1, sizeof *plan);
     if (!plan) {
         return APUNN_ERROR_MEMORY;
     }
 
-    *plan = (apn_braid_plan){0};
-    cut_filter(plan, layer, kernel);
-    plan->rolls = can_roll(plan, layer, kernel);
+    pick_kernel(plan, layer, prepared->kernels->byte_depthwise);
+    const apn_byte_depthwise_kernel *kernel = plan->kernel;
     int pixel_bytes = plan->braid_count * apn_chunk_width(stride, stride) * 4;
     plan->stretch = APN_ROUND_UP(APN_MAX(BRAID_BYTES / pixel_bytes, 4 * plan->reach + 1), 16);
-    plan->chunk_bytes = sizeof(apn_chunk_finish) + (size_t)plan->pass_count * APN_MOST_BYTES *
+    plan->chunk_bytes = sizeof(apn_chunk_finish) + (size_t)plan->sweep_count * APN_MOST_BYTES *
                                                        kernel->depth * kernel->weight_bytes;
 
     size_t most_chunks = (size_t)stride / APN_MOST_BYTES + 2;

@@ -30,24 +30,22 @@ static braid_layout layout_of(const apn_cpu_layer *prepared, int width)
 
 static void choose(const apn_cpu_layer *prepared, const apn_geometry *geometry, apn_choice *choice)
 {
-    /* Instructions for each vector of outputs, beside the passes' own. */
+    /* Instructions for each vector of outputs, beside the sweeps' own. */
     enum { BRAID_COST = 3, FINISH_COST = 5 };
     const apn_braid_plan *plan = prepared->braid_plan;
-    const apn_kernels *kernels = prepared->kernels;
-    int pass_cost = kernels->byte_depthwise->depth == 4 ? 1 : 2;
+    int sweep_cost = plan->kernel->depth == 4 ? 1 : 2;
 
     choice->kernel = "byte depthwise";
     choice->family = APN_FAMILY_DEPTHWISE;
     choice->operations =
         2 * apn_extent_elements(&geometry->output) *
-        (pass_cost * plan->pass_count + BRAID_COST * plan->braid_count + FINISH_COST);
+        (sweep_cost * plan->sweep_count + BRAID_COST * plan->braid_count + FINISH_COST);
     choice->channel_step = APN_MOST_BYTES;
     choice->scratch_bytes = layout_of(prepared, geometry->output.width).bytes;
 
     if (plan->rolls) {
-        bool whole = APN_PIXEL_STRIDE(prepared->layer->channels) %
-                         kernels->byte_depthwise->rolled_channels ==
-                     0;
+        bool whole =
+            APN_PIXEL_STRIDE(prepared->layer->channels) % plan->kernel->rolled_channels == 0;
         choice->operations *= 0.75;
         choice->channel_step = whole ? APN_MOST_BYTES : 0;
         choice->scratch_bytes = (size_t)apn_row_elements(&geometry->input[0]);
@@ -152,9 +150,9 @@ static void run_braids(const apn_cpu_layer *prepared, const apn_geometry *geomet
     braid_layout layout = layout_of(prepared, width);
     uint8_t *scratch = band->scratch;
 
-    int passes[APN_MOST_PASSES];
-    for (int i = 0; i < plan->pass_count; i++) {
-        passes[i] = plan->passes[i].braid * layout.pixels + plan->passes[i].shift;
+    int sweeps[APN_MOST_SWEEPS];
+    for (int i = 0; i < plan->sweep_count; i++) {
+        sweeps[i] = plan->sweeps[i].braid * layout.pixels + plan->sweeps[i].shift;
     }
     run_list list = {.layer = layer,
                      .geometry = geometry,
@@ -162,8 +160,8 @@ static void run_braids(const apn_cpu_layer *prepared, const apn_geometry *geomet
                      .zero_points = scratch + layout.zero_points};
     apn_byte_depthwise row = {.runs = list.runs,
                               .source_step = (ptrdiff_t)stride * layer->window.stride[APN_X],
-                              .passes = passes,
-                              .pass_count = plan->pass_count,
+                              .sweeps = sweeps,
+                              .sweep_count = plan->sweep_count,
                               .zero_point = apn_rounding_format(layer).zero_point,
                               .chunks = plan->chunks +
                                         band->channels.begin / APN_MOST_BYTES * plan->chunk_bytes,
@@ -182,7 +180,7 @@ static void run_braids(const apn_cpu_layer *prepared, const apn_geometry *geomet
                       layout.pixels);
             row.run_count = list.count;
             row.output = output + (ptrdiff_t)x * stride;
-            prepared->kernels->byte_depthwise->run(&row);
+            prepared->braid_plan->kernel->run(&row);
         }
         apn_look_up_row(prepared, band, output, width);
     }
@@ -225,7 +223,7 @@ static void run_rolling(const apn_cpu_layer *prepared, const apn_geometry *geome
             row.count = width - x < stretch * 3 / 2 ? width - x : stretch;
             row.origin = x * row.step - geometry->pad_before[APN_X];
             row.output = output + (ptrdiff_t)x * row.stride;
-            prepared->kernels->byte_depthwise->roll(&row);
+            prepared->braid_plan->kernel->roll(&row);
         }
         apn_look_up_row(prepared, band, output, width);
     }

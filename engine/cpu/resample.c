@@ -95,6 +95,12 @@ static void run_pad(const apn_cpu_layer *prepared, const apn_geometry *geometry,
 
 const apn_method apn_method_pad = {NULL, choose_pad, run_pad};
 
+/* The scratch has the columns, and then for a linear resize a row of the input. */
+static size_t columns_bytes(const apn_geometry *geometry)
+{
+    return APN_ROUND_UP(geometry->output.width * sizeof(apn_resize_column), APN_ALIGNMENT);
+}
+
 static void choose_resize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                           apn_choice *choice)
 {
@@ -102,7 +108,9 @@ static void choose_resize(const apn_cpu_layer *prepared, const apn_geometry *geo
 
     choice->kernel = linear ? "linear resize" : "nearest resize";
     choice->operations = apn_output_lanes(prepared, geometry) * (linear ? 6 : 3);
-    choice->scratch_bytes = geometry->output.width * sizeof(apn_resize_column);
+    choice->scratch_bytes =
+        columns_bytes(geometry) +
+        (linear ? (size_t)apn_row_elements(&geometry->input[0]) * sizeof(float) : 0);
 }
 
 /* Steps through an axis's samples, dividing only at the start. */
@@ -170,6 +178,26 @@ static void pick_bytes(const apn_cpu_layer *prepared, uint8_t *to, const uint8_t
     }
 }
 
+/* Where rows get much longer, it is less work to blend the two short ones first. */
+static void blend_row(const apn_cpu_layer *prepared, const apn_geometry *geometry,
+                      const apn_band *band, int image, int y, apn_resize_column row)
+{
+    const apn_extent *input = &geometry->input[0];
+    const float *first = apn_row(&band->input[0], image, row.first);
+    const float *second =
+        prepared->layer->linear ? apn_row(&band->input[0], image, row.second) : NULL;
+
+    if (second && second != first && geometry->output.width / 2 >= input->width) {
+        float *blended = (float *)((char *)band->scratch + columns_bytes(geometry));
+        prepared->kernels->resize(blended, first, second, row.share, &(apn_resize_column){0}, 1,
+                                  (int)apn_row_elements(input));
+        first = second = blended;
+    }
+    prepared->kernels->resize(apn_row(&band->output, image, y), first, second, row.share,
+                              band->scratch, geometry->output.width,
+                              APN_PIXEL_STRIDE(input->channels));
+}
+
 static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                        const apn_band *band)
 {
@@ -191,13 +219,9 @@ static void run_resize(const apn_cpu_layer *prepared, const apn_geometry *geomet
                 pick_bytes(prepared, apn_byte_row(&band->output, image, y),
                            apn_byte_row(&band->input[0], image, row.first), columns,
                            &geometry->output);
-                continue;
+            } else {
+                blend_row(prepared, geometry, band, image, y, row);
             }
-            const float *first = apn_row(&band->input[0], image, row.first);
-            const float *second =
-                prepared->layer->linear ? apn_row(&band->input[0], image, row.second) : NULL;
-            prepared->kernels->resize(apn_row(&band->output, image, y), first, second, row.share,
-                                      columns, width, stride);
         }
     }
 }

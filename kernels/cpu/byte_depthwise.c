@@ -1,4 +1,4 @@
-/* Depthwise convolution of bytes: interleaves rows into braids, and sums passes over those. */
+/* Depthwise convolution of bytes: interleaves rows into braids, and sums sweeps over those. */
 #include "kernels/cpu/byte_tile.h"
 
 /* A lane has four bytes for a dot product, and otherwise two words. NEON cannot multiply pairs of
@@ -14,9 +14,9 @@ enum { DEPTH = 2, WEIGHT_BYTES = 2, LOWERED = 0 };
 enum {
     LANE_BYTES = DEPTH * WEIGHT_BYTES,
     TILE_VECTORS = LANE_BYTES, /* that a tile of a braid takes, or of the weights */
-    PASS_BYTES = APN_MOST_BYTES * LANE_BYTES,
+    SWEEP_BYTES = APN_MOST_BYTES * LANE_BYTES,
     BLOCK = 16,                       /* elements that are interleaved at a time */
-    USUAL_PASSES = DEPTH == 4 ? 3 : 5 /* of a 3x3 filter */
+    USUAL_SWEEPS = DEPTH == 4 ? 3 : 5 /* of a 3x3 filter */
 };
 
 /* With 32 registers, all that a 3x3 filter needs stays in them along the row. x86 rolls those. */
@@ -161,22 +161,22 @@ typedef struct tile_line {
     int count, last_bytes;
 } tile_line;
 
-/* If it `holds`, there are USUAL_PASSES. */
+/* If it `holds`, there are USUAL_SWEEPS. */
 APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool holds)
 {
     const char *chunk = (const char *)line.chunk + line.first * sizeof(float);
     const char *weights = (const char *)(line.chunk + 1) + line.first * LANE_BYTES;
     ptrdiff_t pitch = line.width * LANE_BYTES;
-    const int *passes = row->passes;
-    int pass_count = row->pass_count;
+    const int *sweeps = row->sweeps;
+    int sweep_count = row->sweep_count;
     int zero_point = row->zero_point;
 
-    ivec held[USUAL_PASSES][TILE_VECTORS];
-    ptrdiff_t shifts[USUAL_PASSES];
-    UNROLLED (pass, holds * USUAL_PASSES) {
-        shifts[pass] = passes[pass] * pitch;
+    ivec held[USUAL_SWEEPS][TILE_VECTORS];
+    ptrdiff_t shifts[USUAL_SWEEPS];
+    UNROLLED (sweep, holds * USUAL_SWEEPS) {
+        shifts[sweep] = sweeps[sweep] * pitch;
         UNROLLED (v, TILE_VECTORS) {
-            held[pass][v] = load_weights(weights + pass * PASS_BYTES, v);
+            held[sweep][v] = load_weights(weights + sweep * SWEEP_BYTES, v);
         }
     }
 
@@ -188,18 +188,18 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
         UNROLLED (v, TILE) {
             sums[v] = ((const ivec *)(chunk + offsetof(apn_chunk_finish, starts)))[v];
         }
-        UNROLLED (pass, holds * USUAL_PASSES) {
+        UNROLLED (sweep, holds * USUAL_SWEEPS) {
             UNROLLED (v, TILE_VECTORS) {
-                add_products(sums, v, ivec_load(from + shifts[pass] + v * VECTOR_BYTES),
-                             held[pass][v]);
+                add_products(sums, v, ivec_load(from + shifts[sweep] + v * VECTOR_BYTES),
+                             held[sweep][v]);
             }
         }
-        for (ptrdiff_t pass = 0; !holds && pass < pass_count; pass++) {
-            const uint8_t *inputs = from + passes[pass] * pitch;
+        for (ptrdiff_t sweep = 0; !holds && sweep < sweep_count; sweep++) {
+            const uint8_t *inputs = from + sweeps[sweep] * pitch;
             APN_OPAQUE(inputs);
             UNROLLED (v, TILE_VECTORS) {
                 add_products(sums, v, ivec_load(inputs + v * VECTOR_BYTES),
-                             load_weights(weights + pass * PASS_BYTES, v));
+                             load_weights(weights + sweep * SWEEP_BYTES, v));
             }
         }
 
@@ -224,7 +224,7 @@ APN_INLINE void sum_tiles(const apn_byte_depthwise *row, tile_line line, bool ho
 
 __attribute__((noinline)) static void sum_line(const apn_byte_depthwise *row, const tile_line *line)
 {
-    if (HOLDS && row->pass_count == USUAL_PASSES) {
+    if (HOLDS && row->sweep_count == USUAL_SWEEPS) {
         sum_tiles(row, *line, true);
     } else {
         sum_tiles(row, *line, false);
@@ -272,6 +272,7 @@ const apn_byte_depthwise_kernel APN_VARIANT(apn_byte_depthwise) = {
     .depth = DEPTH,
     .weight_bytes = WEIGHT_BYTES,
     .lowered = LOWERED,
+    .without_dot = &APN_TIER(apn_byte_depthwise),
 #if ROLLED_CHANNELS(HAS_DOT)
     .roll = APN_VARIANT(apn_byte_roll),
     .rolled_channels = ROLLED_CHANNELS(HAS_DOT),

@@ -8,7 +8,7 @@ enum {
     UNIT = ROLLED_CHANNELS(HAS_DOT),
     VECTORS = UNIT / LANES,
     PIXELS = TILE / VECTORS, /* that are packed together */
-    PASS_BYTES = 4 * APN_MOST_BYTES
+    SWEEP_BYTES = 4 * APN_MOST_BYTES
 };
 
 /* What the braids would hold at one column. Without dot products the third row is `across`, paired
@@ -95,9 +95,9 @@ APN_INLINE vec weigh(const byte_roller *roll, int v, const char *at)
     const char *weights = at + sizeof(apn_chunk_finish);
     ivec sum = *(const ivec *)(at + offsetof(apn_chunk_finish, starts));
 
-    UNROLLED (pass, 5 - 2 * HAS_DOT) {
-        ivec weight = *(const ivec *)(weights + pass * PASS_BYTES);
-        ivec inputs = pass < 3 ? roll->columns[pass].down[v] : roll->columns[pass - 2].across[v];
+    UNROLLED (sweep, 5 - 2 * HAS_DOT) {
+        ivec weight = *(const ivec *)(weights + sweep * SWEEP_BYTES);
+        ivec inputs = sweep < 3 ? roll->columns[sweep].down[v] : roll->columns[sweep - 2].across[v];
 #if HAS_DOT
         sum = ivec_dot_quads(sum, inputs, weight);
 #else

@@ -14,7 +14,7 @@ enum { APN_MOST_BYTES = 4 * APN_MAX_LANES };
  *
  * An instruction multiplies the two or four numbers in a lane and adds them up, so a lane must hold
  * several inputs of one channel. The kernel first interleaves rows into braids, in which it does.
- * A pass then multiplies a braid, shifted by some pixels, by as many weights for each channel.
+ * A sweep then multiplies a braid, shifted by some pixels, by as many weights for each channel.
  * Braids hold their padding and no skipped pixels, so summing is the same for every filter. */
 
 enum { APN_MOST_INTERLEAVED = 4 };
@@ -36,7 +36,7 @@ typedef struct apn_braid_run {
 } apn_braid_run;
 
 /* For a chunk's channels, repeated if it is narrower. A result is (start + the sum) * factor +
- * offset. The weights follow, as [pass][APN_MOST_BYTES][depth]. */
+ * offset. The weights follow, as [sweep][APN_MOST_BYTES][depth]. */
 typedef struct apn_chunk_finish {
     int32_t starts[APN_MOST_BYTES];
     float factors[APN_MOST_BYTES], offsets[APN_MOST_BYTES];
@@ -47,8 +47,8 @@ typedef struct apn_byte_depthwise {
     const apn_braid_run *runs; /* in the order of their pixels */
     int run_count;
     ptrdiff_t source_step; /* from one pixel of a run to the next */
-    const int *passes;     /* the pixel of the braids that each takes for the first output */
-    int pass_count;
+    const int *sweeps;     /* the pixel of the braids that each takes for the first output */
+    int sweep_count;
 
     const char *chunks; /* from the first of `channels` on */
     size_t chunk_bytes;
@@ -64,7 +64,7 @@ typedef struct apn_byte_depthwise {
     uint8_t *braids, *results;
 } apn_byte_depthwise;
 
-/* The same for a 3x3 filter that has no dilation across, and as few passes as there can be. */
+/* The same for a 3x3 filter that has no dilation across, and as few sweeps as there can be. */
 typedef struct apn_byte_rolling {
     const uint8_t *rows[3]; /* a row of padding is zero points */
     int size, origin, step; /* as in apn_window_axis, where the step is the stride: 1 or 2 */
@@ -91,6 +91,7 @@ typedef struct apn_byte_depthwise_kernel {
 
     apn_byte_roll_kernel *roll; /* or NULL */
     int rolled_channels;
+    const struct apn_byte_depthwise_kernel *without_dot; /* itself, if it has no dot products */
 } apn_byte_depthwise_kernel;
 
 /* ---- Pixel by pixel ---- */

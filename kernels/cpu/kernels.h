@@ -263,7 +263,8 @@ typedef struct apn_resize_column {
     float share;
 } apn_resize_column;
 
-/* Blends two rows, or picks the first neighbours if `second` is NULL. It writes whole pixels. */
+/* Blends two rows, or picks the first neighbours if `second` is NULL. It writes whole pixels.
+ * One row given twice takes a third of the work. */
 typedef void apn_resize_kernel(float *to, const float *first, const float *second, float share,
                                const apn_resize_column *columns, int count, int stride);
 

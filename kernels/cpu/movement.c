@@ -231,6 +231,19 @@ void APN_TIER(apn_resize)(float *to, const float *first, const float *second, fl
         return;
     }
 
+    if (first == second) {
+        for (int x = 0; x < count; x++, to += stride) {
+            const float *left = first + columns[x].first;
+            const float *right = first + columns[x].second;
+            vec across = vec_splat(columns[x].share);
+            for (int c = 0; c < stride; c += LANES) {
+                vec_store_up_to(to + c, blend(vec_load(left + c), vec_load(right + c), across),
+                                stride - c);
+            }
+        }
+        return;
+    }
+
     for (int x = 0; x < count; x++, to += stride) {
         apn_resize_column column = columns[x];
         vec across = vec_splat(column.share);

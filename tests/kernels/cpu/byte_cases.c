@@ -39,6 +39,9 @@ static void set_weights(apn_layer *layer, bool extreme)
         spread how = extreme ? random_between(SPREAD_AT_BOTH_ENDS, SPREAD_HIGHEST) : SPREAD_EVENLY;
         float terms = how <= SPREAD_AT_BOTH_ENDS ? sqrtf((float)length) : (float)length;
         scales[c] = (1 + 0.5f * random_float()) / 128 / terms;
+        scales[c] *= one_in(8)     ? -1.0f
+                     : one_in(200) ? 0.0f
+                                   : 1.0f; /* as folding a batch norm may */
         if (zero_points) {
             zero_points[c] = any_byte(extreme ? SPREAD_AT_BOTH_ENDS : SPREAD_EVENLY) - 128;
         }
@@ -87,7 +90,8 @@ void put_in_bytes(test_case *made)
     }
 
     if (!mixed || !reads_bytes || one_in(2)) {
-        layer->format = alike ? shared : any_bytes(one_in(6) ? 0.01f : 2);
+        /* Some saturate nearly always, and a few by more than an integer holds. */
+        layer->format = alike ? shared : any_bytes(one_in(6) ? 0.01f : one_in(12) ? 1e-9f : 2);
         if (has_activation(layer->kind) && one_in(4)) {
             set_table(layer);
         }

@@ -372,7 +372,7 @@ static void resize(test_case *made, int number)
 
     for (int direction = APN_Y; direction <= APN_X; direction++) {
         int input = *length_of(&made->geometry.input[0], direction);
-        int output = random_between(1, 2 * input + 1);
+        int output = random_between(1, 3 * input + 1);
         int64_t unit = one_in(3) ? INT64_C(1) << 30 : 1;
         *length_of(&made->geometry.output, direction) = output;
         made->geometry.sampling[direction] =
