@@ -190,7 +190,10 @@ static void run_braids(const apn_cpu_layer *prepared, const apn_geometry *geomet
 static void run_rolling(const apn_cpu_layer *prepared, const apn_geometry *geometry,
                         const apn_band *band)
 {
-    enum { STRETCH_BYTES = 4096, LEAST_STRETCH = 28 }; /* of each row, cached from unit to unit */
+    enum {
+        STRETCH_BYTES = 4096,
+        LEAST_STRETCH = 28
+    }; /* of each row, cached for the next channels */
     const apn_layer *layer = prepared->layer;
     const apn_window *window = &layer->window;
     int width = geometry->output.width;

@@ -5,8 +5,8 @@
 #if ROLLED_CHANNELS(HAS_DOT)
 
 enum {
-    UNIT = ROLLED_CHANNELS(HAS_DOT),
-    VECTORS = UNIT / LANES,
+    CHANNELS = ROLLED_CHANNELS(HAS_DOT),
+    VECTORS = CHANNELS / LANES,
     PIXELS = TILE / VECTORS, /* that are packed together */
     SWEEP_BYTES = 4 * APN_MOST_BYTES
 };
@@ -112,7 +112,7 @@ APN_INLINE vec weigh(const byte_roller *roll, int v, const char *at)
 }
 
 /* The constant `pixel` of a tile. */
-APN_INLINE void store_unit(uint8_t *to, ivec tile, int pixel)
+APN_INLINE void store_pixel(uint8_t *to, ivec tile, int pixel)
 {
 #if LANES == 4
     if (pixel) {
@@ -135,8 +135,8 @@ APN_INLINE void store_unit(uint8_t *to, ivec tile, int pixel)
 }
 
 /* Returns the last tile, of which it has not stored the last pixel. */
-APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel,
-                          const char *restrict at)
+APN_INLINE ivec roll_channels(const apn_byte_rolling *row, int step, int channel,
+                              const char *restrict at)
 {
     ptrdiff_t stride = row->stride;
     uint8_t *restrict to = row->output + channel;
@@ -180,37 +180,38 @@ APN_INLINE ivec roll_unit(const apn_byte_rolling *row, int step, int channel,
         if (left <= PIXELS) {
             UNROLLED (pixel, PIXELS - 1) {
                 if (pixel + 1 < left) {
-                    store_unit(to + pixel * stride, tile, pixel);
+                    store_pixel(to + pixel * stride, tile, pixel);
                 }
             }
             return tile;
         }
-        if (LANES == 16 && stride == UNIT) {
+        if (LANES == 16 && stride == CHANNELS) {
             ivec_store(to, tile);
         } else {
             UNROLLED (pixel, PIXELS) {
-                store_unit(to + pixel * stride, tile, pixel);
+                store_pixel(to + pixel * stride, tile, pixel);
             }
         }
         to += PIXELS * stride;
     }
 }
 
-/* From the last unit to the first. So one that is part-filled can be stored whole but in the last
+/* From the last channels to the first. So a part-filled vector can be stored whole but in the last
  * pixel, since it runs into channels that are yet to come. */
 void APN_VARIANT(apn_byte_roll)(const apn_byte_rolling *row)
 {
     uint8_t *last_pixel = row->output + (ptrdiff_t)(row->count - 1) * row->stride;
 
-    for (int c = (row->channels.end - 1) & -UNIT; c >= row->channels.begin; c -= UNIT) {
+    for (int c = (row->channels.end - 1) & -CHANNELS; c >= row->channels.begin; c -= CHANNELS) {
         const char *at = row->chunks + (size_t)c / APN_MOST_BYTES * row->chunk_bytes +
                          (size_t)c % APN_MOST_BYTES * sizeof(float);
         uint8_t tile[VECTOR_BYTES];
-        ivec_store(tile, row->step == 1 ? roll_unit(row, 1, c, at) : roll_unit(row, 2, c, at));
+        ivec_store(tile,
+                   row->step == 1 ? roll_channels(row, 1, c, at) : roll_channels(row, 2, c, at));
 
-        const uint8_t *last = tile + (size_t)(row->count - 1) % PIXELS * UNIT;
-        if (c + UNIT <= row->channels.end) {
-            memcpy(last_pixel + c, last, UNIT);
+        const uint8_t *last = tile + (size_t)(row->count - 1) % PIXELS * CHANNELS;
+        if (c + CHANNELS <= row->channels.end) {
+            memcpy(last_pixel + c, last, CHANNELS);
         } else {
             memcpy(last_pixel + c, last, (size_t)(row->channels.end - c));
         }
