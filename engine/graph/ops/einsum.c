@@ -1,6 +1,8 @@
 /* Einsum. The operands are multiplied in turn, each pair as a stack of matrix products. */
 #include "graph/ops/family.h"
 
+#include <assert.h>
+
 /* A letter's code is its place in the alphabet, capitals first. Axes under an ellipsis get the
  * codes from ELLIPSIS on, counted from the last. */
 enum { ELLIPSIS = 52, CODES = ELLIPSIS + APN_MAX_RANK, MOST_INDICES = 2 * APN_MAX_RANK };
@@ -180,6 +182,7 @@ static einsum_operand operand_of(const einsum_indices *indices, const einsum_ter
 
     for (int axis = 0; axis < rank; axis++) {
         int index = indices->of_code[codes[axis]] - 1;
+        assert(index >= 0);
         if (tensor->dims[axis] != 1) {
             operand.steps[index] += steps[axis];
             operand.varies |= 1U << index;
