@@ -137,7 +137,16 @@ static void separate(float *planes, ptrdiff_t plane_step, const float *pixels, p
 void APN_TIER(apn_to_planes)(float *planes, ptrdiff_t plane_step, const float *pixels,
                              ptrdiff_t stride, int count, int channels)
 {
+    enum { PLANES_AHEAD = 8, SHORT_RUN = 256 };
+
     for (int c = 0; c < channels; c += 4) {
+        /* Short runs in many planes end before the hardware has begun to fetch them. */
+        int end = count <= SHORT_RUN ? APN_MIN(c + PLANES_AHEAD + 4, channels) : 0;
+        for (int plane = c + PLANES_AHEAD; plane < end; plane++) {
+            for (int x = 0; x < count; x += APN_CACHE_LINE / sizeof(float)) {
+                __builtin_prefetch(planes + plane * plane_step + x);
+            }
+        }
         separate(planes + c * plane_step, plane_step, pixels + c, stride, count,
                  APN_MIN(4, channels - c));
     }

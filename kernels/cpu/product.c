@@ -61,6 +61,46 @@ APN_INLINE void add_channels(vec *sums, int pixels, int vectors, const float *co
     }
 }
 
+#ifdef APN_TIER_avx512
+
+/* A tile of one vector would wait for its loads, of which it needs one for each multiply-add. So
+ * it takes two input channels in one, and keeps two further sums for each pixel, whose lanes are
+ * half of the output channels for either input. */
+APN_INLINE bool takes_pairs(int pixels, int vectors)
+{
+    return pixels == 8 && vectors == 1;
+}
+
+APN_INLINE void add_pairs(vec *sums, int pixels, const float *const *from, ptrdiff_t offset,
+                          const float *weights)
+{
+    UNROLLED (pair, 2) {
+        vec first = vec_load(weights + 2 * pair * LANES);
+        vec second = vec_load(weights + (2 * pair + 1) * LANES);
+        vec low = vec_zip_low(first, second);
+        vec high = vec_zip_high(first, second);
+        APN_OPAQUE(offset);
+        UNROLLED (p, pixels) {
+            vec inputs = vec_splat_pair(bytes_on(from[p], offset) + 2 * pair);
+            sums[pixels + p] = vec_accumulate(sums[pixels + p], low, inputs);
+            sums[2 * pixels + p] = vec_accumulate(sums[2 * pixels + p], high, inputs);
+        }
+    }
+}
+
+APN_INLINE void join_pairs(vec *sums, int pixels)
+{
+    UNROLLED (p, pixels) {
+        sums[p] = vec_add(sums[p], vec_add_pairs(sums[pixels + p], sums[2 * pixels + p]));
+    }
+}
+
+#else
+#define takes_pairs(pixels, vectors) false
+#define add_pairs(...) (void)0
+#define join_pairs(...) (void)0
+#endif
+
 /* Asks for the next panel's weights, a little for each four channels of this one. */
 APN_INLINE void fetch_ahead(int pixels, int vectors, const apn_product *product, const char **ahead)
 {
@@ -88,7 +128,11 @@ APN_INLINE void add_segment(vec *sums, int pixels, int vectors, const apn_produc
         APN_REREAD();
         ptrdiff_t k = offset;
         for (ptrdiff_t end = offset + BYTES(product->aligned_depth); k != end; k += BYTES(4)) {
-            add_channels(sums, pixels, vectors, from, &k, 4, true, weights);
+            if (takes_pairs(pixels, vectors)) {
+                add_pairs(sums, pixels, from, k, weights);
+            } else {
+                add_channels(sums, pixels, vectors, from, &k, 4, true, weights);
+            }
             fetch_ahead(pixels, vectors, product, ahead);
             weights += 4 * vectors * LANES;
         }
@@ -141,9 +185,10 @@ APN_INLINE void store_sums(vec *sums, int pixels, int vectors, const apn_product
 
 APN_INLINE void start_sums(vec *sums, int pixels, int vectors, const float *bias)
 {
+    int sets = takes_pairs(pixels, vectors) ? 3 : sets_of(pixels);
     UNROLLED (v, vectors) {
         vec first = vec_load(bias + v * LANES);
-        UNROLLED (p, pixels * sets_of(pixels)) {
+        UNROLLED (p, pixels * sets) {
             sums[p * vectors + v] = p < pixels ? first : vec_zero();
         }
     }
@@ -166,6 +211,9 @@ APN_INLINE void multiply(int pixels, int vectors, apn_product *product, const ap
         }
         UNROLLED (v, (sets_of(pixels) - 1) * vectors) {
             sums[v] = vec_add(sums[v], sums[vectors + v]);
+        }
+        if (takes_pairs(pixels, vectors)) {
+            join_pairs(sums, pixels);
         }
 
         store_sums(sums, pixels, vectors, product, tile, output_offset);

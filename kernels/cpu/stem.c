@@ -73,9 +73,12 @@ APN_INLINE void add_row(vec *sums, stem_form form, int taps, const float *from,
 /* Copies the inputs of a block that reaches past the row, with zeros for the padding. */
 static void copy_padded(float *to, const float *row, int start, int count, int size)
 {
-    for (int x = 0; x < count; x++) {
-        bool inside = is_inside(start + x, size);
-        quad_store(to + x * PIXEL, inside ? quad_load(row + (start + x) * PIXEL) : quad_splat(0));
+    int begin = APN_CLAMP(-start, 0, count);
+    int end = APN_CLAMP(size - start, begin, count);
+
+    memset(to, 0, BYTES(count * PIXEL));
+    if (begin < end) {
+        memcpy(to + begin * PIXEL, row + (start + begin) * PIXEL, BYTES((end - begin) * PIXEL));
     }
 }
 

@@ -149,6 +149,21 @@ APN_INLINE vec vec_evens(vec a, vec b)
     return _mm512_permutex2var_ps(a, lanes, b);
 }
 
+/* Two floats, in every pair of lanes. */
+APN_INLINE vec vec_splat_pair(const float *from)
+{
+    double pair;
+    memcpy(&pair, from, sizeof pair);
+    return _mm512_castpd_ps(_mm512_set1_pd(pair));
+}
+
+/* a0 + a1, a2 + a3 ... b0 + b1 ... */
+APN_INLINE vec vec_add_pairs(vec a, vec b)
+{
+    __m512i odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return vec_add(vec_evens(a, b), _mm512_permutex2var_ps(a, odd, b));
+}
+
 APN_INLINE vec vec_from_bits(vec integer)
 {
     return _mm512_castsi512_ps(_mm512_cvtps_epi32(integer));

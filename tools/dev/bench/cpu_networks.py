@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import apunn
-from ..networks import EVERY_NETWORK, FAMILIES
+from ..networks import EVERY_NETWORK
 from . import chart, inputs, tables, timing
 from .peers import APUNN, LITERT, ONNXRUNTIME, PEERS, QUANTIZED_PEERS
 from .race import Result, lead, peak_gflops, progress, race
@@ -181,7 +181,8 @@ def other_models(options: argparse.Namespace) -> None:
     if options.models:
         jobs = {path.stem: inputs.file_job(path) for path in options.models}
     else:
-        jobs = network_jobs([*FAMILIES, "pnet", "rnet", "onet", "cifar10"], inputs.network_job)
+        others = [name for name in EVERY_NETWORK if name not in HEADLINE]
+        jobs = network_jobs(others, inputs.network_job)
         paths = corpus_files("models/*.onnx", "objects/*.onnx", "faces/*.onnx")
         floats = [path for path in paths if not path.stem.endswith(("int8", "qdq"))]
         jobs |= {path.stem: inputs.file_job(path) for path in floats}

@@ -1,6 +1,6 @@
 """Estimates the networks' times on a Kalindi, from the instructions and bytes that Oclgrind counts.
 
-docs/performance.md gives the formula, and what it leaves out.
+docs/internals/benchmarks.md gives the formula, and what it leaves out.
 """
 
 import argparse
