@@ -157,7 +157,7 @@ static void fake_quantize_range(const void *argument, size_t begin, size_t end)
 
 static apunn_status run_uniform(const apn_call *call, apn_range_task task, uniform_job job)
 {
-    apn_parallel(call, apn_tensor_count(job.output), ELEMENT_COST, task, &job);
+    apn_parallel(call, apn_tensor_count(job.input), ELEMENT_COST, task, &job);
     return APUNN_OK;
 }
 
