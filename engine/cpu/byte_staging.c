@@ -1,6 +1,8 @@
 /* Turns a row of an image of bytes into what the product multiplies, with its padding. */
 #include "cpu/byte_product.h"
 
+#include <string.h>
+
 enum { PIXEL = 4, FOLDED_BYTES = 1024 };
 
 /* Pixels of one or two channels. It writes a byte too many. */
@@ -15,6 +17,19 @@ static void fold_window(uint8_t *to, const apn_window_axis *x, const uint8_t *ro
     }
 }
 
+/* Four neighbouring windows of three grey pixels. A four's last byte has no weight. */
+static void fold_four_windows(uint8_t *to, const uint8_t *from, ptrdiff_t step)
+{
+    typedef uint32_t four_pixels __attribute__((vector_size(4 * PIXEL)));
+    four_pixels left, middle, right;
+    memcpy(&left, from, sizeof left);
+    memcpy(&middle, from + step, sizeof middle);
+    memcpy(&right, from + 2 * step, sizeof right);
+
+    four_pixels folded = (left & UINT8_MAX) | (middle & UINT8_MAX) << 8 | right << 16;
+    memcpy(to, &folded, sizeof folded);
+}
+
 static void stage_folded(const apn_cpu_layer *prepared, const apn_window_axis *x, uint8_t *to,
                          const uint8_t *row)
 {
@@ -23,19 +38,27 @@ static void stage_folded(const apn_cpu_layer *prepared, const apn_window_axis *x
     int depth = prepared->layer->input_channels[0];
     ptrdiff_t width = 4 * (ptrdiff_t)prepared->byte_filter->fours;
     ptrdiff_t step = (ptrdiff_t)PIXEL * x->dilation;
-    bool usual = depth == 1 && x->taps == 3;
+    bool in_fours = depth == 1 && x->taps == 3 && x->stride == 1;
+    const apn_window_axis axis = *x; /* which bytes cannot alias */
     uint8_t folded[FOLDED_BYTES + 2 * APN_LONGEST_FOLD + APN_SLACK] = {0};
 
-    for (int i = 0; i < x->count;) {
+    for (int i = 0; i < axis.count;) {
         ptrdiff_t bytes = 0;
-        for (; i < x->count && bytes < FOLDED_BYTES; i++, bytes += width) {
-            if (usual && i >= x->inner.begin && i < x->inner.end) {
-                const uint8_t *from = row + (x->origin + (ptrdiff_t)i * x->stride) * PIXEL;
-                folded[bytes] = from[0];
-                folded[bytes + 1] = from[step];
-                folded[bytes + 2] = from[2 * step];
-            } else {
+        for (; i < axis.count && bytes < FOLDED_BYTES; i++, bytes += width) {
+            if (depth > 1 || i < axis.inner.begin || i >= axis.inner.end) {
                 fold_window(folded + bytes, x, row, i, depth, zero_point);
+                continue;
+            }
+
+            const uint8_t *from = row + (axis.origin + (ptrdiff_t)i * axis.stride) * PIXEL;
+            if (in_fours && i + 4 <= axis.inner.end) {
+                fold_four_windows(folded + bytes, from, step);
+                i += 3;
+                bytes += 3 * width;
+                continue;
+            }
+            for (int tap = 0; tap < axis.taps; tap++) {
+                folded[bytes + tap] = from[tap * step];
             }
         }
         products->stage(to, folded, bytes, zero_point);

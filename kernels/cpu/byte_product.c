@@ -18,12 +18,16 @@ enum { MOST_SUMS = 24 };
 
 static void stage(uint8_t *to, const uint8_t *from, ptrdiff_t count, int zero_point)
 {
-    if (OPERANDS == APN_OPERANDS_WORDS) {
+    if (OPERANDS == APN_OPERANDS_WORDS && from) {
+#pragma GCC unroll 4
         for (ptrdiff_t i = 0; i < count; i += VECTOR_BYTES / 2) {
             ivec_store(to + 2 * i,
-                       from ? (ivec)((word_vec)ivec_load_words(from + i) - (int16_t)zero_point)
-                            : ivec_splat(0));
+                       (ivec)((word_vec)ivec_load_words(from + i) - (int16_t)zero_point));
         }
+        return;
+    }
+    if (OPERANDS == APN_OPERANDS_WORDS) {
+        memset(to, 0, 2 * (size_t)count);
         return;
     }
 

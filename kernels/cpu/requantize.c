@@ -74,6 +74,18 @@ APN_INLINE void requantize_usual(const apn_stretch *stretch, const int32_t *sums
         sums += fours * VECTOR_BYTES;
         pixels -= fours * 4 / vectors;
     }
+#if LANES == 4
+    /* So do two that are apart. */
+    if (vectors == 2 && whole) {
+        for (ptrdiff_t stride = stretch->stride; pixels >= 2;
+             pixels -= 2, to += 2 * stride, sums += 4 * LANES) {
+            typedef uint64_t halves __attribute__((vector_size(16)));
+            halves both = (halves)usual_bytes(&usual, sums, 4);
+            memcpy(to, &(uint64_t){both[0]}, sizeof(uint64_t));
+            memcpy(to + stride, &(uint64_t){both[1]}, sizeof(uint64_t));
+        }
+    }
+#endif
     if (whole && LANES < 16) {
         store_pixels(&usual, to, stretch->stride, pixels, sums, vectors, vectors * LANES);
     } else {
