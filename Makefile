@@ -55,6 +55,9 @@ COLD_FOLDERS = engine/onnx engine/graph/control engine/tflite engine/graph/lower
     $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
 $(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
 
+# The same for methods that only hand whole rows to kernels.
+$(patsubst %,$(BUILD)/engine/cpu/%.o,braids byte_elementwise channels plain widened): OPTIMIZE = -Os
+
 # So are the operators that leave all their arithmetic to the kernels.
 $(patsubst %,$(BUILD)/engine/graph/ops/%.o,attention einsum recurrent): OPTIMIZE = -Os
 

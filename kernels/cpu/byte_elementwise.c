@@ -11,9 +11,9 @@ APN_INLINE vec steps_of(vec value, bool divides, vec scale)
     return steps;
 }
 
-/* What `divides` reads is a model's input, far from the cache, whose next row is fetched too. */
-APN_INLINE void make_bytes(uint8_t *to, const float *from, ptrdiff_t count,
-                           apn_number_format format, bool divides)
+/* The floats may be a model's input, far from the cache, so their next row is fetched too. */
+__attribute__((noinline)) static void make_bytes(uint8_t *to, const float *from, ptrdiff_t count,
+                                                 apn_number_format format, bool divides)
 {
     vec scale = vec_splat(divides ? format.scale : 1 / format.scale);
 
@@ -21,10 +21,19 @@ APN_INLINE void make_bytes(uint8_t *to, const float *from, ptrdiff_t count,
     for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES) {
         vec values[TILE];
         UNROLLED (v, TILE) {
-            if (divides && v * LANES % APN_MAX_LANES == 0) {
+            if (v * LANES % APN_MAX_LANES == 0) {
                 __builtin_prefetch(from + count + i + v * LANES, 0, 2);
             }
-            values[v] = steps_of(vec_load(from + i + v * LANES), divides, scale);
+            values[v] = vec_load(from + i + v * LANES);
+        }
+        if (divides) {
+            UNROLLED (v, TILE) {
+                values[v] = steps_of(values[v], true, scale);
+            }
+        } else {
+            UNROLLED (v, TILE) {
+                values[v] = steps_of(values[v], false, scale);
+            }
         }
         ivec_store(to + i, round_in_order(values, format.zero_point));
     }
