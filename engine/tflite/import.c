@@ -339,7 +339,7 @@ static apunn_status read_model(model_reader *reader)
 apunn_status apn_tflite_import(const void *bytes, size_t size, apn_graph *graph)
 {
     uint64_t allowance = BASE_ALLOWANCE + (uint64_t)size * ALLOWANCE_PER_BYTE;
-    model_reader reader = {.file = {.flat = {bytes, size},
+    model_reader reader = {.file = {.flat = {bytes, size, false},
                                     .graph = graph,
                                     .allowance = APN_MIN(allowance, SIZE_MAX / 2)}};
     graph->format = "tflite";

@@ -47,7 +47,7 @@ def sparse(matrix, block=(1, 1), kind="int32"):
         tensor.shape = matrix.shape
         tensor.sparsity = schema.SparsityParametersT(list(range(len(levels))), blocked, levels)
         dense = net.declare(matrix.shape, "float32")
-        net.add("DENSIFY", [stored], [dense])
+        net.add_operator("DENSIFY", [stored], [dense])
         return dense
 
     return dense_layer(weights_of, *matrix.shape)

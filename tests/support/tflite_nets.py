@@ -102,7 +102,7 @@ class Net(Writer):
         if self.form != "float16":
             return self.constant(array)
         widened = self.declare(array.shape, "float32")
-        self.add("DEQUANTIZE", [self.constant(array.astype(np.float16))], [widened])
+        self.add_operator("DEQUANTIZE", [self.constant(array.astype(np.float16))], [widened])
         return widened
 
     def layer(self, data, shape, axis=0):
@@ -143,7 +143,7 @@ class Net(Writer):
     def op(self, name, inputs, settings=None, kinds=(None,), like=None, format=None):
         """Gives one result, or a list. Their `kinds` are the net's own unless given."""
         outputs = [self.result(kind, like, format) for kind in kinds]
-        self.add(name, inputs, outputs, settings)
+        self.add_operator(name, inputs, outputs, settings)
         self.graph.outputs = outputs
         return outputs if len(outputs) > 1 else outputs[0]
 

@@ -21,6 +21,9 @@ QUANTIZED = (
     "yolox_nano_dynamic_range",
 )
 
+# The step of outputs that are floats, but were made from bytes.
+FLOAT_STEPS = {"movenet_int8": 1 / 244, "traffic_ssd_uint8": 1 / 256}
+
 # These files have transposes of their own among the boxes at their ends.
 OWN_TRANSPOSES = {"yolov8n_int8": 2, "yolox_nano_dynamic_range": 1}
 
@@ -63,7 +66,7 @@ def compare(corpus, name, photo, threads):
         others = litert(data, inputs, BACK_ENDS[1])
         for ours, theirs, other in zip(outputs, expected, others, strict=True):
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-            step = 1 if ours.itemsize == 1 else np.abs(theirs).max() / 255
+            step = 1 if ours.itemsize == 1 else FLOAT_STEPS.get(name, 0)
             assert distance(ours, theirs) <= 3 * distance(other, theirs) + step
     assert len(transposes) <= OWN_TRANSPOSES.get(name, 0), transposes
 

@@ -109,7 +109,7 @@ def unpooling(net):
     large = np.multiply(small, [1, side, side, 1]).tolist()
     settings = struct.pack("10i", 2, side, side, side, side, *[0] * 5)
     pooled, places = (net.declare(small, "float32") for _ in range(2))
-    net.add("MaxPoolingWithArgmax2D", [net.input(large)], [pooled, places], settings)
+    net.add_operator("MaxPoolingWithArgmax2D", [net.input(large)], [pooled, places], settings)
     result = net.op("MaxUnpooling2D", [pooled, places], settings)
     net.graph.tensors[result].shape = large
 

@@ -54,7 +54,7 @@ class File(Writer):
         self, name: str, inputs: Sequence[Tensor | int], *outputs: Tensor, options: Any = None
     ) -> Tensor:
         places = [each.index if isinstance(each, Tensor) else each for each in inputs]
-        self.add(name, places, [each.index for each in outputs], options)
+        self.add_operator(name, places, [each.index for each in outputs], options)
         return outputs[0]
 
 
@@ -189,7 +189,7 @@ class Translation(File):
         self.attributes.setdefault("strides", (1, 1))
         if self.attributes.get("group", 1) > 1:
             options = schema.DepthwiseConv2DOptionsT(depthMultiplier=1)
-            inputs = [self.windowed(options), *self.parameters((1, 2, 3, 0))]
+            inputs: list[Tensor | int] = [self.windowed(options), *self.parameters((1, 2, 3, 0))]
             self.rectified("DEPTHWISE_CONV_2D", inputs, options)
         else:
             options = schema.Conv2DOptionsT()
@@ -197,7 +197,7 @@ class Translation(File):
             self.rectified("CONV_2D", inputs, options)
 
     def gemm(self) -> None:
-        inputs = [self.source(), *self.parameters((0, 1))]
+        inputs: list[Tensor | int] = [self.source(), *self.parameters((0, 1))]
         self.rectified("FULLY_CONNECTED", inputs, schema.FullyConnectedOptionsT())
 
     def maxpool(self) -> None:

@@ -45,7 +45,7 @@ class Writer:
     def integers(self, values: Any) -> int:
         return self.constant(np.array(values, np.int32))
 
-    def add(
+    def add_operator(
         self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: Any = None
     ) -> None:
         """A name that the schema lacks is a custom operator's, whose options are bytes."""
