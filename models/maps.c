@@ -48,13 +48,20 @@ bool apn_map_of(const apunn_tensor *output, int input_width, int input_height, b
     return true;
 }
 
+/* A network may trim or pad its map a little, but a list or a table has quite another shape. */
+static bool covers_input(const apn_map *map, const apn_viewer *viewer)
+{
+    double stretch = (double)map->width * viewer->height / ((double)map->height * viewer->width);
+    return (map->width > 1 || map->height > 1) && stretch > 0.5 && stretch < 2;
+}
+
 apunn_status apn_map_of_output(const apn_viewer *viewer, size_t index, apn_map *map)
 {
     const apunn_tensor *output = apunn_runner_output(viewer->runner, index);
 
     if (!apn_map_of(output, viewer->width, viewer->height,
                     viewer->description->declared.channels_last, map) ||
-        output->count == 0 || (map->width == 1 && map->height == 1) ||
+        output->count == 0 || !covers_input(map, viewer) ||
         output->count != (size_t)map->width * (size_t)map->height * (size_t)map->channels) {
         return apn_fail(APUNN_ERROR_SHAPE, "the model's output \"%s\" is not a map of the picture",
                         output->name);

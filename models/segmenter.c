@@ -105,6 +105,11 @@ void apunn_segmenter_close(apunn_segmenter *segmenter)
     }
 }
 
+static size_t output_of(const apunn_segmenter *segmenter)
+{
+    return segmenter->viewer.description->outputs[0];
+}
+
 /* ---- A model that gives one channel ---------------------------------------------------------- */
 
 /* The index of the first value that is no class; `count` if all are. */
@@ -166,7 +171,8 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
                                       apunn_scores kind, apunn_mask *mask)
 {
     const apunn_model *model = segmenter->viewer.model;
-    const apunn_tensor *output = apunn_runner_output(segmenter->viewer.runner, 0);
+    const apunn_tensor *output =
+        apunn_runner_output(segmenter->viewer.runner, output_of(segmenter));
 
     APN_TRY(apn_buffer_reserve(&segmenter->values, output->count, sizeof(float)));
     float *values = segmenter->values.data;
@@ -185,7 +191,7 @@ static apunn_status mask_from_channel(apunn_segmenter *segmenter, const apn_map 
     }
 
     /* A matte may end in a convolution, but a whole map of logits never stays from 0 to 1. */
-    apunn_scores shown = apunn_model_scores(model, 0);
+    apunn_scores shown = apunn_model_scores(model, output_of(segmenter));
     kind = kind || shown == APUNN_SCORES_LOGITS ? kind : shown;
     make_probabilities(values, output->count, kind);
     stretch_probabilities(&segmenter->enlargement, values, mask);
@@ -242,8 +248,8 @@ static apunn_status mask_from_scores(apunn_segmenter *segmenter, const apn_map *
                            map->channels};
 
     APN_TRY(check_class_count(classes));
-    APN_TRY(apn_output_floats(segmenter->viewer.runner, 0, area * classes, &segmenter->values,
-                              &scores.values));
+    APN_TRY(apn_output_floats(segmenter->viewer.runner, output_of(segmenter), area * classes,
+                              &segmenter->values, &scores.values));
     APN_TRY(apn_buffer_reserve(&segmenter->best, area, 1));
 
     uint8_t *best = segmenter->best.data;
@@ -271,7 +277,7 @@ static apunn_status mask_from_map(apunn_segmenter *segmenter, const apunn_frame 
 {
     apn_map map;
     APN_TRY(apn_viewer_look(&segmenter->viewer, frame));
-    APN_TRY(apn_map_of_output(&segmenter->viewer, 0, &map));
+    APN_TRY(apn_map_of_output(&segmenter->viewer, output_of(segmenter), &map));
     APN_TRY(apn_enlargement_open(&segmenter->enlargement, &segmenter->viewer, &map, mask));
 
     return map.channels == 1 ? mask_from_channel(segmenter, &map, options->scores, mask)

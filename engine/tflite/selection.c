@@ -2,6 +2,8 @@
 #include "graph/ops/detection.h"
 #include "tflite/importer.h"
 
+#include <stdio.h>
+
 static void write_indices(apn_translation *op, int index, int value)
 {
     const apn_file_tensor *outcome = apn_outcome(op, index);
@@ -136,6 +138,18 @@ static void read_detection(apn_translation *op, apn_detection_params *params)
     }
 }
 
+/* The outputs do not show it, and it tells how a list of labels is to be counted. */
+static void note_classes(apn_translation *op, int classes)
+{
+    static const char key[] = "num_classes";
+    char text[16];
+    size_t length = (size_t)snprintf(text, sizeof text, "%d", classes);
+
+    if (!op->build.status) {
+        op->build.status = apn_graph_add_metadata(op->file->graph, key, strlen(key), text, length);
+    }
+}
+
 /* Many files declare no shapes for the outputs, so they are filled in. */
 static void detect(apn_translation *op)
 {
@@ -152,6 +166,7 @@ static void detect(apn_translation *op)
 
     apn_build_latest(&op->build)->params = params;
     read_detection(op, params);
+    note_classes(op, params->classes);
     for (int i = 0; i < APN_DETECTION_OUTPUTS; i++) {
         apn_outcome(op, i)->declared = apn_detection_shape(params, i);
         apn_outcome(op, i)->open_axes = 0;

@@ -34,12 +34,6 @@ void apn_describe_preprocessing(apunn_description *description,
     description->normalization_origin = origin;
 }
 
-const char *apn_label_of(const apunn_description *description, int index)
-{
-    return index >= 0 && (size_t)index < description->label_count ? description->labels[index]
-                                                                  : NULL;
-}
-
 static apunn_status read_overrides(const apunn_overrides *theirs, apunn_overrides *overrides)
 {
     *overrides = no_overrides;
@@ -208,77 +202,6 @@ static void settle_normalization(const apunn_model *model, const apunn_overrides
     }
 }
 
-static bool names_background(const char *label)
-{
-    static const char *const names[] = {
-        "background", "__background__", "unlabeled", "???", "n/a", "0", ""};
-
-    for (size_t i = 0; i < APN_COUNT(names); i++) {
-        if (strcasecmp(label, names[i]) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Copies a list, with a background put first or taken off where the model calls for that. */
-static apunn_status take_labels(apn_description *description, const char *const *labels,
-                                size_t count, apunn_origin origin)
-{
-    apunn_description *shown = &description->shown;
-    bool has_background =
-        shown->class_count > 0 ? count != shown->class_count - 1 : names_background(labels[0]);
-    size_t added = description->background == APN_BACKGROUND_IS_ZERO && !has_background;
-    size_t dropped = description->background == APN_BACKGROUND_IS_NO_CLASS && has_background;
-
-    const char **copies = apn_region_alloc(&description->region, count + 1, sizeof *copies);
-    if (!copies) {
-        return APUNN_ERROR_MEMORY;
-    }
-
-    copies[0] = "background";
-    for (size_t i = 0; i < count; i++) {
-        copies[i + 1] = apn_region_text(&description->region, labels[i], strlen(labels[i]));
-        if (!copies[i + 1]) {
-            return APUNN_ERROR_MEMORY;
-        }
-    }
-
-    shown->labels = copies + 1 - added + dropped;
-    shown->label_count = count + added - dropped;
-    shown->labels_origin = origin;
-    return APUNN_OK;
-}
-
-static apunn_status settle_labels(const apunn_overrides *overrides, apn_description *description)
-{
-    static const char *const foreground[] = {"foreground"};
-    apunn_description *shown = &description->shown;
-
-    if (overrides->label_count > 0) {
-        APN_TRY(take_labels(description, overrides->labels, overrides->label_count,
-                            APUNN_ORIGIN_GIVEN));
-    } else if (shown->label_count > 0) {
-        APN_TRY(take_labels(description, shown->labels, shown->label_count, shown->labels_origin));
-    } else if (description->background == APN_BACKGROUND_IS_ZERO && shown->class_count == 2) {
-        APN_TRY(take_labels(description, foreground, 1, APUNN_ORIGIN_GRAPH));
-    }
-
-    if (shown->class_count == 0 || shown->label_count == shown->class_count) {
-        return APUNN_OK;
-    }
-    if (overrides->label_count > 0) {
-        return apn_fail(APUNN_ERROR_ARGUMENT, "there are %zu labels, but the model has %zu classes",
-                        overrides->label_count, shown->class_count);
-    }
-
-    /* One line too many or too few would shift every name. */
-    shown->labels = NULL;
-    shown->label_count = 0;
-    shown->labels_origin = APUNN_ORIGIN_DEFAULT;
-    return APUNN_OK;
-}
-
 typedef struct triple_text {
     char text[64];
 } triple_text;
@@ -333,7 +256,7 @@ static apunn_status describe(const apunn_model *model, const apunn_overrides *ov
     settle_size(model, overrides, description);
     APN_TRY(apn_identify(model, description));
     settle_normalization(model, overrides, description);
-    APN_TRY(settle_labels(overrides, description));
+    APN_TRY(apn_settle_labels(overrides, description));
     return name_defaults(description);
 }
 

@@ -32,6 +32,7 @@ typedef struct apn_description {
     size_t outputs[APN_MOST_ROLES]; /* by the family's roles; other tasks read the first alone */
     unsigned variant;               /* only the family understands it */
     size_t carried_classes;         /* that the file names */
+    size_t scored_classes;          /* that an SSD has room for, which may be more than it knows */
     int keypoint_values;            /* 2, or 3 with a score */
     apn_background background;
 } apn_description;
@@ -46,6 +47,9 @@ apunn_status apn_identify(const apunn_model *model, apn_description *description
 
 /* Refuses a model whose task is known, and is another. */
 apunn_status apn_check_task(const apunn_description *description, apunn_task asked);
+
+/* Follows apn_identify. Refuses given labels that do not fit, and drops such carried ones. */
+apunn_status apn_settle_labels(const apunn_overrides *overrides, apn_description *description);
 
 /* NULL for a class without a name. */
 const char *apn_label_of(const apunn_description *description, int index);

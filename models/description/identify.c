@@ -112,20 +112,22 @@ static size_t vector_length(const apunn_model *model, size_t index)
 }
 
 static bool find_declared_map(const apunn_model *model, const apn_description *description,
-                              apn_map *map)
+                              size_t index, apn_map *map)
 {
     const apn_declared *input = &description->declared;
-    return vector_length(model, 0) == 0 && apn_map_of(apunn_model_output(model, 0), input->width,
-                                                      input->height, input->channels_last, map);
+    return vector_length(model, index) == 0 &&
+           apn_map_of(apunn_model_output(model, index), input->width, input->height,
+                      input->channels_last, map);
 }
 
-static bool looks_like_mask(const apunn_model *model, const apn_description *description)
+static bool looks_like_mask(const apunn_model *model, const apn_description *description,
+                            size_t index)
 {
-    const apunn_tensor *output = apunn_model_output(model, 0);
+    const apunn_tensor *output = apunn_model_output(model, index);
     const apn_declared *input = &description->declared;
     apn_map map;
 
-    if (output->rank < 3 || !find_declared_map(model, description, &map)) {
+    if (output->rank < 3 || !find_declared_map(model, description, index, &map)) {
         return false;
     }
     if (map.width == 0 || map.height == 0 || input->width == 0 || input->height == 0) {
@@ -152,7 +154,7 @@ static void guess_task(const apunn_model *model, apn_description *description)
     if (length == 0) {
         bool is_said =
             apn_carries(model, "task", "segment") || apn_carries(model, "task", "semantic");
-        if (is_said || looks_like_mask(model, description)) {
+        if (is_said || looks_like_mask(model, description, 0)) {
             settle_task(description, APUNN_TASK_SEGMENT,
                         is_said ? APUNN_ORIGIN_CARRIED : APUNN_ORIGIN_GRAPH);
         }
@@ -217,11 +219,20 @@ static apunn_status check_asked(const apunn_model *model, const apn_description 
     return APUNN_OK;
 }
 
+/* A mask may follow other results, such as landmarks or a class. */
+static size_t first_mask(const apunn_model *model, const apn_description *description)
+{
+    for (size_t i = 0; i < apunn_model_output_count(model); i++) {
+        if (apunn_model_output(model, i)->rank < 0 || looks_like_mask(model, description, i)) {
+            return i;
+        }
+    }
+    return 0;
+}
+
 static void complete_segmenter(const apunn_model *model, apn_description *description)
 {
     apunn_description *shown = &description->shown;
-    const apunn_tensor *output = apunn_model_output(model, 0);
-    apn_map map;
 
     if (shown->has_masks) {
         shown->class_count += shown->class_count > 0;
@@ -229,7 +240,11 @@ static void complete_segmenter(const apunn_model *model, apn_description *descri
         return;
     }
 
-    if (find_declared_map(model, description, &map) && !apn_may_be_classes(model, output, &map)) {
+    size_t index = description->outputs[0] = first_mask(model, description);
+    apn_map map;
+
+    if (find_declared_map(model, description, index, &map) &&
+        !apn_may_be_classes(model, apunn_model_output(model, index), &map)) {
         shown->class_count = map.channels == 1 ? 2 : (size_t)map.channels;
         description->background = map.channels == 1 ? APN_BACKGROUND_IS_ZERO : APN_AS_LISTED;
     }

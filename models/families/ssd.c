@@ -4,6 +4,7 @@
 #include "objects/family.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { BOXES, CLASSES, SCORES };
 
@@ -72,6 +73,7 @@ static bool recognise(const apunn_model *model, apn_description *description)
         shown->normalization_origin = APUNN_ORIGIN_DEFAULT;
     }
     description->background = APN_BACKGROUND_IS_NO_CLASS;
+    description->scored_classes = strtoul(apn_carried(model, "num_classes"), NULL, 10);
 
     /* Other detectors have such outputs too, but their channels first. */
     return (is_lite || description->declared.channels_last) && find_by_shapes(model, description);

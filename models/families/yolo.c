@@ -167,8 +167,11 @@ static bool recognise(const apunn_model *model, apn_description *description)
     /* With nothing to go by but the request, a table is far longer than it is wide. */
     int64_t rows = apn_size_from_end(table, !layout.columns_first);
     bool may_be = table->rank == 3 && (is_open || rows < 0 || rows / 4 > layout.columns);
+
+    /* A transformer may have as many tokens as there are cells, but each has more values. */
+    bool is_sure = layout.is_sure && (layout.form == LISTED || rows < 0 || rows >= layout.columns);
     return (is_open || layout.classes >= 1) &&
-           (layout.is_sure || (may_be && description->asked == APUNN_TASK_OBJECTS));
+           (is_sure || (may_be && description->asked == APUNN_TASK_OBJECTS));
 }
 
 /* What turns a table's places into the input's pixels. TFLite's exports give shares of it. */

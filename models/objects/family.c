@@ -26,6 +26,12 @@ apunn_status apn_table_of(const apunn_tensor *tensor, size_t columns, bool colum
                         tensor->name, columns);
     }
 
+    if (tensor->rank == 3 && tensor->shape[0] > 1 && tensor->shape[1] > 1) {
+        return apn_fail(APUNN_ERROR_SHAPE,
+                        "the model's output \"%s\" is for a batch: export it for one picture",
+                        tensor->name);
+    }
+
     size_t rows = tensor->count / columns;
     *table =
         (apn_table){tensor, rows, columns, columns_first ? 1 : columns, columns_first ? rows : 1};

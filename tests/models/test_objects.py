@@ -17,7 +17,7 @@ from support.task_models import (
     ultralytics,
 )
 
-from apunn import Context, Error, Frame, ObjectDetector, describe, overlap
+from apunn import Context, Error, Frame, Model, ObjectDetector, describe, overlap
 
 # Twice the input's size, so that every place is doubled.
 PICTURE = np.zeros((128, 192, 3), np.uint8)
@@ -72,12 +72,12 @@ def yolox_offsets():
     return table(cells(), 8, rows)
 
 
-def ssd(names, order, first_class=0):
+def ssd(names, order, first_class=0, **metadata):
     """The third entry is past the length, and holds rubbish."""
     boxes = np.vstack([(CORNERS / SIZE)[:, [1, 0, 3, 2]], [0, 0, 1, 1]])
     lists = [boxes[None], [[*CLASSES + first_class, 1.0]], [[*SCORES, 0.8]], [2.0]]
     outputs = {names[i]: np.array(lists[i], "f4") for i in order}
-    return giving(outputs, picture=(1, 64, 96, 3))
+    return giving(outputs, picture=(1, 64, 96, 3), **metadata)
 
 
 LITE = ["TFLite_Detection_PostProcess" + ending for ending in ("", ":1", ":2", ":3")]
@@ -328,7 +328,44 @@ def test_a_list_of_labels_may_have_a_background_or_not(context):
         labels("v8", ["background", *"abc"])
 
 
+def test_a_background_that_an_ssd_scores_keeps_its_label():
+    given = ["background", "a", "b"]
+    assert describe(ssd(LITE, range(4), num_classes=3), labels=given).labels == given
+    assert describe(ssd(LITE, range(4), num_classes=2), labels=given).labels == given[1:]
+
+
+@pytest.mark.parametrize("background", [[], ["__background__"]])
+@pytest.mark.parametrize("given", [80, 90])
+@pytest.mark.parametrize(
+    ("make", "counted", "first"),
+    [
+        (lambda: ssd(LITE, range(4), num_classes=90), 90, 0),
+        (lambda: ssd(LITE, range(4), num_classes=80), 80, 0),
+        (MODELS["ssd of tf2onnx"][2], 90, 1),
+        (MODELS["torchvision"][2], 90, 1),
+        (MODELS["v10, no metadata"][2], 80, 0),
+        (detr, 80, 0),
+    ],
+)
+def test_either_list_of_coco_serves_a_model_that_hides_its_classes(
+    corpus, make, counted, first, given, background
+):
+    lists = {n: (corpus / f"labels/coco_{n}.txt").read_text().splitlines() for n in (80, 90)}
+    labels = describe(make(), labels=background + lists[given]).labels[first:]
+
+    assert len(labels) == counted
+    for name in ("person", "stop sign", "dog", "tie", "toilet", "toothbrush"):
+        assert labels.index(name) == lists[counted].index(name)
+
+
+def test_tokens_are_not_taken_for_cells():
+    outputs = {"tokens": np.ones((1, 261, 384)), "pooled": np.ones((1, 384))}
+    assert describe(giving(outputs, (1, 3, 224, 224))).task == "unknown"
+
+
 def test_what_cannot_be_decoded_is_refused(context):
+    with pytest.raises(Error, match="is for a batch"):
+        ObjectDetector(yolo(columns_first(dense(cells())).repeat(2, 0)), context).detect(PICTURE)
     with pytest.raises(Error, match="oriented boxes"):
         ObjectDetector(yolo(columns_first(dense(cells(), extras=[[0], [0]])), task="obb"), context)
     with pytest.raises(Error, match='takes "prompt"'):
@@ -399,3 +436,4 @@ def test_a_recurrent_ssd_gives_litert_s_boxes_from_an_empty_state(context, corpu
     assert overlap(best.box, (left, top, right - left, bottom - top)) > 0.9
     assert (best.index, best.score) == (classes[0], pytest.approx(scores[0], abs=0.03))
     assert detector.detect(rgb) == found
+    assert classes.max() < int(Model(path).metadata["num_classes"])

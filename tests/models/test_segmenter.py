@@ -120,6 +120,18 @@ def test_objects_become_classes_over_a_background(context):
     )
 
 
+def test_a_mask_is_found_behind_other_outputs(context):
+    outputs = {"landmarks": np.ones((1, 195)), "y": LOGITS[:1, ..., None]}
+    mask = Segmenter(giving(outputs), context).segment(PICTURE).mask
+    np.testing.assert_allclose(mask, enlarged(PROBABILITY) * 255, atol=0.51)
+
+
+@pytest.mark.parametrize("shape", [(1, 195), (1, 896, 16)])
+def test_a_list_or_a_table_is_no_mask(context, shape):
+    with pytest.raises(Error, match="not a map"):
+        Segmenter(giving({"y": np.ones(shape), "z": np.ones(1)}), context).segment(PICTURE)
+
+
 def test_what_no_mask_can_hold_is_refused(context):
     with pytest.raises(Error, match="300 classes, and a mask holds 256"):
         Segmenter(giving({"y": np.zeros((1, 300, 16, 24))}), context)

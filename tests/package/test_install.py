@@ -16,8 +16,8 @@ from tools.dev import BUILD, ROOT
 
 from apunn._library import SIGNATURES, api
 
-# Optimising would only slow the test. Settings of an outer make must not reach this one.
-MAKE = ("make", "--silent", "BUILD=build", "CFLAGS=-O0")
+# Optimising, or more tiers, would only slow the test. An outer make's settings must not reach it.
+MAKE = ("make", "--silent", "BUILD=build", "CFLAGS=-O0", "TIERS=scalar")
 # Asking for assertions must have no effect on what is installed.
 ALONE = {"MAKEFLAGS": None, "ASSERTIONS": "1"}
 

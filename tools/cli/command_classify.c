@@ -101,6 +101,13 @@ static bool classify_picture(struct engine *engine, struct task *task, const str
            add_classes(engine, classification, count, line);
 }
 
+static bool choose_turn(struct engine *engine, struct task *task, const struct image *image,
+                        int *rotation)
+{
+    (void)task;
+    return turn_with_best_faces(engine, image, rotation);
+}
+
 static bool classify_faces(struct engine *engine, struct task *task, const struct image *image,
                            cJSON *line)
 {
@@ -110,7 +117,8 @@ static bool classify_faces(struct engine *engine, struct task *task, const struc
     apunn_transform upright = image_upright(image);
     size_t count;
 
-    if (!check(apunn_detect(engine->detector, &image->frame, &detect, &count))) {
+    if (engine->options->rotation != ROTATE_AUTO &&
+        !check(apunn_detect(engine->detector, &image->frame, &detect, &count))) {
         return false;
     }
 
@@ -142,6 +150,7 @@ int command_classify(const struct options *options)
                         .print = print_picture};
 
     if (options->faces) {
+        task.choose_turn = choose_turn;
         task.examine = classify_faces;
         task.print = print_faces;
     }

@@ -257,6 +257,19 @@ static void print_for_people(const struct engine *engine, const apunn_descriptio
     end_result();
 }
 
+/* The first description says how many classes a file of labels is to name. */
+static bool describe(struct setup *setup, const struct engine *engine)
+{
+    if (!setup_open(setup, engine, APUNN_TASK_AUTO) || !setup_take_labels(setup)) {
+        return false;
+    }
+
+    apunn_description_close(setup->description);
+    return check(apunn_model_describe(engine->model, APUNN_TASK_AUTO, &setup->overrides,
+                                      &setup->description)) ||
+           fail_about(engine->path);
+}
+
 int command_info(const struct options *options)
 {
     static const apunn_description mtcnn = {.task = APUNN_TASK_DETECT,
@@ -265,7 +278,7 @@ int command_info(const struct options *options)
                                             .input = SIZE_MAX};
     struct engine engine = {.options = options};
     struct setup setup = {0};
-    bool ok = engine_load_model(&engine) && setup_open(&setup, &engine, APUNN_TASK_AUTO);
+    bool ok = engine_load_model(&engine) && describe(&setup, &engine);
 
     if (ok) {
         (options->json ? print_json

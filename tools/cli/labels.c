@@ -199,7 +199,6 @@ static bool fit_numbered(struct labels *labels, size_t classes)
     return true;
 }
 
-/* A blank line is a class without a name only where the model has a class for it. */
 /* Where a model does not show its classes, a numbered file may have gaps up to a limit. */
 static bool fit_unknown_classes(struct labels *labels)
 {
@@ -212,6 +211,7 @@ static bool fit_unknown_classes(struct labels *labels)
     return last < 0 || fit_numbered(labels, (size_t)last + 1);
 }
 
+/* A blank line is a class without a name only where the model has a class for it. */
 bool labels_fit(struct labels *labels, size_t classes)
 {
     struct words *names = &labels->names;

@@ -151,7 +151,7 @@ const struct option_entry option_table[] = {
     FLAG("faces", CLASSIFY, faces, "classify each face, not the whole picture"),
     VALUE("margin", "SHARE", CLASSIFY, margin, parse_share,
           "of a face's size that is added on each side of its box (default: 0.2)"),
-    VALUE("labels", "FILE", CLASSIFY | OBJECTS | SEGMENT, labels, parse_text,
+    VALUE("labels", "FILE", CLASSIFY | OBJECTS | SEGMENT | INFO, labels, parse_text,
           "the names of the classes: one a line, numbered or not, or JSON or YAML (default: those "
           "that the model carries)"),
     VALUE("top", "K", CLASSIFY, top, parse_count, "classes to print (default: 5)"),
@@ -186,9 +186,9 @@ const struct option_entry option_table[] = {
            "of YUV video, if not limited or as its header says"),
     CHOICE("matrix", "MATRIX", PICTURE_COMMANDS, matrix, matrix_choices,
            "of YUV video, if not bt601"),
-    CHOICE("rotate", "DEGREES", DETECT | TRACK | EMBED, rotation, face_rotation_choices,
+    CHOICE("rotate", "DEGREES", FACE_COMMANDS, rotation, face_rotation_choices,
            "turn each picture clockwise, where auto takes the turn with the best faces"),
-    CHOICE("rotate", "DEGREES", CLASSIFY | OBJECTS | SEGMENT, rotation, rotation_choices,
+    CHOICE("rotate", "DEGREES", OBJECTS | SEGMENT, rotation, rotation_choices,
            "turn each picture clockwise"),
     FLAG("mirror", PICTURE_COMMANDS, mirror, "then flip it left and right"),
 

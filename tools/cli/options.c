@@ -118,15 +118,16 @@ static bool check_face_options(const struct options *options)
     const apunn_detect_options *detect = &options->detect;
     bool asks_for_faces = options->margin >= 0 || options->detector || options->draw ||
                           detect->threshold >= 0 || detect->nms >= 0 || detect->min_face > 0 ||
-                          detect->max_face > 0 || detect->max_faces || detect->native;
+                          detect->max_face > 0 || detect->max_faces || detect->native ||
+                          options->rotation == ROTATE_AUTO;
 
     if (command == TRACK && !options->known != !options->embedder) {
         return fail("naming people needs both --embedder and --known");
     }
     if (command == CLASSIFY && asks_for_faces && !options->faces) {
-        return fail("--margin, --draw and the detector's options are for --faces");
+        return fail("--rotate auto, --margin, --draw and the detector's options are for --faces");
     }
-    if (options->whole && (asks_for_faces || options->known || options->rotation == ROTATE_AUTO)) {
+    if (options->whole && (asks_for_faces || options->known)) {
         return fail("--whole looks for no faces: leave out --known, --draw, --rotate auto and the "
                     "detector's options");
     }

@@ -81,6 +81,14 @@ def test_labels_override_the_carried_ones_if_they_fit(command, tmp_path):
     }
 
 
+def test_info_shows_the_labels_that_are_given(command, tmp_path):
+    (tmp_path / "two").write_text("x\ny\n")
+    (line,) = lines(command("info pose --labels two --json"))
+
+    assert (line["labels"], line["origins"]["labels"]) == (["x", "y"], "given")
+    assert "has 2 labels" in complaint(command("info classes --labels two", status=1))
+
+
 def test_a_numbered_list_with_gaps_serves_a_model_that_hides_its_classes(command, tmp_path):
     outputs = {"boxes": np.array([[0, 0, 9, 9.0]] * 2), "labels": np.array([1, 4])}
     save(giving({**outputs, "scores": np.array([0.9, 0.8])}), tmp_path / "lists")

@@ -125,9 +125,18 @@ def test_the_options_of_detect_reach_the_detector(apunn, corpus):
     assert [face["landmarks"] for face in faces(model="ultraface_rfb_320")] == [[]] * 3
 
 
-def test_rotate_auto_gives_what_the_right_turn_gives(apunn, corpus, tmp_path):
+@pytest.mark.parametrize("command", ["detect", "classify"])
+def test_rotate_auto_gives_what_the_right_turn_gives(apunn, corpus, command):
     photo = Image.open(corpus / "images/apollo11_crew.jpg").crop((90, 50, 491, 281))
-    words = ["detect", "--json", "--backend", "cpu", "-m", corpus / "models/yunet_2023mar.onnx"]
+    classifier = ["--faces", "-m", corpus / "tflite/mobilenet_v1_uint8.tflite", "--detector"]
+    words = [
+        command,
+        "--json",
+        "--backend",
+        "cpu",
+        *(["-m"] if command == "detect" else classifier),
+    ]
+    words.append(corpus / "models/yunet_2023mar.onnx")
 
     for degrees, orientation, mirror in ((0, 1, []), (90, 1, ["--mirror"]), (270, 5, [])):
         turned = oriented(photo.rotate(degrees, expand=True), orientation, "PNG")

@@ -62,7 +62,7 @@ def test_help_fits_a_terminal_and_the_manuals_have_every_option(apunn, command):
         ("detect --min-face 90 --max-face 80 a.jpg", "larger than --max-face"),
         ("detect --backend cuda a.jpg", "auto, cpu, gpu or both, not 'cuda'"),
         ("detect --precision int8 a.jpg", "full or half, not 'int8'"),
-        ("classify -m m.onnx --rotate auto a.jpg", "180 or 270, not 'auto'"),
+        ("classify -m m.onnx --rotate auto a.jpg", "are for --faces"),
         ("detect --threads -1 a.jpg", "whole number"),
         ("detect --memory-budget lots a.jpg", "number of bytes"),
         ("detect --size 640x480 -", "both --size and --format"),

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from . import _structs as structs
 from ._boxes import Box
 from ._context import Context, context_pointer
-from ._description import label_text
+from ._description import CLASSIFY, describe_for, say_defaults
 from ._frames import Image, lend
 from ._handle import Handle, Pointer, listed
 from ._library import api, check
 from ._model import Source, as_model
-from ._options import ClassifyOptions
+from ._options import ClassifierOptions, ClassifyOptions
 from ._runner import Plan, plan_inside
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Class(NamedTuple):
-    """`score` is a probability, and `label` is what the model carries, if anything."""
+    """`score` is a probability, and `label` is None unless the model or `labels` gives one."""
 
     index: int  # type: ignore[assignment]
     score: float
@@ -35,12 +35,20 @@ class Classifier(Handle):
     """Says what a picture shows: Classifier("model.onnx").classify(rgb)."""
 
     def __init__(
-        self, model: Source, context: Context | None = None, **options: Unpack[ClassifyOptions]
+        self, model: Source, context: Context | None = None, **options: Unpack[ClassifierOptions]
     ) -> None:
-        arguments = context_pointer(context), as_model(model)._handle
+        usual = dict(structs.allowed(options, ClassifierOptions))
+        usual.pop("labels", None)
+
+        loaded = as_model(model)
+        description = describe_for(CLASSIFY, loaded, options)
+        self._labels: dict[int, str] = dict(enumerate(description.labels))
+        say_defaults(description)
+
+        arguments = context_pointer(context), loaded._handle
         classifier = Pointer(api.classifier_open, api.classifier_close, *arguments)
         fill = functools.partial(api.classifier_defaults, classifier)
-        self._options = structs.Settings(ClassifyOptions, fill, options)
+        self._options = structs.Settings(ClassifyOptions, fill, usual)
         self._options.struct.as_given = 1
         self._pointer = classifier
 
@@ -67,7 +75,7 @@ class Classifier(Handle):
             else:
                 check(api.classify_box(classifier, frame, part, margin, struct, count))
             classes = listed(api.classifier_class, classifier)
-            return [Class(each.index, each.score, label_text(each.label)) for each in classes]
+            return [Class(each.index, each.score, self._labels.get(each.index)) for each in classes]
 
     def runner(self) -> Plan:
         """The plan and counters of its network."""

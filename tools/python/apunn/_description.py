@@ -12,12 +12,14 @@ from ._context import Context, context_pointer
 from ._handle import Handle, Pointer
 from ._library import api
 from ._log import logger
-from ._model import Source, as_model, text
+from ._model import Model, Source, as_model, text
 from ._options import Overrides
 from ._runner import Plan, plan_inside
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+AUTO, CLASSIFY, EMBED_WHOLE = 0, 2, 4  # of apunn_task
 
 
 def label_text(label: bytes | None) -> str | None:
@@ -25,7 +27,8 @@ def label_text(label: bytes | None) -> str | None:
 
 
 def overrides_struct(options: Mapping[str, Any]) -> structs.Overrides:
-    members = dict(structs.allowed(options, Overrides))
+    """Of those options that are overrides."""
+    members = {name: options[name] for name in Overrides.__annotations__ if name in options}
     labels, mean, scale = (members.pop(name, None) for name in ("labels", "mean", "scale"))
     struct = structs.with_defaults(structs.Overrides, api.overrides_defaults, members)
 
@@ -54,11 +57,20 @@ def copy_description(struct: structs.Description) -> SimpleNamespace:
     return description
 
 
-def describe(model: Source, **options: Unpack[Overrides]) -> SimpleNamespace:
-    """A model's `task`, `labels` and preprocessing, with the members of apunn_description."""
-    arguments = as_model(model)._handle, 0, overrides_struct(options)
+def describe_for(task: int, model: Model, options: Mapping[str, Any]) -> SimpleNamespace:
+    arguments = model._handle, task, overrides_struct(options)
     pointer = Pointer(api.model_describe, api.description_close, *arguments)
     return copy_description(pointer._as_parameter_[0])
+
+
+def describe(model: Source, **options: Unpack[Overrides]) -> SimpleNamespace:
+    """A model's `task`, `labels` and preprocessing, with the members of apunn_description."""
+    return describe_for(AUTO, as_model(model), structs.allowed(options, Overrides))
+
+
+def say_defaults(description: SimpleNamespace) -> None:
+    if description.defaults_taken:
+        logger.warning("%s", description.defaults_taken)
 
 
 class DescribedTask(Handle):
@@ -67,13 +79,10 @@ class DescribedTask(Handle):
     _kind = ""  # as in the names of its C functions
 
     def _open(self, model: Source, context: Context | None, options: Mapping[str, Any]) -> None:
-        overrides = {name: options[name] for name in Overrides.__annotations__ if name in options}
-        arguments = context_pointer(context), as_model(model)._handle, overrides_struct(overrides)
+        arguments = context_pointer(context), as_model(model)._handle, overrides_struct(options)
         functions = getattr(api, f"{self._kind}_open_model"), getattr(api, f"{self._kind}_close")
         self._pointer = Pointer(*functions, *arguments)
-
-        if defaults := self.description.defaults_taken:
-            logger.warning("%s", defaults)
+        say_defaults(self.description)
 
     @property
     def description(self) -> SimpleNamespace:

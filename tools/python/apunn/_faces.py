@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import os
 import struct
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from . import _structs as structs
 from ._boxes import Box, Point, make_box, make_point
@@ -15,14 +16,14 @@ from ._context import Context, context_pointer
 from ._frames import Image, lend
 from ._handle import Handle, Pointer
 from ._library import MODEL, api, check
-from ._model import Model
-from ._options import DetectOptions, Path
+from ._model import Model, Source, as_model
+from ._options import DetectOptions
 from ._runner import Plan, plan_inside
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-FaceModel = Path | Model | Sequence[Model] | None
+FaceModel = Source | Sequence[Model] | None
 
 
 class Pose(NamedTuple):
@@ -64,11 +65,11 @@ def copy_face(address: int) -> Face:
 def open_for_faces(kind: str, model: FaceModel, context: Context | None) -> Pointer:
     """Opens a "detector" or a "tracker"."""
     close, shared = getattr(api, f"{kind}_close"), context_pointer(context)
-    if not isinstance(model, Model | list | tuple):
+    if model is None or isinstance(model, str | os.PathLike):
         name = None if model is None else structs.c_text(model)
         return Pointer(getattr(api, f"{kind}_open"), close, shared, name)
 
-    models = [model] if isinstance(model, Model) else [*model]
+    models = [*model] if isinstance(model, list | tuple) else [as_model(cast(Source, model))]
     if not all(isinstance(each, Model) for each in models):
         raise TypeError("a list of networks must hold Models")
 
@@ -85,8 +86,8 @@ def plans_inside(owner: Pointer, detector: Any) -> list[Plan]:
 class Detector(Handle):
     """Finds faces of every size: Detector().detect(rgb).
 
-    `model` is a fetched model's name, a path, a Model, or MTCNN's three Models. Options that are
-    given here hold for each call that does not give its own.
+    `model` is a fetched model's name, anything else that a Model is made from, or MTCNN's three
+    Models. Options that are given here hold for each call that does not give its own.
     """
 
     def __init__(

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _structs as structs
 from ._context import Context, context_pointer
+from ._description import EMBED_WHOLE, describe_for, say_defaults
 from ._faces import Face
 from ._frames import Image, Pixels, blank_picture, lend
 from ._handle import Handle, Pointer
@@ -51,8 +52,10 @@ class Embedder(Handle):
         self, model: Source, context: Context | None = None, **options: Unpack[EmbedOptions]
     ) -> None:
         self._options = structs.allowed(options, EmbedOptions)
-        arguments = context_pointer(context), as_model(model)._handle
+        loaded = as_model(model)
+        arguments = context_pointer(context), loaded._handle
         self._pointer = Pointer(api.embedder_open, api.embedder_close, *arguments)
+        self._whole = describe_for(EMBED_WHOLE, loaded, options)
 
     def defaults(self) -> SimpleNamespace:
         """The size and preprocessing that are chosen for this model."""
@@ -61,10 +64,10 @@ class Embedder(Handle):
         del chosen.automatic, chosen.points
         return chosen
 
-    def _struct(self, options: Mapping[str, Any]) -> structs.EmbedOptions:
+    def _struct(self, options: Mapping[str, Any], whole: bool = False) -> structs.EmbedOptions:
         members = {**self._options, **structs.allowed(options, EmbedOptions)}
         if any(name in members for name in Preprocessing.__annotations__):
-            chosen = self.defaults()
+            chosen = self._whole if whole else self.defaults()
             usual = {"order": chosen.order, "mean": chosen.mean, "scale": chosen.scale}
             members = {**usual, **members, "automatic": 0}
         return structs.with_defaults(structs.EmbedOptions, api.embed_defaults, members)
@@ -77,7 +80,10 @@ class Embedder(Handle):
 
     def embed_whole(self, image: Image, **options: Unpack[EmbedOptions]) -> Vector:
         """The vector of the whole picture."""
-        return self._embed(api.embed_whole, image, self._struct(options))
+        if not {"mean", "scale"} <= options.keys():
+            say_defaults(self._whole)
+            self._whole.defaults_taken = None
+        return self._embed(api.embed_whole, image, self._struct(options, whole=True))
 
     def _embed(self, function: Any, image: Image, *arguments: Any) -> Vector:
         frame, _pixels = lend(image)

@@ -72,6 +72,8 @@ class Model(Handle):
 
         if isinstance(source, str | os.PathLike):
             path = structs.c_text(find_model(source) if isinstance(source, str) else source)
+        elif source is None:
+            raise TypeError("a model is needed: a path, a fetched model's name or a file's bytes")
         else:
             data = source.SerializeToString() if hasattr(source, "SerializeToString") else source
             data = data if type(data) is bytes else memoryview(data).tobytes()

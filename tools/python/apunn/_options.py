@@ -110,6 +110,10 @@ class ClassifyOptions(Preprocessing, total=False):
     scores: str
 
 
+class ClassifierOptions(ClassifyOptions, total=False):
+    labels: Sequence[str]
+
+
 class TemplateOptions(TypedDict, total=False):
     height: int
     alignment: str

@@ -40,6 +40,18 @@ def copied(address: int | None, shape: Sequence[int], dtype: np.dtype[Any]) -> A
     return array
 
 
+def converted(array: Array, name: str, dtype: np.dtype[Any] | None) -> Array:
+    """For an input. Floats may be rounded, but integers must keep their values."""
+    are_integers = dtype is not None and {array.dtype.kind, dtype.kind} <= {"i", "u"}
+    if dtype is None or not (are_integers or np.can_cast(array.dtype, dtype, "same_kind")):
+        raise TypeError(f"input {name} takes {dtype}, not {array.dtype}")
+
+    copy = array.astype(dtype, "C")
+    if are_integers and dtype != array.dtype and not np.array_equal(copy, array):
+        raise ValueError(f"input {name} takes {dtype}, which cannot hold these values")
+    return copy
+
+
 class Plan(Handle):
     """Where a network's layers run and how long they take. It keeps its owner's memory alive."""
 
@@ -112,9 +124,7 @@ class RunnerPointer(Pointer):
         name, dtype, *_ = self.declared[index]
         array = np.asarray(values)
         if dtype is None or array.dtype != dtype or not array.flags.c_contiguous:
-            if dtype is None or not np.can_cast(array.dtype, dtype, "same_kind"):
-                raise TypeError(f"input {name} takes {dtype}, not {array.dtype}")
-            array = array.astype(dtype, "C")
+            array = converted(array, name, dtype)
 
         view = array.data
         shape = shape_array(array.shape)

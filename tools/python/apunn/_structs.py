@@ -326,7 +326,7 @@ Struct = TypeVar("Struct", bound=ctypes.Structure)
 
 def c_text(text: object) -> bytes:
     """A name or a path, as the library takes it."""
-    encoded = os.fsencode(text if isinstance(text, os.PathLike) else str(text))
+    encoded = os.fsencode(text if isinstance(text, os.PathLike | bytes) else str(text))
     if b"\0" in encoded:
         raise ValueError(f"{text!r} has a null character")
     return encoded
