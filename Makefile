@@ -48,18 +48,16 @@ LIB_SOURCES = $(filter-out engine/opencl/%,$(wildcard engine/*/*.c engine/*/*/*.
 LIB_OBJECTS = $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 include $(wildcard kernels/*/rules.mk)
 
-# Built for size: code that runs once for a model or only calls a driver, and the scalar tier on
-# x86, where it is never the best.
-COLD_FOLDERS = engine/onnx engine/graph/control engine/tflite engine/graph/lowering engine/opencl \
-    models/description \
-    $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
+# Built for size: code that runs once for a model or a context, code that leaves its work to the
+# kernels or a driver, and the scalar tier on x86, where it is never the best.
+COLD_FOLDERS = $(addprefix engine/,onnx tflite describe graph/control graph/lowering graph/passes opencl) \
+    models/description $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
+COLD_FILES = $(addprefix engine/graph/ops/,attention attributes einsum recurrent) \
+    $(addprefix engine/cpu/,braids byte_elementwise channels plain widened) \
+    $(addprefix engine/run/,context device installation marker model options probe records report \
+    specimen warm_up)
 $(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
-
-# The same for methods that only hand whole rows to kernels.
-$(patsubst %,$(BUILD)/engine/cpu/%.o,braids byte_elementwise channels plain widened): OPTIMIZE = -Os
-
-# So are the operators that leave all their arithmetic to the kernels.
-$(patsubst %,$(BUILD)/engine/graph/ops/%.o,attention einsum recurrent): OPTIMIZE = -Os
+$(COLD_FILES:%=$(BUILD)/%.o): OPTIMIZE = -Os
 
 lib: $(BUILD)/libapunn.a $(BUILD)/libapunn.so
 
