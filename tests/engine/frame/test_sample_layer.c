@@ -65,7 +65,7 @@ static apn_sampler *open_case(apn_region *region, const feed_case *tested)
 static void *sample_row(apn_region *region, apn_sampler *sampler, apn_number_format format)
 {
     const apn_layer layer = {.kind = APN_LAYER_SAMPLE, .channels = 3};
-    apn_frames frames = {&sampler, 1, apn_sampler_scratch_bytes(sampler), format};
+    apn_frames frames = {&sampler, 1, apn_sampler_scratch_bytes(sampler), format, {0}};
     apn_geometry geometry = {.output = {1, HEIGHT, PADDED - LEFT, 3}, .frames = &frames};
     apn_sequence sequence = apn_lone_layer(&layer, &geometry);
     apn_cpu_layer *prepared;
