@@ -143,39 +143,46 @@ void APN_TIER(apn_softmax)(float *to, const float *from, int pixels, int channel
     }
 }
 
-/* The sum of a pixel's distances from `centre`, or of their squares. */
-APN_INLINE float moment(bool squared, const float *from, int channels, float centre)
+/* The mean of a pixel's distances from `centre`, and of their squares. */
+typedef struct moments {
+    float first, second;
+} moments;
+
+APN_INLINE moments moments_about(float centre, const float *from, int channels)
 {
     int last = (channels - 1) & -LANES;
     vec sum = first_lanes(vec_sub(vec_load(from + last), vec_splat(centre)), channels - last, 0);
-    sum = squared ? vec_mul(sum, sum) : sum;
+    vec squares = vec_mul(sum, sum);
 
     for (int c = 0; c < last; c += LANES) {
         vec distance = vec_sub(vec_load(from + c), vec_splat(centre));
-        sum = squared ? vec_fma(distance, distance, sum) : vec_add(sum, distance);
+        sum = vec_add(sum, distance);
+        squares = vec_fma(distance, distance, squares);
     }
-    return vec_across(APN_BINARY_ADD, sum);
+
+    float share = 1 / (float)channels;
+    return (moments){vec_across(APN_BINARY_ADD, sum) * share,
+                     vec_across(APN_BINARY_ADD, squares) * share};
 }
 
 /* Each step is taken for several pixels in turn, whose long chains of additions then overlap. The
- * mean is found as a distance from the first channel, so that a large one is rounded only once. */
+ * second pass corrects the rounding of the first, which matters where the mean is large. */
 void APN_TIER(apn_layer_norm)(float *to, const float *from, int pixels, int channels, float epsilon)
 {
     enum { GROUP = 16 };
     ptrdiff_t stride = APN_PIXEL_STRIDE(channels);
-    float share = 1 / (float)channels;
 
     for (; pixels > 0; pixels -= GROUP, from += GROUP * stride, to += GROUP * stride) {
         int count = APN_MIN(GROUP, pixels);
         float means[GROUP];
         float factors[GROUP];
         for (int i = 0; i < count; i++) {
-            float first = from[i * stride];
-            means[i] = first + moment(false, from + i * stride, channels, first) * share;
+            means[i] = moments_about(0, from + i * stride, channels).first;
         }
         for (int i = 0; i < count; i++) {
-            float variance = moment(true, from + i * stride, channels, means[i]) * share;
-            factors[i] = 1 / sqrtf(variance + epsilon);
+            moments rest = moments_about(means[i], from + i * stride, channels);
+            means[i] += rest.first;
+            factors[i] = 1 / sqrtf(APN_MAX(rest.second - rest.first * rest.first, 0) + epsilon);
         }
 
         for (int i = 0; i < count; i++) {

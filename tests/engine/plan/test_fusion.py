@@ -40,7 +40,7 @@ def run_with_pins(memory, precision):
     options = {"memory": memory, "precision": precision, "max_submission_ms": 1, "threads": 2}
 
     with Context(backend="cpu") as alone, Context(backend="gpu", **UNTUNED, **options) as context:
-        reference, runner = Runner(alone, model), Runner(model, context)
+        reference, runner = Runner(model, alone), Runner(model, context)
         for turn in range(24):
             rates = {name: random.choice([0.1, 100]) for name in context.figures()}
             rates = {name: rate for name, rate in rates.items() if name.endswith("gflops")}

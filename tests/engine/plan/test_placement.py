@@ -272,6 +272,8 @@ def run_on_frames(memory, backend):
 
     with Context(backend=backend, memory=memory, threads=2, **UNTUNED) as context:
         runner = Runner(Model(NETWORKS["yunet"].build()), context)
+        context.wait()
+        context.assume(machine(10, threads=2))
         for height, width, batch in ((96, 128, 1), (96, 128, 1), (150, 170, 1), (96, 128, 3)):
             for slot in range(batch):
                 pixels = random.integers(0, 256, (height, width, 3), np.uint8)

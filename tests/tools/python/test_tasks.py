@@ -104,5 +104,7 @@ def test_a_tracker_names_people_by_the_gallerys_keys(corpus):
         named += tracker.identify(rgb, embedder, gallery)
 
     assert [face.person for face in named if face.recognized] == ["astronaut.png"]
-    with pytest.raises(Error):
-        tracker.identify(rgb, embedder, apunn.Gallery(np.ones((1, 3)), ["short"]))
+    with pytest.raises(Error, match="the gallery's vectors have 3 values"):
+        for frame in range(10, 50):  # a name is checked once a second
+            tracker.track(rgb, frame / 30)
+            tracker.identify(rgb, embedder, apunn.Gallery(np.ones((1, 3)), ["short"]))

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import logging
 import multiprocessing.spawn
 import os
 import signal
@@ -25,6 +26,8 @@ class RigError(Exception):
 
 def serve(descriptor: int) -> None:
     faulthandler.enable()
+    # Standard error is for the drivers' complaints. The library's warnings are in Context.log.
+    logging.getLogger("apunn").addHandler(logging.NullHandler())
     connection = Connection(descriptor)
     multiprocessing.spawn.prepare(connection.recv())
 
