@@ -54,8 +54,8 @@ COLD_FOLDERS = $(addprefix engine/,onnx tflite describe graph/control graph/lowe
     models/description $(if $(filter sse2,$(CPU_KNOWN_TIERS)),kernels/cpu/scalar)
 COLD_FILES = $(addprefix engine/graph/ops/,attention attributes einsum recurrent) \
     $(addprefix engine/cpu/,braids byte_elementwise channels plain widened) \
-    $(addprefix engine/run/,context device installation marker model options probe records report \
-    specimen warm_up)
+    $(addprefix engine/run/,context device marker model options probe records report specimen \
+    warm_up)
 $(foreach folder,$(COLD_FOLDERS),$(BUILD)/$(folder)/%.o): OPTIMIZE = -Os
 $(COLD_FILES:%=$(BUILD)/%.o): OPTIMIZE = -Os
 

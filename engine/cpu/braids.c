@@ -3,6 +3,7 @@
 
 #include "cpu/byte_product.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -140,7 +141,7 @@ static void pack_channel(const apn_cpu_layer *prepared, const apn_braid_plan *pl
     apn_sum_scaling scaling = scaling_of(layer, channel);
     int32_t start = sign * fineness * scaling.bias;
     if (fineness > 1 && scaling.offset != 0) {
-        start += (int32_t)lrint(scaling.offset / scaling.scale * fineness);
+        start += (int32_t)lrintf(scaling.offset / scaling.scale * fineness);
         scaling.offset = 0;
     }
     finish->starts[element] =
@@ -156,7 +157,7 @@ static bool needs_no_offsets(const apn_layer *layer)
         apn_sum_scaling scaling = scaling_of(layer, c);
         float size = fabsf(scaling.scale);
         if (fabs((double)scaling.bias) * FINENESS > APN_MOST_STEPS ||
-            (scaling.offset != 0 && (fabs(scaling.offset) > size || size > FINENESS / 256.0f))) {
+            (scaling.offset != 0 && (fabsf(scaling.offset) > size || size > FINENESS / 256.0f))) {
             return false;
         }
     }
@@ -206,6 +207,7 @@ apunn_status apn_prepare_braid_plan(apn_cpu_layer *prepared)
     pick_kernel(plan, layer, prepared->kernels->byte_depthwise);
     const apn_byte_depthwise_kernel *kernel = plan->kernel;
     int pixel_bytes = plan->braid_count * apn_chunk_width(stride, stride) * 4;
+    assert(pixel_bytes > 0);
     plan->stretch = APN_ROUND_UP(APN_MAX(BRAID_BYTES / pixel_bytes, 4 * plan->reach + 1), 16);
     plan->chunk_bytes = sizeof(apn_chunk_finish) + (size_t)plan->sweep_count * APN_MOST_BYTES *
                                                        kernel->depth * kernel->weight_bytes;

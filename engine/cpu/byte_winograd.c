@@ -26,11 +26,12 @@ static size_t filter_bytes(const apn_layer *layer, const apn_kernels *kernels)
 /* The float multiply-adds that take as long as a patch does. */
 static double patch_cost(const apn_layer *layer, const apn_kernels *kernels)
 {
-    enum { INPUT_COST = 150, OUTPUT_COST = 330 };
-    double inputs = APN_ROUND_UP(layer->input_channels[0], 2 * kernels->byte_lanes);
-    double outputs = APN_ROUND_UP(layer->channels, kernels->byte_lanes);
+    const double input_cost = 150;
+    const double output_cost = 330;
+    int inputs = APN_ROUND_UP(layer->input_channels[0], 2 * kernels->byte_lanes);
+    int outputs = APN_ROUND_UP(layer->channels, kernels->byte_lanes);
     double products = (double)filter_bytes(layer, kernels) / sizeof(int16_t);
-    return products / kernels->word_products->gain + INPUT_COST * inputs + OUTPUT_COST * outputs;
+    return products / kernels->word_products->gain + input_cost * inputs + output_cost * outputs;
 }
 
 static bool stays_in_range(const apn_layer *layer, int channel)

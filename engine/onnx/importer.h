@@ -98,7 +98,7 @@ static inline apunn_status apn_import_message(apn_importer *importer, apn_wire p
 /* Takes the scope's opset from the fields of that number. */
 void apn_import_opset(apn_importer *importer, apn_wire message, uint32_t number);
 
-apunn_status apn_import_initializers(apn_importer *importer, apn_wire graph);
+apunn_status apn_import_initializers(apn_importer *importer, apn_wire message);
 
 /* Reads the ValueInfoProto of an input or an output, as `role` says. */
 apunn_status apn_import_border(apn_importer *importer, apn_wire message, const char *role,

@@ -6,6 +6,12 @@ static apunn_status absent(void)
     return apn_fail(APUNN_ERROR_DEVICE, "this build of apunn has no OpenCL support");
 }
 
+uint64_t apn_gpu_installation(const char *library)
+{
+    (void)library;
+    return 0;
+}
+
 apunn_status apn_gpu_list(const apn_gpu_options *options, apn_gpu_listing *listing)
 {
     (void)options;

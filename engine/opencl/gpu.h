@@ -44,6 +44,11 @@ typedef struct apn_gpu_listing {
     bool is_conclusive;             /* drivers were loaded, and would say the same another time */
 } apn_gpu_listing;
 
+/* A hash that changes with the drivers' files, the GPUs' device nodes, the kernel, the variables
+ * that drivers read and this library's version, but not from boot to boot. It loads nothing.
+ * `library` is the one to be loaded, or NULL for the system's ICD loader. */
+uint64_t apn_gpu_installation(const char *library);
+
 /* Loads the drivers, for good. Fails, with the reason, if they have no device. */
 apunn_status apn_gpu_list(const apn_gpu_options *options, apn_gpu_listing *listing);
 

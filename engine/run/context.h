@@ -63,7 +63,7 @@ struct apunn_context {
     atomic_uint steps;  /* counts signs of life from the warm-up thread */
     atomic_int logging; /* calls of the caller's log callback that are under way */
     atomic_bool muted;
-    uint64_t installation; /* an apn_installation_key, for the warm-up thread alone */
+    uint64_t installation; /* an apn_gpu_installation, for the warm-up thread alone */
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t changed;

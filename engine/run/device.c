@@ -1,5 +1,4 @@
 /* Examining the OpenCL devices and adopting the best. All of it runs on the warm-up thread. */
-#include "run/installation.h"
 #include "run/marker.h"
 #include "run/probe.h"
 #include "run/records.h"
@@ -350,7 +349,7 @@ void apn_device_bring_up(apunn_context *context)
 {
     assert(!context->gpu);
     apn_context_announce(context, APUNN_GPU_WARMING, "OpenCL is being loaded and measured");
-    context->installation = apn_installation_key(context->options.opencl_library);
+    context->installation = apn_gpu_installation(context->options.opencl_library);
 
     /* This is no error under any backend: the application must get to start. */
     if (apn_marker_check(&context->cache, context->installation) != APUNN_OK) {
@@ -366,7 +365,7 @@ void apn_device_bring_up(apunn_context *context)
 
 void apn_device_probe(apunn_context *context)
 {
-    context->installation = apn_installation_key(context->options.opencl_library);
+    context->installation = apn_gpu_installation(context->options.opencl_library);
     apn_marker_forget(&context->cache, context->installation);
     apn_verdict_forget(context);
     look_for_gpu(context, APN_TUNE_AFRESH);

@@ -5,7 +5,7 @@
 
 #include "base/cache.h"
 
-/* `installation` is an apn_installation_key: other drivers have other markers. */
+/* `installation` is an apn_gpu_installation: other drivers have other markers. */
 
 /* Fails, with the reason, if a marker has been left behind and still counts. */
 apunn_status apn_marker_check(const apn_cache *cache, uint64_t installation);

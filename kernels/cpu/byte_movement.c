@@ -32,7 +32,7 @@ __attribute__((noinline)) static void copy_pixels(const pixel_copy *pixels)
         copy_in_pieces(copy, VECTOR_BYTES);
     } else if (copy.channels >= 16) {
         copy_in_pieces(copy, 16);
-    } else if (copy.channels == 4) {
+    } else if (copy.channels == 4) { /* NOLINT(bugprone-branch-clone): this one has no loop */
         copy_in_pieces(copy, 4);
     } else if (copy.channels >= 4) {
         copy_in_pieces(copy, 4);

@@ -18,7 +18,8 @@ enum { MOST_SUMS = 24 };
 
 static void stage(uint8_t *to, const uint8_t *from, ptrdiff_t count, int zero_point)
 {
-    if (OPERANDS == APN_OPERANDS_WORDS && from) {
+    bool widens = OPERANDS == APN_OPERANDS_WORDS; /* NOLINT(misc-redundant-expression) */
+    if (widens && from) {
 #pragma GCC unroll 4
         for (ptrdiff_t i = 0; i < count; i += VECTOR_BYTES / 2) {
             ivec_store(to + 2 * i,
@@ -26,7 +27,7 @@ static void stage(uint8_t *to, const uint8_t *from, ptrdiff_t count, int zero_po
         }
         return;
     }
-    if (OPERANDS == APN_OPERANDS_WORDS) {
+    if (widens) {
         memset(to, 0, 2 * (size_t)count);
         return;
     }

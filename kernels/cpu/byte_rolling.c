@@ -107,8 +107,11 @@ APN_INLINE vec weigh(const byte_roller *roll, int v, const char *at)
     }
     vec value = vec_from_integers(sum);
     vec factor = *(const vec *)(at + offsetof(apn_chunk_finish, factors));
-    const vec *offset = (const vec *)(at + offsetof(apn_chunk_finish, offsets));
-    return HAS_DOT ? vec_fma(value, factor, *offset) : vec_mul(value, factor);
+#if HAS_DOT
+    return vec_fma(value, factor, *(const vec *)(at + offsetof(apn_chunk_finish, offsets)));
+#else
+    return vec_mul(value, factor);
+#endif
 }
 
 /* The constant `pixel` of a tile. */

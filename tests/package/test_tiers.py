@@ -41,7 +41,7 @@ def test_only_the_named_tiers_are_built_and_another_cpu_is_told_so(tmp_path):
     def load_without_avx(tiers):
         make("libapunn.a", build=tmp_path, TIERS=tiers, CFLAGS="-O0", OPENCL=0)
         library = tmp_path / "libapunn.a"
-        built = set(re.findall(r"T apn_fill_(\w+)", run("nm", library).stdout))
+        built = set(re.findall(r"T apn_softmax_(\w+)", run("nm", library).stdout))
         assert built == set(tiers.split())
 
         link = ("-xnone", library, "-lm", "-o", tmp_path / "load")

@@ -1,4 +1,4 @@
-"""Runs tests' functions on the OpenCL rigs. Each rig's process serves a whole test session."""
+"""Runs tests' functions on the OpenCL rigs. A rig's process serves many tests."""
 
 import atexit
 import re
@@ -9,6 +9,9 @@ import pytest
 from tools.dev.rigs import RIGS, Worker
 
 WORKERS = {}
+
+# The drivers keep what they compile, which would come to gigabytes.
+MOST_RESIDENT = 500e6
 
 # Mesa 22's compiler says this of any kernel that takes a struct. The offsets are indeed uniform.
 MESA_REMARK = re.compile(r"MESA: warning: Treating load_kernel_arg in control flow as uniform.*\n")
@@ -33,9 +36,13 @@ def on_rig(name, function, *arguments, complaints=False, **keywords):
     except BaseException:
         worker.close()  # what a failure leaves behind must not fail the next test
         raise
-    WORKERS[name] = worker
 
     errors = MESA_REMARK.sub("", worker.new_errors())
+    if worker.resident_bytes() < MOST_RESIDENT:
+        WORKERS[name] = worker
+    else:
+        worker.close()
+
     if complaints:
         return result, errors
     assert not errors, f"{name} complained:\n{errors[:4000]}"

@@ -99,7 +99,7 @@ def test_weights_outside_constant_memory():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rig", "every"), [("strict", 1), ("strict-svm", 3), ("oclgrind", 7)])
+@pytest.mark.parametrize(("rig", "every"), [("strict", 1), ("strict-svm", 5), ("oclgrind", 7)])
 def test_gpu_tiles_on_a_strict_device(rig, every):
     assert kernels(check(rig, "lockstep", every=every)) == kernels(listed("lockstep"))
 

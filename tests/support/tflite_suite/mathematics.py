@@ -1,6 +1,5 @@
 """Functions of elements, arithmetic, reductions and conversions."""
 
-
 import numpy as np
 
 from ..tflite_nets import options

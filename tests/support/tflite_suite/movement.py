@@ -1,6 +1,5 @@
 """Operators that move elements, and those that select them."""
 
-
 import numpy as np
 from flatbuffers import flexbuffers
 

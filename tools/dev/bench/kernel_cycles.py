@@ -68,8 +68,8 @@ TARGETS = (
     ),
     Target("avx2", X86, AVX2, (*products("6x2", "10x1"), *SLIDING)),
     Target("avx-vnni", X86, (*AVX2, DOT), products("6x2", "10x1", kinds=("byte_", "word_"))),
-    Target("avx512", X86, AVX512, (*products("6x4", "10x1"), *SLIDING)),
-    Target("avx512-vnni", X86, (*AVX512, DOT), products("6x4", "10x1", kinds=("byte_", "word_"))),
+    Target("avx512", X86, AVX512, (*products("6x4", "8x1"), *SLIDING)),
+    Target("avx512-vnni", X86, (*AVX512, DOT), products("6x4", "8x1", kinds=("byte_", "word_"))),
     Target(
         "aarch64",
         AARCH64,

@@ -12,6 +12,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import BUILD, ROOT
@@ -89,6 +90,10 @@ class Worker:
     def new_errors(self) -> str:
         """What the process has written to standard error since this was last asked."""
         return self.errors.read()
+
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
     def end(self) -> None:
         """A driver may hang at exit, and LLVM swallows SIGABRT."""

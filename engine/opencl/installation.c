@@ -1,6 +1,6 @@
 /* Hashes the files, device nodes and variables by which an ICD loader finds drivers and they find
  * GPUs. A needless change of the hash costs only a warm-up. */
-#include "run/installation.h"
+#include "opencl/gpu.h"
 
 #include "base/cache.h"
 #include "base/numbers.h"
@@ -155,7 +155,7 @@ static uint64_t hash_variables(void)
     return sum;
 }
 
-uint64_t apn_installation_key(const char *library)
+uint64_t apn_gpu_installation(const char *library)
 {
     uint64_t hash = apn_hash_text(APN_HASH_START, APUNN_VERSION);
     hash = hash_library(hash, library ? library : "libOpenCL.so*");
