@@ -88,12 +88,13 @@ apunn_status apn_style_fit(const apn_examiner *examiner, apn_style *style)
 
     for (apn_tuned tuned = 0; tuned < APN_TUNED_POOL && !style->serial; tuned++) {
         const int *shape = shapes[tuned];
-        const apn_layer layer = {.kind = APN_LAYER_CONV,
-                                 .input_count = 1,
-                                 .input_channels = {shape[0]},
-                                 .channels = 64,
-                                 .groups = shape[1],
-                                 .window = {{shape[2], shape[2]}, {1, 1}, {1, 1}}};
+        const apn_layer layer = {
+            .kind = APN_LAYER_CONV,
+            .input_count = 1,
+            .input_channels = {shape[0]},
+            .channels = 64,
+            .groups = shape[1],
+            .window = {.size = {shape[2], shape[2]}, .stride = {1, 1}, .dilation = {1, 1}}};
         const apn_sequence sequence = apn_lone_layer(&layer, NULL);
         apn_recipe recipe;
         apn_fit fit;

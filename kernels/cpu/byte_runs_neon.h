@@ -133,8 +133,9 @@ APN_INLINE void add_steps(ivec *sums, int pixels, int vectors, const uint8_t *co
         LOAD_PIXEL(second_low, second_high, from[1]);
     }
 
+    int batches = pixels / count;
     do {
-        UNROLLED (batch, pixels / count) {
+        UNROLLED (batch, batches) {
             ivec products[2][APN_TILE_VECTORS];
             FOR_EACH_VECTOR(MULTIPLY_LOW, "=&w", products[0], first_low)
             if (count == 2) {

@@ -69,7 +69,8 @@ typedef struct lane_masks {
 APN_INLINE lane_masks masks_for(int spacing)
 {
     lane_masks masks;
-    UNROLLED (i, APN_MOST_INTERLEAVED / spacing) {
+    int count = APN_MOST_INTERLEAVED / spacing;
+    UNROLLED (i, count) {
         masks.of[i] = UINT64_C(0x1111111111111111) << i * spacing;
         __asm__("" : "+Yk"(masks.of[i]));
     }

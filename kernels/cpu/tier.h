@@ -28,7 +28,8 @@ apn_accumulate_kernel APN_TIER(apn_accumulate);
 apn_multiply_kernel APN_TIER(apn_multiply);
 apn_transpose_kernel APN_TIER(apn_transpose);
 
-/* A loop whose bound is a constant once its function is inlined. */
+/* A loop whose bound is a constant once its function is inlined. With UBSan, GCC cannot unroll one
+ * whose bound is written as a division. */
 #define UNROLLED(index, count) APN_UNROLL for (int(index) = 0; (index) < (count); (index)++)
 
 /* For offsets in bytes, which x86 and Arm can add within a load. */
