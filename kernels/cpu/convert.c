@@ -59,7 +59,8 @@ APN_INLINE void store_halves(uint16_t *to, quad value)
 {
     enum { FLOAT_INFINITY = 0x7f800000, LEAST_OVERFLOWING = 0x477ff000 /* 65520 */ };
     quad_bits size = (quad_bits)value & INT32_MAX;
-    quad_bits normal = (size - HALF_REBIAS + 0xfff + (size >> HALF_SHIFT & 1)) >> HALF_SHIFT;
+    quad_bits rebiased = size - HALF_REBIAS;
+    quad_bits normal = (rebiased + 0xfff + (size >> HALF_SHIFT & 1)) >> HALF_SHIFT;
     quad_bits small = (quad_bits)((quad)size + 0.5f) & 0x7ff;
     quad_bits special = ((size > FLOAT_INFINITY) & HALF_NAN) | HALF_INFINITY;
 

@@ -1,6 +1,7 @@
 /* Fuzzes the labels reader. Labels that fit a model must give valid text for each of its classes.
  */
 #include "tools/cli/json.h"
+#include "tools/cli/json_output.h"
 #include "tools/cli/labels.h"
 
 #include <stdlib.h>
