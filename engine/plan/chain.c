@@ -17,6 +17,9 @@
 
 /* Rings and weights leave the rest of the cache to the tensors that stream in and out. */
 #define USABLE_CACHE_SHARE 0.6
+
+/* Up to this size, filling the cache was measured to cost less than cutting the chain. */
+#define SMALL_CACHE_BYTES (512.0 * 1024)
 enum { MOST_STRIPS = 1024 };
 
 /* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
@@ -120,7 +123,8 @@ static double traffic_us(const apn_chain *chain, const apn_figures *figures, int
 {
     const apn_link *exit = &chain->links[chain->last];
     const apn_extent *output = &exit->geometry.output;
-    double cache = USABLE_CACHE_SHARE * figures->cpu.cache_kb * 1024;
+    double whole = figures->cpu.cache_kb * 1024;
+    double cache = APN_CLAMP(SMALL_CACHE_BYTES, USABLE_CACHE_SHARE * whole, whole);
     double images = output->images * share;
 
     double stored = (double)exit->row_bytes * output->height * images;

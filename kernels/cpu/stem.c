@@ -16,12 +16,12 @@ typedef struct stem_form {
 } stem_form;
 
 APN_INLINE void add_channel(vec *sums, stem_form form, const scalars *inputs, int channel,
-                            const apn_depthwise *filter, const float *weights)
+                            const float *weights[STEM_VECTORS][WIDEST_PIECE])
 {
     vec taps[STEM_VECTORS][WIDEST_PIECE];
     UNROLLED (v, form.vectors) {
         UNROLLED (tap, form.piece) {
-            taps[v][tap] = vec_load(weights + v * filter->vector_step + tap * filter->tap_step);
+            taps[v][tap] = vec_load(weights[v][tap] + channel * LANES);
         }
     }
 
@@ -47,9 +47,18 @@ APN_INLINE void add_piece(vec *sums, stem_form form, const float *from, const ap
         inputs[x] = scalars_load(from + x * PIXEL, true, shared);
     }
 
+    /* One pointer for each tap. The compiler would keep one for each channel of each. */
+    const float *taps[STEM_VECTORS][WIDEST_PIECE];
+    UNROLLED (v, form.vectors) {
+        UNROLLED (tap, form.piece) {
+            taps[v][tap] = weights + v * filter->vector_step + tap * filter->tap_step;
+            APN_OPAQUE(taps[v][tap]);
+        }
+    }
+
     UNROLLED (k, PIXEL) {
         if (k == 0 || k < filter->depth) {
-            add_channel(sums, form, inputs, k, filter, weights + k * LANES);
+            add_channel(sums, form, inputs, k, taps);
         }
     }
 }
