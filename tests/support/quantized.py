@@ -102,12 +102,31 @@ def output_steps(model, outputs):
     ]
 
 
+def without_mixed_signs(model):
+    """Spells the signed weights of unsigned activations as unsigned, which means the same. On AVX2
+    without VNNI, onnxruntime's products of mixed signs saturate."""
+    constants = {constant.name: constant for constant in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type not in ("QLinearConv", "QLinearMatMul", "QGemm"):
+            continue
+
+        zero, *weights = (constants.get(node.input[index]) for index in (2, 3, 5))
+        types = [constant and constant.data_type for constant in (zero, *weights)]
+        if types == [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]:
+            for index, constant in zip((3, 5), weights, strict=True):
+                node.input[index] = f"{node.output[0]}_unsigned_{index}"
+                values = numpy_helper.to_array(constant).view(np.uint8) ^ np.uint8(128)
+                model.graph.initializer.append(numpy_helper.from_array(values, node.input[index]))
+
+    return model
+
+
 class Oracle:
     """One flipped rounding spreads through a network, so onnxruntime's own answers differ with its
     optimisations. On average, apunn's may be three times as far off, plus one step."""
 
     def __init__(self, model):
-        self.model = resizable(model)
+        self.model = without_mixed_signs(resizable(model))
         self.plain = Reference(self.model)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
