@@ -12,6 +12,14 @@ from support.programs import run  # noqa: E402
 from tools.dev import BUILD, ROOT  # noqa: E402
 from tools.dev.networks import NETWORKS  # noqa: E402
 
+# These take many seconds to build a program or to simulate a launch.
+SLOW_RIGS = ("llvmpipe", "oclgrind")
+
+
+def pytest_itemcollected(item):
+    if hasattr(item, "callspec") and item.callspec.params.get("rig") in SLOW_RIGS:
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):

@@ -9,11 +9,10 @@ from PIL import Image
 from support.application import as_rows, check_seeded_faces, find_faces
 from support.cross import TARGETS
 
-# Each build takes half a minute, so the quick tests make only one.
-SLOW_TARGETS = [pytest.param(name, marks=pytest.mark.slow) for name in ("armv7", "musl")]
+pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module", params=["aarch64", *SLOW_TARGETS])
+@pytest.fixture(scope="module", params=["aarch64", "armv7", "musl"])
 def target(request):
     TARGETS[request.param].make("lib", "tests/package/faces")
     return TARGETS[request.param]

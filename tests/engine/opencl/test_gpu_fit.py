@@ -35,6 +35,7 @@ def run_with_large_weights(sample, cache_dir):
         return outputs, messages(context, r"built pointwise from .*-DCONSTANT=(\d)")
 
 
+@pytest.mark.slow
 def test_weights_may_pass_the_limit_of_constant_memory(tmp_path):
     """Oclgrind refuses a launch with more. The pair's weights fit apart, but not together."""
     net = Net()

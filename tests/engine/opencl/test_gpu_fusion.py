@@ -108,6 +108,7 @@ def run_networks_at_half(backend):
             assert not calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_networks_at_half_precision(backend):
     on_rig("strict", run_networks_at_half, backend)
@@ -124,6 +125,7 @@ def find_faces_at_half(corpus, backend):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rig", "backend"), [("pocl", "both"), ("layered", "gpu"), ("intel-cpu", "gpu")]
 )
@@ -152,6 +154,7 @@ def test_a_frame_loses_nothing_on_its_way(rig, backend, mean, scale):
     assert_outputs_close(outputs, Reference(small_network()).run(tensor))
 
 
+@pytest.mark.slow
 def test_the_first_layer_reads_a_frame_as_bytes():
     require_rig(RIGS["oclgrind"])
     shape = (1, 3, 32, 48)

@@ -138,6 +138,7 @@ def test_fine_grain_svm_never_runs_ahead_of_the_device(backend):
     assert "both" in on_rig("layered", run_random_cnns_late, backend)
 
 
+@slow
 @pytest.mark.parametrize("backend", ["both", "mixed"])
 def test_co_execution_on_oclgrind(backend):
     assert "both" in on_rig("oclgrind", run_random_cnns, backend, range(3), 1, memory="mapped")
@@ -212,7 +213,8 @@ def run_corpus(corpus, backend, **options):
             check(context, source, runs if everything else runs[:1], backend, name, entry.relative)
 
 
-@pytest.mark.parametrize("backend", ["gpu", pytest.param("both", marks=slow)])
+@slow
+@pytest.mark.parametrize("backend", ["gpu", "both"])
 @pytest.mark.parametrize(("rig", "memory"), RIGS)
 def test_the_corpus_models(corpus, rig, memory, backend):
     on_rig(rig, run_corpus, corpus, backend, memory=memory)

@@ -7,6 +7,8 @@ from tools.dev.bench import kalindi
 from tools.dev.networks import NETWORKS
 from tools.dev.rigs import RIGS, counts
 
+pytestmark = pytest.mark.slow
+
 # Oclgrind is slow, so it is given a picture with a twenty-fifth of the pixels of 640×480.
 SMALL, SCALE = (1, 3, 96, 128), 25
 
@@ -34,13 +36,11 @@ def test_yunet_stores_little_in_few_launches(precision, megabytes):
     assert SCALE * sum(launch.stored for launch in counted) <= megabytes * 1e6
 
 
-@pytest.mark.slow
 def test_fusing_spares_mobilenet_much_of_its_stores():
     stored = sum(launch.stored for launch in launches("mobilenet_v2"))
     assert 0 < stored <= 0.6 * MOBILENET_UNFUSED_BYTES
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_shipped_profile_agrees_with_the_estimate_for_kalindi(name):
     require_rig(RIGS["oclgrind"])

@@ -110,6 +110,7 @@ def test_a_feature_picks_kernels_within_a_tier(checker):
     assert "to halves" in run(*without, "avx", 1, "conversion").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("core", "found"), [("cortex-a53", set()), ("cortex-a76", {"asimddp"})])
 def test_arm_features_are_found_and_used(core, found):
     target = TARGETS["aarch64"]
@@ -117,12 +118,13 @@ def test_arm_features_are_found_and_used(core, found):
     assert features(*command) == (bool(found), found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "core"),
     [
         ("aarch64", "cortex-a76"),  # runs bytes with SDOT and without
-        pytest.param("aarch64", "cortex-a53", marks=pytest.mark.slow),
-        pytest.param("armv7", "cortex-a7", marks=pytest.mark.slow),
+        ("aarch64", "cortex-a53"),
+        ("armv7", "cortex-a7"),
     ],
 )
 def test_neon_matches_the_plain_version(name, core):

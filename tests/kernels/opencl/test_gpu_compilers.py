@@ -6,6 +6,8 @@ from support.rigs import require_rig
 from tools.dev.rigs.compilers import COMPILERS
 from tools.dev.rigs.programs import listed_programs
 
+pytestmark = pytest.mark.slow
+
 FUSED = {"pointwise_depthwise", "depthwise_pointwise"}
 DENSE = {"convolve", "pointwise", "transposed", *FUSED}
 
@@ -52,7 +54,6 @@ def test_the_default_tiles_have_enough_waves_on_kalindi(narrow):
     )
 
 
-@pytest.mark.slow
 @precisions
 @pytest.mark.parametrize("name", ["gen9", "gen12"])
 def test_the_tiles_for_intel_are_wide_and_do_not_spill(name, narrow):
@@ -61,7 +62,6 @@ def test_the_tiles_for_intel_are_wide_and_do_not_spill(name, narrow):
     assert not offenders(chosen, lambda _, usage: usage.width < 16 or usage.spills)
 
 
-@pytest.mark.slow
 def test_intels_compiler_survives_the_smallest_convolutions():
     """It tries 32 lanes on them, and has crashed while estimating their loops' lengths."""
     small = [

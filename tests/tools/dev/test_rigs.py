@@ -13,6 +13,8 @@ from tools.dev.rigs.compilers import COMPILERS, CompilerError
 from tools.dev.rigs.opencl import Device
 from tools.dev.rigs.programs import Program
 
+pytestmark = pytest.mark.slow
+
 PRODUCT = """
 kernel void product(global float4 *data, SPACE const float4 *restrict weights, int depth)
 {

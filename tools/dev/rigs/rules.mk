@@ -35,4 +35,5 @@ DRIVERS ?= mesa ocloc $(if $(INTEL_CPU),intel-cpu) $(if $(filter bench,$(MAKECMD
 rigs: test-setup
 	@$(PYTHON) tools/dev/rigs/unpacked.py $(DRIVERS)
 
-test test-slow bench: $(if $(filter 0,$(OPENCL)),,rigs)
+test-slow bench: $(if $(filter 0,$(OPENCL)),,rigs)
+test: $(if $(INTEL_CPU),rigs)
