@@ -83,13 +83,14 @@ static int count_codes(const JHUFF_TBL *table)
 }
 
 /* Tables that are made for a picture of one colour can code no detail that might be lost: only the
- * end of a block, no step, and each channel's first step. */
+ * end of a block, no step, and each channel's first step. Only a scan says which tables its
+ * channels use. */
 static bool is_blank(const struct jpeg_decompress_struct *jpeg)
 {
     bool blank = true;
 
-    for (int channel = 0; channel < jpeg->num_components; channel++) {
-        const jpeg_component_info *info = &jpeg->comp_info[channel];
+    for (int channel = 0; channel < jpeg->comps_in_scan; channel++) {
+        const jpeg_component_info *info = jpeg->cur_comp_info[channel];
 
         blank &= info->ac_tbl_no < NUM_HUFF_TBLS && info->dc_tbl_no < NUM_HUFF_TBLS &&
                  count_codes(jpeg->ac_huff_tbl_ptrs[info->ac_tbl_no]) == 1 &&
@@ -132,8 +133,8 @@ static bool has_zeroed_blocks(struct jpeg_reader *reader, size_t start)
         return false;
     }
 
-    for (int channel = 0; channel < jpeg->num_components; channel++) {
-        const JHUFF_TBL *table = jpeg->ac_huff_tbl_ptrs[jpeg->comp_info[channel].ac_tbl_no];
+    for (int channel = 0; channel < jpeg->comps_in_scan; channel++) {
+        const JHUFF_TBL *table = jpeg->ac_huff_tbl_ptrs[jpeg->cur_comp_info[channel]->ac_tbl_no];
 
         may_be_flat &= !table || table->huffval[0] == 0;
     }

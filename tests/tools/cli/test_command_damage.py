@@ -69,6 +69,16 @@ def test_a_flat_jpeg_may_be_padded_but_not_zeroed(read_photos):
     assert all("zeros" in line["error"] for line in read_photos(zeroed))
 
 
+def test_zeros_in_a_scan_that_comes_before_the_other_channels_are_refused(read_photos, monkeypatch):
+    """libjpeg has not yet set those channels' tables, where glibc is told to leave junk."""
+    monkeypatch.setenv("MALLOC_PERTURB_", "65")
+    jpeg = JPEGS["baseline"]
+    first_channel_alone = bytes.fromhex("ffda 0008 01 0100 003f00")
+    header = jpeg[: jpeg.index(b"\xff\xda")] + first_channel_alone
+
+    assert "zeros" in read_photos([header + bytes(len(jpeg) * 9) + jpeg[-2:]])[0]["error"]
+
+
 def test_a_progressive_jpeg_cut_near_the_end_of_a_scan_is_damaged(read_photos):
     jpeg = JPEGS["progressive"]
     files = [jpeg[: jpeg.rindex(b"\xff\xc4") + extra] for extra in (0, 1, 3, 9, 30)]
