@@ -13,7 +13,7 @@ from tools.dev import BUILD, ROOT  # noqa: E402
 from tools.dev.networks import NETWORKS  # noqa: E402
 
 # These take many seconds to build a program or to simulate a launch.
-SLOW_RIGS = ("llvmpipe", "oclgrind")
+SLOW_RIGS = ("llvmpipe", "oclgrind", "rusticl")
 
 
 def pytest_itemcollected(item):

@@ -253,10 +253,8 @@ def run_with_clblast(backend, **options):
     return used & run_networks(backend, ["yunet", "rnet"], gemm="clblast", **options)
 
 
-@pytest.mark.parametrize(
-    ("rig", "memory"),
-    [*(("pocl", memory) for memory in ROUTES), *(pytest.param(*rig, marks=slow) for rig in STRICT)],
-)
+@slow
+@pytest.mark.parametrize(("rig", "memory"), [*(("pocl", memory) for memory in ROUTES), *STRICT])
 @pytest.mark.parametrize("backend", ["gpu", "both"])
 def test_clblast_gives_the_same_results(rig, memory, backend):
     if not ctypes.util.find_library("clblast"):
