@@ -20,6 +20,7 @@
 
 /* Up to this size, filling the cache was measured to cost less than cutting the chain. */
 #define SMALL_CACHE_BYTES (512.0 * 1024)
+
 enum { MOST_STRIPS = 1024 };
 
 /* Finer bands let a thread that is delayed hand work to the others. They are worth this share of
